@@ -1,0 +1,1 @@
+"""Workloads, the timer and the asv suite."""

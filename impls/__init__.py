@@ -1,0 +1,1 @@
+"""Interchangeable implementations of the operators, behind one contract."""

@@ -1,0 +1,147 @@
+"""Names, and moves between, the array libraries. A library is imported only once it is needed."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+from .contract import Array
+
+_CLASSES = {"torch": "Tensor", "numpy": "ndarray", "cupy": "ndarray", "jax": "Array"}
+_NOT_IN_NUMPY = ("bfloat16", "float8")
+
+
+def library_of(x: object) -> str:
+    """torch, numpy, cupy or jax; TypeError for anything else."""
+    for library, name in _CLASSES.items():
+        if isinstance(x, getattr(sys.modules.get(library), name, ())):
+            return library
+    raise TypeError(f"expected a torch, NumPy or CuPy array, not {type(x).__name__}")
+
+
+def device_of(x: Array) -> str:
+    library = library_of(x)
+    if library == "torch":
+        return str(x.device.type)
+    if library == "jax":
+        return "cpu" if x.device.platform == "cpu" else "cuda"
+    return "cuda" if library == "cupy" else "cpu"
+
+
+def dtype_of(x: Array) -> str:
+    """The dtype's name, the same in every library."""
+    return dtype_name(x.dtype)
+
+
+@functools.cache
+def dtype_name(dtype: Any) -> str:
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+
+
+def numpy_dtype(name: str) -> Any:
+    """The NumPy dtype of that name; bfloat16 and float8 come from ml_dtypes."""
+    import numpy as np
+
+    if name.startswith(_NOT_IN_NUMPY):
+        import ml_dtypes
+
+        return np.dtype(getattr(ml_dtypes, name))
+    return np.dtype(name)
+
+
+def to_numpy(x: Array) -> Array:
+    """`x` on the host; a view if it is there already."""
+    return convert(x, "numpy", "cpu")
+
+
+def convert(x: Array, library: str, device: str) -> Array:
+    """`x` as an array of `library` on `device`.
+
+    On one device the result shares `x`'s memory and strides, unless the target cannot express them
+    (JAX has no strides; torch has no negative ones, and no foreign byte order). A move makes it contiguous.
+    """
+    if (library, device) in (("numpy", "cuda"), ("cupy", "cpu")):
+        raise ValueError(f"{library} has no arrays on {device}")
+    source, home = library_of(x), device_of(x)
+    if (source, home) == (library, device):
+        return x
+    if source == "jax":
+        x = _from_jax(x, home)
+    elif source == "torch":
+        x = x.detach().resolve_conj().resolve_neg()
+        if library == "torch":
+            return x.contiguous().to(device)
+        x = _from_torch(x if home == device else x.cpu())
+    if device == "cpu" and library_of(x) == "cupy":
+        x = _carrier(x).get().view(x.dtype)
+    if library == "torch":
+        return _to_torch(x, device)
+    if library == "jax":
+        return _to_jax(x, device)
+    if library == "cupy" and library_of(x) == "numpy":
+        import cupy
+
+        return cupy.asarray(_carrier(_plain(x)), order="C").view(x.dtype.newbyteorder("="))
+    return x
+
+
+def _carrier(x: Array) -> Array:
+    """A NumPy or CuPy array in a dtype that every library can exchange."""
+    return x.view(f"int{8 * x.itemsize}") if dtype_of(x).startswith(_NOT_IN_NUMPY) else x
+
+
+def _plain(x: Array) -> Array:
+    """`x`, copied if its layout is one that only NumPy and CuPy can express."""
+    if x.dtype.isnative and all(stride >= 0 and stride % x.itemsize == 0 for stride in x.strides):
+        return x
+    return x.astype(x.dtype.newbyteorder("="), order="C")
+
+
+def _from_torch(x: Array) -> Array:
+    import torch
+
+    name = dtype_of(x)
+    if name.startswith(_NOT_IN_NUMPY):
+        return _from_torch(x.view(getattr(torch, f"int{8 * x.itemsize}"))).view(numpy_dtype(name))
+    if not x.is_cuda:
+        return x.numpy()
+    import cupy
+
+    return cupy.from_dlpack(x)
+
+
+def _to_torch(x: Array, device: str) -> Array:
+    import warnings
+
+    import torch
+
+    bits = _carrier(_plain(x))
+    if library_of(x) == "cupy":
+        tensor = torch.from_dlpack(bits)
+    else:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            tensor = torch.from_numpy(bits)
+        if device != "cpu":
+            tensor = tensor.contiguous().to(device)
+    return tensor.view(getattr(torch, dtype_of(x)))
+
+
+def _from_jax(x: Array, device: str) -> Array:
+    if device == "cpu":
+        import numpy as np
+
+        return np.asarray(x)
+    import torch
+
+    return _from_torch(torch.from_dlpack(x))
+
+
+def _to_jax(x: Array, device: str) -> Array:
+    import jax
+
+    with jax.enable_x64(True):
+        if library_of(x) == "cupy":
+            return jax.dlpack.from_dlpack(_to_torch(x, device).contiguous())
+        return jax.device_put(_plain(x), jax.devices(device)[0])

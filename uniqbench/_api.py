@@ -1,0 +1,81 @@
+"""The public functions: check the arguments, then hand over to an implementation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .impls import arrays, registry
+from .impls.capabilities import skip_reason
+from .impls.contract import Array, Options, Result, check_dim, check_size
+
+
+def unique(
+    input: Array,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+    *,
+    return_index: bool = False,
+    equal_nan: bool = False,
+    maintain_order: bool = False,
+    size: int | None = None,
+    fill_value: Any = 0,
+    impl: str | None = None,
+) -> Any:
+    """The distinct elements of `input`, or its distinct slices along `dim`, as `torch.unique` gives them.
+
+    Takes a torch, NumPy or CuPy array and answers in the same library, on the same device.
+
+    Args:
+        sorted: ascending order, NaN last. False allows any order.
+        return_inverse: also each element's (or slice's) position among the uniques.
+        return_counts: also how often each unique occurs.
+        dim: compare whole slices along this dim, lexicographically; None flattens.
+        return_index: also the position of each unique's first occurrence.
+        equal_nan: let NaN equal NaN.
+        maintain_order: order by first appearance instead of by value.
+        size: pad or cut values, counts and index to this length, and also return the true number of uniques.
+        fill_value: what pads the values; counts and index are padded with 0.
+        impl: a name from `uniqbench list`; None means `tuned`.
+
+    Returns:
+        The values alone, or a tuple of the values and those asked for among inverse, counts, index
+        and the true number of uniques, in that order.
+    """
+    if size is not None:
+        size = check_size(size)
+    options = Options(
+        sorted, return_inverse, return_counts, dim, return_index, equal_nan, maintain_order, size, fill_value
+    )
+    return _call("unique", input, options, impl)
+
+
+def unique_consecutive(
+    input: Array,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+    *,
+    impl: str | None = None,
+) -> Any:
+    """The first element (or slice along `dim`) of every run of equal ones, as `torch.unique_consecutive`."""
+    return _call("unique_consecutive", input, Options(True, return_inverse, return_counts, dim), impl)
+
+
+def frac(input: Array, *, impl: str | None = None) -> Any:
+    """`input - trunc(input)`, bit for bit as `torch.frac`."""
+    return _call("frac", input, Options(), impl)
+
+
+def _call(op: str, x: Array, options: Options, impl: str | None) -> Any:
+    library, device, dtype = arrays.library_of(x), arrays.device_of(x), arrays.dtype_of(x)
+    if options.dim is not None:
+        options = options._replace(dim=check_dim(x.shape, options.dim))
+    implementation = registry.get(impl or "tuned")
+    if skip := skip_reason(implementation, op, device, dtype, None, options):
+        error = RuntimeError if skip.kind == "unavailable" else NotImplementedError
+        raise error(f"{op} with impl={implementation.name!r}: {skip.reason}")
+    native = arrays.convert(x, implementation.backends[device].library, device)
+    result = implementation.call(op, device, native, options)
+    return Result(*(out if out is None else arrays.convert(out, library, device) for out in result)).public()

@@ -1,0 +1,1 @@
+"""Proves an implementation right, or shows where it is wrong."""

@@ -1,0 +1,200 @@
+"""The laws of `unique`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from uniqbench.impls.contract import Options, Result
+
+from . import Violation
+from . import keys as k
+from .common import check_dtypes, check_equal, check_set_shapes, check_zero_signs, first_true, show
+from .given import Given, first_positions
+
+
+def check(given: Given, options: Options, answer: Result, nan_last: bool = False) -> None:
+    """Raise the first Violation. Without `nan_last`, entries that hold a NaN may be anywhere."""
+    check_dtypes(given, answer)
+    check_set_shapes(given, options, answer)
+    reading = _Reading(given, options, answer)
+    reading.check_padding()
+    reading.check_values()
+    if options.maintain_order:
+        reading.check_order_of_appearance()
+    elif options.sorted:
+        reading.check_ascending(nan_last)
+    reading.check_inverse()
+    reading.check_counts()
+    reading.check_index()
+    if nan_last and options.sorted and not options.maintain_order:
+        reading.check_nan_ties()
+    if options.maintain_order or options.sorted:
+        reading.check_order_past_size()
+    check_zero_signs(given, reading.values)
+
+
+class _Reading:
+    """An answer, with each of its values matched to a class of the input."""
+
+    def __init__(self, given: Given, options: Options, answer: Result) -> None:
+        self.given, self.options, self.answer = given, options, answer
+        self.inverse = None if answer.inverse is None else answer.inverse.reshape(-1)
+        keys = given.keys_of(answer.values)
+        if self.inverse is not None:
+            given.learn_from(
+                keys[: None if answer.total is None else max(int(answer.total), 0)], self.inverse
+            )
+        self.distinct, self.tally = given.census
+        self.nan = k.holds_nan(self.distinct, given.x.dtype)
+        self.apart = self.nan & (not options.equal_nan)
+        """The classes whose entries each stay on their own."""
+        self.due = np.where(self.apart, self.tally, 1)
+        self.total = int(self.due.sum())
+        self.length = len(keys) if options.size is None else min(options.size, self.total)
+        self.values = answer.values[(slice(None),) * (given.dim or 0) + (slice(self.length),)]
+        self.padding = keys[self.length :]
+        self.classes = self._match(keys[: self.length])
+
+    def _match(self, keys: np.ndarray) -> np.ndarray:
+        """Each value's class; -1 for one that is not in the input."""
+        if np.array_equal(keys, self.distinct):
+            return np.arange(len(keys))
+        both, ranks = k.rank(np.concatenate([self.distinct, keys]))
+        classes = np.full(len(both), -1)
+        classes[ranks[: len(self.distinct)]] = np.arange(len(self.distinct))
+        return classes[ranks[len(self.distinct) :]]
+
+    def _value(self, position: int) -> str:
+        return f"values[{position}] = {show(self.values, self.given.dim, position)}"
+
+    def _entry(self, position: int) -> str:
+        return show(self.given.x, self.given.dim, position)
+
+    def check_padding(self) -> None:
+        if self.answer.total is None:
+            return
+        if int(self.answer.total) != self.total:
+            raise Violation("total", f"the true count is given as {self.answer.total}, expected {self.total}")
+        if not len(self.padding):
+            return
+        fill = np.full((1, 1), self.options.fill_value).astype(self.given.x.dtype)
+        filled = k.ordered(np.broadcast_to(fill, (1, k.entries(self.values, self.given.dim).shape[1])))
+        if (at := first_true(k.differ(self.padding, filled))) is not None:
+            raise Violation("padding", f"values[{self.length + at}] is not {self.options.fill_value}")
+        for name, output in (("counts", self.answer.counts), ("index", self.answer.first)):
+            if output is not None and (at := first_true(output[self.length :] != 0)) is not None:
+                raise Violation("padding", f"{name}[{self.length + at}] is {output[self.length + at]}, not 0")
+
+    def check_values(self) -> None:
+        if (at := first_true(self.classes < 0)) is not None:
+            raise Violation("values", f"{self._value(at)} is not in the input")
+        listed = np.bincount(self.classes, minlength=len(self.due))
+        if (extra := first_true(listed > self.due)) is not None:
+            value = self._value(int(np.argmax(self.classes == extra)))
+            raise Violation("values", f"{value} is listed {listed[extra]} times, expected {self.due[extra]}")
+        if self.options.size is None and (lost := first_true(listed < self.due)) is not None:
+            entry = self._entry(self.given.first[lost])
+            if listed[lost]:
+                raise Violation(
+                    "values", f"{entry} is listed {listed[lost]} times, expected {self.due[lost]}"
+                )
+            raise Violation("values", f"{entry} is missing: got {self.length} uniques, expected {self.total}")
+
+    def check_ascending(self, nan_last: bool) -> None:
+        numbers = np.flatnonzero(~self.nan[self.classes])
+        wanted = np.flatnonzero(~self.nan)[: len(numbers)]
+        if (at := first_true(self.classes[numbers] != wanted)) is not None:
+            self._misplaced("order", numbers[at], wanted[at])
+        if nan_last and self.nan.any():
+            wanted = np.repeat(np.arange(len(self.due)), self.due)[: self.length]
+            if (at := first_true(self.classes != wanted)) is not None:
+                self._misplaced("nan-order", at, wanted[at])
+
+    def _misplaced(self, law: str, position: int, wanted: int) -> None:
+        raise Violation(law, f"{self._value(position)}, expected {self._entry(self.given.first[wanted])}")
+
+    def _appearances(self) -> np.ndarray:
+        """The position of every unique's first occurrence, ascending."""
+        fresh = self.apart[self.given.classes]
+        fresh[self.given.first] = True
+        return np.flatnonzero(fresh)
+
+    def check_order_of_appearance(self) -> None:
+        wanted = self.given.classes[self._appearances()[: self.length]]
+        if (at := first_true(self.classes != wanted)) is not None:
+            self._misplaced("order", at, wanted[at])
+
+    def _all_classes(self) -> np.ndarray:
+        """The values' classes, then those that the inverse implies for the uniques that `size` cut off."""
+        if self.length == self.total or self.inverse is None:
+            return self.classes
+        implied = np.full(self.total, -1)
+        implied[self.inverse] = self.given.classes
+        implied[: self.length] = self.classes
+        return implied
+
+    def check_inverse(self) -> None:
+        inverse = self.inverse
+        if inverse is None or not inverse.size:
+            return
+        if inverse.min() < 0 or inverse.max() >= self.total:
+            outside = int(np.argmax((inverse < 0) | (inverse >= self.total)))
+            raise Violation("inverse", f"inverse[{outside}] is {inverse[outside]}, outside [0, {self.total})")
+        classes = self._all_classes()
+        if (at := first_true(classes[inverse] != self.given.classes)) is not None:
+            target = self._value(inverse[at]) if inverse[at] < self.length else "another unique's rank"
+            raise Violation(
+                "inverse", f"inverse[{at}] is {inverse[at]}, sending {self._entry(at)} to {target}"
+            )
+        if self.apart.any() or self.length < self.total:
+            uses = np.bincount(inverse, minlength=self.total)
+            if (at := first_true(uses != self._sizes(classes))) is not None:
+                raise Violation("inverse", f"the inverse names unique {at} {uses[at]} times")
+
+    def _sizes(self, classes: np.ndarray) -> np.ndarray:
+        return np.where(self.apart, 1, self.tally)[classes]
+
+    def check_counts(self) -> None:
+        if self.answer.counts is not None:
+            check_equal("counts", self.answer.counts[: self.length], self._sizes(self.classes))
+
+    def check_index(self) -> None:
+        if self.answer.first is None:
+            return
+        first, apart = self.answer.first[: self.length], self.apart[self.classes]
+        if self.options.maintain_order:
+            check_equal("index", first, self._appearances()[: self.length])
+        if self.inverse is not None:
+            check_equal("index", first, first_positions(self.inverse, self.total)[: self.length])
+            return
+        # A NaN that stays apart may claim any one occurrence of its class that no other has claimed.
+        inside = np.clip(first, 0, max(self.given.length - 1, 0))
+        claimed = apart & (self.given.classes[inside] == self.classes)
+        check_equal("index", first, np.where(claimed, inside, self.given.first[self.classes]))
+        if (np.diff(np.sort(first[apart])) == 0).any():
+            raise Violation("index", "two NaN entries have the same index")
+
+    def check_nan_ties(self) -> None:
+        if not self.apart.any():
+            return
+        if self.inverse is not None:
+            classes, first = self._all_classes(), first_positions(self.inverse, self.total)
+        elif self.answer.first is not None:
+            classes, first = self.classes, self.answer.first[: self.length]
+        else:
+            return
+        if (at := first_true((classes[1:] == classes[:-1]) & (first[1:] < first[:-1]))) is not None:
+            raise Violation(
+                "nan-order", f"the NaN at {first[at]} is listed before the one at {first[at + 1]}"
+            )
+
+    def check_order_past_size(self) -> None:
+        """The inverse keeps true ranks for the uniques that `size` cut off."""
+        if self.inverse is None or self.length == self.total:
+            return
+        classes = self._all_classes()
+        ranks = classes[~self.nan[classes]]
+        if self.options.maintain_order:
+            ranks = first_positions(self.inverse, self.total)
+        if (np.diff(ranks) < 0).any():
+            raise Violation("inverse", "past size, the inverse does not hold the uniques' true ranks")

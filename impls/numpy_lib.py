@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from .capabilities import Backend, Implementation, Support
-from .contract import REAL_DTYPES, TORCH_OPTIONS, Array, Options, Result
+from .contract import Array, Options, Result
+from .numpy_style import NUMPY_DTYPES, NUMPY_OPTIONS, call_unique
 
 
 def _unique(x: Array, o: Options) -> Result:
@@ -11,16 +12,7 @@ def _unique(x: Array, o: Options) -> Result:
 
     # `sorted` arrived in NumPy 2.3; before that the answer is always sorted, which is legal too.
     order = {} if o.sorted or np.lib.NumpyVersion(np.__version__) < "2.3.0" else {"sorted": False}
-    unique: Array = np.unique
-    out = unique(x, o.return_index, o.return_inverse, o.return_counts, o.dim, equal_nan=o.equal_nan, **order)
-    if not isinstance(out, tuple):
-        return Result(out)
-    return Result(
-        out[0],
-        out[1 + o.return_index] if o.return_inverse else None,
-        out[-1] if o.return_counts else None,
-        out[1] if o.return_index else None,
-    )
+    return call_unique(np.unique, x, o, equal_nan=o.equal_nan, **order)
 
 
 def _frac(x: Array, _: Options) -> Result:
@@ -38,11 +30,7 @@ IMPLEMENTATION = Implementation(
         "cpu": Backend(
             "numpy",
             {
-                "unique": Support(
-                    _unique,
-                    [name for name in REAL_DTYPES if name != "bfloat16"],
-                    TORCH_OPTIONS | {"return_index", "equal_nan"},
-                ),
+                "unique": Support(_unique, NUMPY_DTYPES, NUMPY_OPTIONS),
                 "frac": Support(_frac, ("float16", "float32", "float64")),
             },
         )

@@ -9,8 +9,16 @@ from .capabilities import Implementation
 
 # Name -> module beside this one. A module exposes IMPLEMENTATION, and may expose VARIANTS by suffix.
 _MODULES = {
+    "naive": "naive",
+    "thrust": "thrust",
     "torch": "torch_lib",
     "numpy": "numpy_lib",
+    "cupy": "cupy_lib",
+    "xla": "xla",
+    "jax": "jax_lib",
+    "pandas": "pandas_lib",
+    "fastremap": "fastremap_lib",
+    "sortmask": "sortmask",
 }
 
 
@@ -33,7 +41,9 @@ def variants(name: str) -> tuple[str, ...]:
 def get(name: str) -> Implementation:
     base, _, suffix = name.partition("-")
     if base not in _MODULES:
-        raise UnknownImplementationError(f"no implementation named {name!r}; choose from {', '.join(names())}")
+        raise UnknownImplementationError(
+            f"no implementation named {name!r}; choose from {', '.join(names())}"
+        )
     module = importlib.import_module(f".{_MODULES[base]}", __package__)
     if name == base:
         implementation: Implementation = module.IMPLEMENTATION

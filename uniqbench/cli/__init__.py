@@ -6,6 +6,8 @@ import importlib
 
 # Subcommand -> module beside this one, in the order of the help text.
 _COMMANDS: dict[str, str] = {
+    "bench": "bench",
+    "list": "listing",
 }
 
 

@@ -1,0 +1,22 @@
+"""How long to measure, and when to give up."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    budget: float = 1.0
+    """Seconds of sampling for one implementation on one case."""
+    limit: float = 5.0
+    """A call expected to take longer than this many seconds is not made."""
+    timeout: float = 90.0
+    """A call that has not returned after this many seconds, compilation included, is killed."""
+    rounds: int = 5
+    """How often each rival gets its turn."""
+    samples_per_round: int = 8
+    style: str = "torch"
+    """The signature of the functions named by SPEC."""
+    op: str | None = None
+    """Their operator, where their names do not tell."""

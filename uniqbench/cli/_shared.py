@@ -1,0 +1,55 @@
+"""Options and error handling that several subcommands share."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from ..impls import availability
+from ..impls.contract import DEVICES, OPERATORS
+
+Device = enum.StrEnum("Device", DEVICES)  # type: ignore[misc]
+Op = enum.StrEnum("Op", tuple(OPERATORS))  # type: ignore[misc]
+
+DeviceOption = Annotated[list[Device] | None, typer.Option("--device", help="Default: every one present.")]
+ImplOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--impl",
+        metavar="SPEC",
+        help="A name from `uniqbench list`, package.module:function or path/file.py:function. Default: all.",
+    ),
+]
+InputOption = Annotated[
+    Path | None, typer.Option("--input", metavar="FILE", help="Time your own array instead of the workloads.")
+]
+DimOption = Annotated[int | None, typer.Option("--dim", help="With --input: compare slices along this dim.")]
+OutOption = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where index.html goes.")]
+DEFAULT_OUT = Path("uniqbench-report")
+
+
+def fail(message: str) -> NoReturn:
+    """Ends the command with status 2 and one line on stderr."""
+    typer.echo(f"uniqbench: {message}", err=True)
+    raise typer.Exit(2)
+
+
+@contextlib.contextmanager
+def failing_on(*errors: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        named = isinstance(error, OSError) and error.filename
+        fail(f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else str(error))
+
+
+def devices(asked: list[Device] | None) -> list[str]:
+    for device in asked or ():
+        if reason := availability.missing(device.value, ()):
+            fail(f"--device {device.value} {reason}")
+    return list(dict.fromkeys(device.value for device in asked)) if asked else list(availability.devices())

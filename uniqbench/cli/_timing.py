@@ -1,0 +1,113 @@
+"""What `bench` and `run` share: a user's input, a session with progress, and the verdict on it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from ..benchmarks import inputs, session
+from ..benchmarks.cases import Case
+from ..benchmarks.settings import Settings
+from ..benchmarks.supervisor import WorkerLost
+from ..impls import registry
+from ..impls.contract import OPERATORS, check_dim
+from ..reports import advice, console, store, timings
+from ._shared import fail, failing_on
+
+INTERRUPTED = 130
+
+
+def check_input(path: Path | None, dim: int | None, op: str) -> None:
+    """Fails, before anything runs, if the file or the dim cannot be used."""
+    if path is None:
+        if dim is not None:
+            fail("--dim needs --input; each workload has its own dim")
+        return
+    with failing_on(inputs.InputError):
+        array = inputs.read_array(path)
+    if array.dtype.name not in OPERATORS[op].dtypes:
+        fail(f"{path}: {op} does not take {array.dtype.name}")
+    if dim is not None and "dim" not in OPERATORS[op].options:
+        fail(f"{op} takes no --dim")
+    try:
+        if dim is not None:
+            check_dim(array.shape, dim)
+    except (IndexError, ValueError) as error:
+        fail(f"{path}: {error}")
+
+
+def measure(
+    cases: Sequence[Case],
+    specs: Sequence[str] | None,
+    settings: Settings,
+    path: Path | None,
+    first_calls: bool = False,
+) -> tuple[dict[str, Any], int]:
+    """The document, saved to `path` after every case, and the exit status that it calls for.
+
+    Without `specs`, every registered implementation takes part.
+    """
+    stderr, finished = Console(stderr=True), {}
+    columns = (
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    progress = Progress(
+        *columns, console=stderr, transient=True, disable=not stderr.is_terminal, refresh_per_second=1
+    )
+    task = progress.add_task("starting", total=len(cases))
+
+    def before(case: Case) -> None:
+        progress.update(task, description=str(case))
+        if progress.disable:
+            typer.echo(f"[{cases.index(case) + 1}/{len(cases)}] {case}", err=True)
+
+    def after(document: dict[str, Any]) -> None:
+        progress.advance(task)
+        finished.update(document)
+        if path and (document["complete"] or path.is_file() or not path.exists()):
+            store.write_text(path, store.to_json(document))
+
+    try:
+        with failing_on(registry.UnknownImplementationError, OSError), progress:
+            session.run(
+                cases,
+                specs or registry.names(),
+                settings,
+                before=before,
+                after=after,
+                first_calls=first_calls,
+            )
+    except (KeyboardInterrupt, WorkerLost) as stop:
+        typer.echo(f"uniqbench: {str(stop) or 'interrupted'}", err=True)
+        status = 2 if isinstance(stop, WorkerLost) else INTERRUPTED
+        if not finished:
+            raise typer.Exit(status) from None
+        return finished, status
+    return finished, _status(finished, named=specs is not None)
+
+
+def _status(document: dict[str, Any], named: bool) -> int:
+    """A stock library's failure counts only if it was asked for by name: they have known defects."""
+    table = timings.frame(document)
+    failed = table.impl[table.status.isin(timings.FAILURES)]
+    if any(named or document["implementations"][name]["origin"] != "library" for name in failed):
+        return 1
+    return 0 if "ok" in set(table.status) else 2
+
+
+def show(document: dict[str, Any], detail: bool, stderr: bool = False) -> None:
+    """Prints the tables, then the winner on a user's own input and how to call it."""
+    table = timings.frame(document)
+    console.show(document, Console(stderr=stderr), detail)
+    if "ok" not in set(table.status):
+        typer.echo("uniqbench: nothing was timed", err=True)
+    for item in advice.for_inputs(table, document["settings"]["style"]):
+        typer.echo(f"{item.sentence}\n    {item.code}", err=stderr)

@@ -1,0 +1,61 @@
+"""`uniqbench list`."""
+
+from __future__ import annotations
+
+import typer
+
+from ..impls import registry
+from ..impls.capabilities import Implementation, Support, skip_reason
+from ..impls.contract import DEVICES, OPERATORS, REAL_DTYPES
+
+
+def command() -> None:
+    """List the implementations, what each supports and why one is unavailable, and the workloads."""
+    from ..benchmarks.workloads import GROUPS
+
+    typer.secho("Implementations (--impl)", bold=True)
+    for name in registry.names():
+        impl = registry.get(name)
+        typer.echo(f"\n{typer.style(name, bold=True)}: {impl.summary}")
+        for line in _abilities(impl):
+            typer.echo(f"  {line}")
+        if variants := registry.variants(name):
+            typer.echo(f"  variants: {', '.join(variants)}")
+    typer.secho("\nWorkloads (--workload takes a name, a group, a pattern or all)", bold=True)
+    for group, members in GROUPS.items():
+        typer.echo(f"\n{typer.style(group, bold=True)}: {members[0].op}")
+        for workload in members:
+            typer.echo(f"  {workload.name:<16}{workload.summary}")
+
+
+def _abilities(impl: Implementation) -> list[str]:
+    """A line for each operator; devices that agree share one."""
+    devices: dict[str, list[str]] = {}
+    for device in filter(impl.backends.__contains__, DEVICES):
+        for op, support in impl.backends[device].operators.items():
+            skip = skip_reason(impl, op, device)
+            text = f"{skip.kind}: {skip.reason}" if skip else f"{op}: {_describe(op, support)}"
+            devices.setdefault(text, []).append(device)
+    return [f"{', '.join(dict.fromkeys(where)):<11}{text}" for text, where in devices.items()]
+
+
+def _describe(op: str, support: Support) -> str:
+    parts = [_dtypes(op, support)]
+    if support.options:
+        every = support.options >= OPERATORS[op].options
+        parts.append("every option" if every else ", ".join(sorted(support.options)))
+    parts += [f"needs {name}={value!r}" for name, value in (support.requires_options or {}).items()]
+    for cap, unit in ((support.max_elements, "elements"), (support.max_slices, "slices")):
+        if cap is not None:
+            parts.append(f"timed up to {cap:,} {unit}")
+    return "; ".join(parts)
+
+
+def _dtypes(op: str, support: Support) -> str:
+    every = OPERATORS[op].dtypes
+    if set(every) <= set(support.dtypes):
+        return "every dtype"
+    lacking = [name for name in every if name in REAL_DTYPES and name not in support.dtypes]
+    if len(lacking) > 3:
+        return " ".join(support.dtypes)
+    return "real dtypes" + (f" but {' '.join(lacking)}" if lacking else "")

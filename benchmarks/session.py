@@ -71,7 +71,7 @@ def _begin(
         "complete": False,
         "provenance": describe(),
         "settings": dataclasses.asdict(settings) | {"caches": "warm", "threads": supervisor.ask("threads")},
-        "bandwidth": {device: supervisor.ask("copy_bandwidth", device) for device in devices},
+        "bandwidth": {device: supervisor.ask("copy_bandwidth", device=device) for device in devices},
         "implementations": implementations,
         "cases": [],
     }
@@ -79,7 +79,7 @@ def _begin(
 
 def _introduce(supervisor: Supervisor, spec: str, settings: Settings) -> dict[str, str]:
     try:
-        about = supervisor.ask("introduce", spec, settings, timeout=settings.timeout)
+        about = supervisor.ask("introduce", spec=spec, settings=settings)
     except WorkerLost as lost:
         if lost.spec is None:
             raise
@@ -104,7 +104,5 @@ def _first_calls(case: Case, spec: str, settings: Settings) -> dict[str, float]:
     with tempfile.TemporaryDirectory(prefix="uniqbench-") as caches, contextlib.suppress(WorkerLost):
         for name in ("first_call_cold", "first_call_cached"):
             with supervised(dict.fromkeys(_COMPILER_CACHES, caches)) as fresh:
-                times[name] = round(
-                    fresh.ask("first_call", case, spec, settings, timeout=settings.timeout), 6
-                )
+                times[name] = round(fresh.ask("first_call", case=case, spec=spec, settings=settings), 6)
     return times

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
 from typing import Any
@@ -46,19 +47,21 @@ class Supervisor:
         cells: dict[str, dict[str, Any]] = {}
         while pending := [spec for spec in specs if spec not in cells]:
             try:
-                cells |= self.ask("measure", case, pending, settings, timeout=settings.timeout)
+                cells |= self.ask("measure", case=case, specs=pending, settings=settings)
             except WorkerLost as lost:
                 if lost.spec is None:
                     raise
                 cells[lost.spec] = {"status": lost.status, "reason": lost.reason}
         return {spec: cells[spec] for spec in specs}
 
-    def ask(self, request: str, *arguments: Any, timeout: float = _HARNESS_TIMEOUT) -> Any:
-        """The result of a method of `worker.Service`. `timeout` bounds each stay in an implementation."""
-        running = None
+    def ask(self, request: str, **arguments: Any) -> Any:
+        """The result of a method of `worker.Service`. The settings' timeout bounds each call of a spec."""
+        running, timeout = None, arguments.get("settings", Settings).timeout
+        # Plain data only: under asv this package has another name here than in the worker.
+        plain = {name: vars(value) if is_dataclass(value) else value for name, value in arguments.items()}
         with self._connect() as connection:
             try:
-                connection.send((request, arguments))
+                connection.send((request, plain))
                 while connection.poll(timeout if running else _HARNESS_TIMEOUT):
                     kind, value = connection.recv()
                     if kind == "done":

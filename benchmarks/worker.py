@@ -18,6 +18,7 @@ from .settings import Settings
 from .subject import Subject
 
 _IDLE_SECONDS = 120
+_KINDS = {"case": Case, "settings": Settings}
 
 
 class Service:
@@ -64,8 +65,9 @@ def serve(folder: Path, listener: socket.socket) -> None:
     while True:
         with Connection(listener.accept()[0].detach()) as service.connection:
             service.connection.send(("pid", os.getpid()))
-            name, arguments = service.connection.recv()
-            service.connection.send(("done", getattr(service, name)(*arguments)))
+            request, arguments = service.connection.recv()
+            arguments |= {name: kind(**arguments[name]) for name, kind in _KINDS.items() if name in arguments}
+            service.connection.send(("done", getattr(service, request)(**arguments)))
 
 
 def _exit_with(folder: Path) -> None:

@@ -17,7 +17,11 @@ def _unique(x: Array, o: Options) -> Result:
 def _consecutive(x: Array, o: Options) -> Result:
     import torch
 
-    return _result(torch.unique_consecutive(x, o.return_inverse, o.return_counts, o.dim), o)
+    # By keyword: given these two flags by position, torch mixes them up when it picks the outputs.
+    out = torch.unique_consecutive(
+        x, return_inverse=o.return_inverse, return_counts=o.return_counts, dim=o.dim
+    )
+    return _result(out, o)
 
 
 def _frac(x: Array, _: Options) -> Result:

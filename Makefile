@@ -1,0 +1,43 @@
+# make run    validate, benchmark and write the report; ARGS="--input pairs.npy --dim 0" passes flags
+# make test   run the tests on every core; ARGS="-k xla" passes flags
+# make lint   ruff and mypy
+# Each first installs what it needs into VENV.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# The extra for the NVIDIA driver, if one answers: CUDA 13 needs release 580. `make CUDA=` leaves it out.
+CUDA ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null \
+	| awk -F. '/^[0-9]+\./ { print ($$1 >= 580 ? "cuda13" : "cuda12"); exit }')
+comma := ,
+EXTRAS := dev,xla,peers$(if $(CUDA),$(comma)$(CUDA))
+INSTALLED := $(VENV)/installed-$(subst $(comma),-,$(EXTRAS))
+
+.PHONY: run test lint install
+
+run: install
+	$(BIN)/uniqbench run $(ARGS)
+
+test: install
+	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 --dist worksteal $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[$(EXTRAS)]'
+ifeq ($(CUDA),cuda12)
+	@$(BIN)/python -c 'import torch; exit(not torch.cuda.is_available())' \
+		|| echo "This torch cannot use a CUDA 12 driver: install a CUDA 12 build of it into $(VENV)." >&2
+endif
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "uniqbench needs Python 3.11 or newer: make PYTHON=python3.12" >&2; exit 2; }
+	$(PYTHON) -m venv $(VENV)

@@ -169,5 +169,5 @@ def _fold(xp: Any, keys: Array) -> Array:
     pieces = padded.reshape(-1, FOLD)
     order = _argsort_rows(xp, pieces)
     ranks = xp.empty(len(pieces), dtype="int64")
-    ranks[order] = xp.cumsum(_differs_from_previous(xp, _gather(pieces, order)), dtype="int64")
+    ranks[order] = xp.cumsum(_differs_from_previous(xp, _gather(pieces, order)), dtype=xp.int64)
     return ranks.reshape(length, -1)

@@ -22,7 +22,7 @@ def _pipeline(xp: Any, x: Array, o: Options, *, sort: bool) -> Result:
 
 def _inverse(xp: Any, heads: Array, order: Array | None) -> Array:
     """An inclusive scan numbers the runs, and a scatter sends each number back to where its row was."""
-    ranks = xp.cumsum(heads, dtype="int64") - 1
+    ranks = xp.cumsum(heads, dtype=xp.int64) - 1
     if order is None:
         return ranks
     inverse = xp.empty_like(ranks)

@@ -1,5 +1,9 @@
 """The promises of a static-shape lowering: padded outputs, and no compilation for new data."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -103,3 +107,22 @@ def test_padded_shapes_are_few_and_waste_little_when_large():
 def test_complex_is_refused():
     with pytest.raises(TypeError, match="complex64"):
         unique_padded(on("cpu", [1j], "complex64"))
+
+
+def test_rows_of_doubles_inside_a_callers_jit(device):
+    x = on(device, [[5e-324, 2], [0, 1], [5e-324, 2]], "float64")
+    with jax.enable_x64(True):
+        padded = jax.jit(lambda x: unique_padded(x, 0))(x)
+    assert lists(padded) == [[[0, 1], [5e-324, 2], [0, 0]], [1, 0, 1], [1, 2, 0], 2]
+
+
+@pytest.mark.gpu
+def test_the_gpus_memory_is_not_preallocated():
+    if reason := missing("cuda", ("jax",)):
+        pytest.skip(reason)
+    code = (
+        "import jax, torch, uniqbench; uniqbench.unique(torch.ones(3, device='cuda'), impl='xla');"
+        "print(jax.devices('cuda')[0].memory_stats().get('pool_bytes', 0))"
+    )
+    env = {name: value for name, value in os.environ.items() if not name.startswith("XLA_PYTHON_CLIENT")}
+    assert int(subprocess.check_output([sys.executable, "-c", code], env=env)) < 2**30

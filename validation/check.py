@@ -6,11 +6,10 @@ import numpy as np
 
 from uniqbench.impls.contract import Options, Result
 
-from .laws import Violation, consecutive, frac, unique
+from .laws import Violation
 from .laws.common import on_host
 from .laws.given import Given
-
-_LAWS = {"unique": unique.check, "unique_consecutive": consecutive.check, "frac": frac.check}
+from .suites import SUITES
 
 
 def problem(op: str, x: np.ndarray, options: Options, result: Result) -> str | None:
@@ -19,7 +18,7 @@ def problem(op: str, x: np.ndarray, options: Options, result: Result) -> str | N
     The outputs may be in any library and on any device. A sorted answer with an inverse takes linear time.
     """
     try:
-        _LAWS[op](Given(x, options.dim), options, on_host(result, options))
+        SUITES[op].laws(Given(x, options.dim), options, on_host(result, options), False)
     except Violation as violation:
         return str(violation)
     return None

@@ -16,8 +16,7 @@ def check(given: Given, options: Options, answer: Result, nan_last: bool = False
     check_dtypes(given, answer)
     check_set_shapes(given, options, answer)
     fresh = k.run_starts(given.keys)
-    if not options.equal_nan:
-        fresh |= k.holds_nan(given.keys, given.x.dtype)
+    fresh |= k.holds_nan(given.keys, given.x.dtype)
     starts = np.flatnonzero(fresh)
     got = given.keys_of(answer.values)
     shared = min(len(got), len(starts))

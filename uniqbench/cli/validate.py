@@ -1,0 +1,196 @@
+"""`uniqbench validate`."""
+
+from __future__ import annotations
+
+import enum
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..validation.settings import PROFILES, Choice, Filters, UsageError
+from . import _shared as shared
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Profile = enum.StrEnum("Profile", tuple(PROFILES))  # type: ignore[misc]
+Style = enum.StrEnum("Style", ("torch", "numpy"))
+
+_COLOURS = {"pass": "green", "known_defect": "yellow", "warning": "yellow"}
+_EXIT = {"pass": 0, "fail": 1, "nothing_ran": 2}
+_REPRODUCERS_SHOWN = 8
+
+
+def _names(flag: str, description: str) -> Any:
+    return typer.Option(
+        flag, metavar="NAME", help=description, rich_help_panel="Filters (repeat, or use commas)"
+    )
+
+
+def command(
+    impl: shared.ImplOption = None,
+    op: Annotated[
+        list[shared.Op] | None, typer.Option(help="Default: all; for a function, the one its name suggests.")
+    ] = None,
+    style: Annotated[Style, typer.Option(help="Whose signature a function has.")] = Style.torch,
+    device: shared.DeviceOption = None,
+    profile: Annotated[Profile, typer.Option(help="Seconds, a minute, or past 2**31 elements.")] = Profile[
+        "default"
+    ],
+    seed: Annotated[
+        int | None, typer.Option(help="Repeat an earlier run's cases. Default: a new one.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Worker processes. Default: one for each core.")
+    ] = None,
+    timeout: Annotated[float, typer.Option(help="Seconds before a small call counts as hung.")] = 20.0,
+    fail_fast: Annotated[
+        bool, typer.Option("--fail-fast", help="Stop each implementation at its first failure.")
+    ] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on known defects and warnings too.")] = False,
+    json_file: Annotated[
+        Path | None, typer.Option("--json", metavar="FILE", help="Write the verdicts as JSON; - for stdout.")
+    ] = None,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write them as JUnit XML; - for stdout.")
+    ] = None,
+    dtype: Annotated[list[str] | None, _names("--dtype", "Only these dtypes.")] = None,
+    skip_dtype: Annotated[list[str] | None, _names("--skip-dtype", "Set these dtypes aside.")] = None,
+    mode: Annotated[list[str] | None, _names("--mode", "Only this mode: flat or dim.")] = None,
+    skip_mode: Annotated[list[str] | None, _names("--skip-mode", "Set this mode aside.")] = None,
+    tag: Annotated[list[str] | None, _names("--tag", "Only cases with one of these tags.")] = None,
+    skip_tag: Annotated[
+        list[str] | None, _names("--skip-tag", "Set aside these, such as nan or large.")
+    ] = None,
+) -> None:
+    """Check implementations against the contract, and show a minimal failing input for each fault."""
+    from rich.console import Console
+
+    from ..validation import junit as junit_xml
+
+    files = [path for path in (json_file, junit) if path is not None]
+    _check_writable(files)
+    with shared.failing_on(UsageError, ChildProcessError):
+        document = validate_with_progress(
+            specs=impl,
+            devices=shared.devices(device),
+            ops=[each.value for each in op or ()],
+            profile=profile.value,
+            style=style.value,
+            filters=Filters(_choice(dtype, skip_dtype), _choice(mode, skip_mode), _choice(tag, skip_tag)),
+            seed=seed,
+            jobs=jobs,
+            timeout=timeout,
+            strict=strict,
+            fail_fast=fail_fast,
+        )
+    show(document, Console(stderr=Path("-") in files, highlight=False, markup=False, emoji=False))
+    with shared.failing_on(OSError):
+        if json_file is not None:
+            _write(json_file, json.dumps(document, indent=1) + "\n")
+        if junit is not None:
+            _write(junit, junit_xml.render(document))
+    raise typer.Exit(_EXIT[document["status"]])
+
+
+def _choice(only: list[str] | None, skip: list[str] | None) -> Choice:
+    return Choice(
+        *(frozenset(n.strip() for text in texts or () for n in text.split(",")) for texts in (only, skip))
+    )
+
+
+def _check_writable(files: list[Path]) -> None:
+    """Before the run, so that a typing slip does not cost its results."""
+    if len(set(files)) < len(files):
+        shared.fail(f"--json and --junit cannot both write to {files[0]}")
+    for path in files:
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if path != Path("-") and (path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK)):
+            shared.fail(f"{path}: cannot write a file there")
+
+
+def _write(path: Path, content: str) -> None:
+    if path == Path("-"):
+        typer.echo(content, nl=False)
+    elif path.exists() and not path.is_file():  # a pipe or a device
+        path.write_text(content, "utf-8")
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{path.name}.{os.getpid()}")
+        partial.write_text(content, "utf-8")
+        partial.replace(path)
+
+
+def validate_with_progress(**arguments: Any) -> dict[str, Any]:
+    """`runner.validate`, with a bar on a terminal's stderr and an occasional line on any other."""
+    import time
+
+    from rich import progress as bars
+    from rich.console import Console
+
+    from ..validation import runner
+
+    console, last = Console(stderr=True), time.monotonic()
+    columns = (
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+    )
+    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=None)
+
+        def advance(now: runner.Progress) -> None:
+            nonlocal last
+            bar.update(task, description=now.label, completed=now.done, total=now.total or None)
+            if not console.is_terminal and time.monotonic() - last > 10:
+                typer.echo(f"validating: {now.done:,} cases done; {now.label}", err=True)
+                last = time.monotonic()
+
+        return runner.validate(**arguments, progress=advance)
+
+
+def show(document: dict[str, Any], console: Console) -> None:
+    """The findings, then the matrix, the notes and the verdict."""
+    from ..validation import text
+
+    failing = text.failing(document)
+    for position, finding in enumerate(failing):
+        console.print(text.headline(finding), style="bold red", soft_wrap=True)
+        console.print(text.details(finding, position < _REPRODUCERS_SHOWN) + "\n", soft_wrap=True)
+    if len(failing) > _REPRODUCERS_SHOWN:
+        console.print("--json has the other reproducers.\n")
+    console.print(_matrix(document))
+    for finding in document["findings"]:
+        if finding["outcome"] == "warning" and finding not in failing:
+            console.print(
+                text.printable(f"{text.headline(finding)} {finding['when']}: {finding['detail']}"),
+                soft_wrap=True,
+            )
+    for note in text.notes(document):
+        console.print(text.printable(note), soft_wrap=True)
+    console.print(text.summary(document), style="bold", soft_wrap=True)
+
+
+def _matrix(document: dict[str, Any]) -> Any:
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    from ..validation import text
+
+    rows = document["matrix"]
+    columns = list(dict.fromkeys((row["op"], row["mode"]) for row in rows))
+    cells = {(row["implementation"], row["device"], row["op"], row["mode"]): row for row in rows}
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading in ("", "", *(f"{op.removeprefix('unique_')}\n{mode}" for op, mode in columns)):
+        table.add_column(heading, overflow="fold")
+    for name, device in dict.fromkeys(key[:2] for key in cells):
+        line = [Text(name), Text(device)]
+        for row in (cells.get((name, device, *column)) for column in columns):
+            colour = "dim" if row is None or row["reason"] else _COLOURS.get(row["outcome"], "bold red")
+            line.append(Text("" if row is None else text.label(row["outcome"]), colour))
+        table.add_row(*line)
+    return table

@@ -1,0 +1,97 @@
+"""The validator inside your own tests.
+
+from uniqbench.testing import assert_valid
+
+def test_my_kernel():
+    assert_valid("my_kernel.py:unique")
+"""
+
+from __future__ import annotations
+
+import sys
+import unittest
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .validation import runner, text
+from .validation.settings import Choice, Filters, UsageError
+
+__all__ = ["assert_valid"]
+
+_Names = str | Iterable[str]
+
+
+def assert_valid(
+    candidate: str | Callable[..., Any],
+    *,
+    op: str | None = None,
+    style: str = "torch",
+    device: str | None = None,
+    profile: str = "default",
+    seed: int | None = 0,
+    strict: bool = False,
+    fail_fast: bool = False,
+    dtypes: _Names = (),
+    skip_dtypes: _Names = (),
+    modes: _Names = (),
+    skip_modes: _Names = (),
+    tags: _Names = (),
+    skip_tags: _Names = (),
+    jobs: int | None = None,
+    timeout: float = runner.DEFAULT_TIMEOUT,
+) -> dict[str, Any]:
+    """Validate a SPEC or a module-level function, as `uniqbench validate` does, and return the verdicts.
+
+    Raises AssertionError, with each finding and its reproducer, if it fails or nothing could be tried.
+    Skips the test if the device or a library is missing. The seed is fixed unless it is None.
+    """
+    __tracebackhide__ = True
+    document = runner.validate(
+        [candidate if isinstance(candidate, str) else _spec_of(candidate)],
+        devices=[device] if device else None,
+        ops=[op] if op else None,
+        style=style,
+        profile=profile,
+        filters=Filters(_choice(dtypes, skip_dtypes), _choice(modes, skip_modes), _choice(tags, skip_tags)),
+        seed=seed,
+        jobs=jobs,
+        timeout=timeout,
+        strict=strict,
+        fail_fast=fail_fast,
+    )
+    if document["status"] == "pass":
+        return document
+    unavailable = [row["reason"] for row in document["matrix"] if row["outcome"] == "unavailable"]
+    if unavailable and not any(row["cases"] for row in document["matrix"]):
+        raise unittest.SkipTest(unavailable[0])
+    findings = (f"{text.headline(finding)}\n{text.details(finding)}" for finding in text.failing(document))
+    raise AssertionError("\n".join([text.summary(document), *findings, *text.notes(document)]))
+
+
+def _choice(only: _Names, skip: _Names) -> Choice:
+    return Choice(*(frozenset([names] if isinstance(names, str) else names) for names in (only, skip)))
+
+
+def _spec_of(function: Callable[..., Any]) -> str:
+    """Where a worker process finds the same function."""
+    module = sys.modules.get(getattr(function, "__module__", None) or "")
+    names = [name for name, value in vars(module).items() if value is function] if module else []
+    if module is None or not names:
+        raise UsageError(
+            f"{function!r} runs in a worker process, so it must be defined at the top of its module; "
+            "or pass a SPEC such as 'my_kernel.py:unique'"
+        )
+    path = getattr(module, "__file__", None) or ""
+    package = sys.modules.get(module.__name__.partition(".")[0])
+    importable = not path.endswith(".py") or (package is not None and _on_path(package))
+    return f"{module.__name__ if importable else path}:{names[0]}"
+
+
+def _on_path(package: Any) -> bool:
+    """Whether a new process would import it: pytest also loads test files from off the path."""
+    name = package.__name__
+    return name != "__main__" and any(finder.find_spec(name, None) for finder in _ordinary_finders())
+
+
+def _ordinary_finders() -> list[Any]:
+    return [finder for finder in sys.meta_path if not type(finder).__module__.startswith("_pytest")]

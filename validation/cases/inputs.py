@@ -1,0 +1,151 @@
+"""Inputs as small, hashable recipes. Each builds its array, and writes the Python that builds it."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uniqbench.impls.arrays import dtype_of, numpy_dtype
+
+
+@dataclass(frozen=True)
+class Literal:
+    """An input given element by element."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    data: bytes
+
+    @classmethod
+    def of(cls, elements: Any, dtype: str | None = None) -> Literal:
+        x = np.asarray(elements, None if dtype is None else numpy_dtype(dtype))
+        return cls(dtype_of(x), x.shape, x.tobytes())
+
+    def build(self) -> np.ndarray:
+        return np.frombuffer(self.data, numpy_dtype(self.dtype)).reshape(self.shape).copy()
+
+    def source(self) -> str:
+        x, dtype = self.build(), dtype_source(self.dtype)
+        if not x.size:
+            return f"x = np.zeros({self.shape}, {dtype})"
+        elements = spell(x)
+        if x.tobytes() == _as_written(x).tobytes():
+            return _wrap(f"x = np.array({elements}, {dtype})")
+        bits = ", ".join(map(hex, np.frombuffer(self.data, f"u{min(x.itemsize, 8)}").tolist()))
+        exact = f'x = np.array([{bits}], "u{min(x.itemsize, 8)}").view({dtype}).reshape({self.shape})'
+        return f"# {textwrap.shorten(elements, 80)}, bit for bit\n{_wrap(exact)}"
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """An input generated from a seed: `k` entries from `palette`, laid out by `pattern` along `axis`."""
+
+    dtype: str
+    full_shape: tuple[int, ...]
+    axis: int | None
+    palette: Callable[..., np.ndarray]
+    pattern: Callable[..., np.ndarray]
+    k: int
+    arg: Any
+    seed: int
+    window: tuple[tuple[int, int], ...] | None = None
+    """The (start, stop) along each dim that shrinking has kept."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.full_shape if self.window is None else tuple(stop - start for start, stop in self.window)
+
+    def build(self) -> np.ndarray:
+        entries = (self.palette, self.arg, self.k, numpy_dtype(self.dtype))
+        x = draw(self.full_shape, self.axis, self.pattern, *entries, self.seed)
+        return x if self.window is None else x[tuple(slice(*ends) for ends in self.window)].copy()
+
+    def source(self) -> str:
+        quoted = "\n".join(inspect.getsource(function) for function in (self.palette, self.pattern, draw))
+        call = (
+            f"x = draw({self.full_shape}, {self.axis}, {self.pattern.__name__}, {self.palette.__name__}, "
+            f"{self.arg}, {self.k}, np.dtype({dtype_source(self.dtype)}), {self.seed})"
+        )
+        if self.window is not None:
+            call += f"[{', '.join(f'{start}:{stop}' for start, stop in self.window)}].copy()"
+        return f"{quoted}\n{_wrap(call)}"
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """A flat input of a few runs, which may be billions long."""
+
+    dtype: str
+    values: tuple[float, ...]
+    lengths: tuple[int, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (sum(self.lengths),)
+
+    def heads(self) -> np.ndarray:
+        return np.array(self.values).astype(numpy_dtype(self.dtype))
+
+    def build(self) -> np.ndarray:
+        return np.repeat(self.heads(), self.lengths)
+
+    def source(self) -> str:
+        return (
+            f"x = np.repeat(np.array({list(self.values)}).astype({dtype_source(self.dtype)}), {self.lengths})"
+        )
+
+
+Input = Literal | Drawn | Repeated
+
+
+def draw(
+    shape: Any, axis: Any, pattern: Any, palette: Any, arg: Any, k: int, dtype: np.dtype, seed: int
+) -> np.ndarray:
+    rng = np.random.default_rng(seed)
+    n = int(np.prod(shape)) if axis is None else shape[axis]
+    width = int(np.prod(shape)) // n
+    if dtype.kind == "c":
+        table = palette(rng, (k, 2 * width), np.dtype(f"f{dtype.itemsize // 2}"), arg).view(dtype)
+    elif dtype.kind == "b":
+        table = palette(rng, (k, width), np.dtype("u1"), arg) % 2 == 1
+    else:
+        table = palette(rng, (k, width), dtype, arg)
+    x = table.take(pattern(rng, n, k), axis=0)
+    if axis is None:
+        return x.reshape(shape)
+    return np.moveaxis(x.reshape(n, *np.delete(shape, axis)), 0, axis).copy()
+
+
+def dtype_source(dtype: str) -> str:
+    return f"ml_dtypes.{dtype}" if dtype.startswith(("bfloat16", "float8")) else f"np.{dtype}"
+
+
+def spell(x: np.ndarray) -> str:
+    """The elements as nested Python lists, in the fewest digits that tell them apart."""
+    if x.ndim:
+        return f"[{', '.join(spell(x[i, ...]) for i in range(len(x)))}]"
+    if x.dtype.kind == "c":
+        return f"complex({spell(x.real)}, {spell(x.imag)})"
+    value = x.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return ("-" if math.copysign(1, value) < 0 else "") + ("np.inf" if math.isinf(value) else "np.nan")
+    return str(x[()]) if x.dtype.name in ("float16", "float32") else repr(value)
+
+
+def _as_written(x: np.ndarray) -> np.ndarray:
+    """What `spell` preserves: of a NaN, only its sign."""
+    if x.dtype.kind in "biu":
+        return x
+    with np.errstate(invalid="ignore"):
+        parts = x.reshape(-1).view(x.real.dtype).astype(np.float64)
+        return np.where(np.isnan(parts), np.copysign(np.nan, parts), parts).astype(x.real.dtype)
+
+
+def _wrap(line: str) -> str:
+    return textwrap.fill(line, 100, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)

@@ -1,0 +1,148 @@
+"""The verdict document: what `validate` returns and `uniqbench validate --json` writes.
+
+    format           "uniqbench-verdicts"
+    format_version   1
+    provenance       provenance.describe()
+    profile, seed, strict, seconds
+    filters          {"dtypes" | "modes" | "tags": {"only": [...], "skip": [...]}}
+    stopped_early    whether fail-fast cut an implementation short
+    status           "pass", "fail", or "nothing_ran"
+    implementations  [{name, summary, origin: "ours" | "library" | "user", style, printed_bytes}]
+    matrix           a row for each implementation × device × operator × mode:
+        implementation, device, op, mode ("flat" | "dim")
+        outcome      the gravest of its cases: "wrong", "crashed", "timed_out", "known_defect", "warning",
+                     "pass"; or, if none was judged, "unsupported", "unavailable" or "not_run"
+        reason       why none was judged, else None
+        cases        {outcome: how many}, which may also count "unsupported", "capped" and "not_run"
+        skipped      [{outcome, reason, cases}]; `cases` is 0 for what its capabilities rule out
+        findings     ids in `findings`
+        seconds      worker time for the whole operator, the same in each mode's row
+    findings         failures, grouped by cause:
+        id, implementation, device, op, modes, dtypes, cases (how many)
+        outcome      "wrong", "crashed", "timed_out", "known_defect" or "warning"
+        law, rule    the broken law's name and wording (laws.LAWS)
+        detail       how the minimal case broke it
+        when         the circumstance it needs, such as a side stream, else None
+        input        the minimal input: {dtype, shape, layout, text}
+        options      its arguments, as text
+        tags         what is notable about it, such as "nan" or "large"
+        expected, actual, output     text, empty where there is none; `output` is a traceback
+        reproducer   a Python script
+        reproduced   whether the minimal case failed again in a new process
+        defect       an id in `defects`, else None
+    defects          the known defects of the libraries that ran:
+        id, implementation, device, op, versions, summary, link
+        status       "present", "fixed" (its witness passes) or "not_seen" (its witness did not show it)
+
+Every text may come from a candidate: escape it before display.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from uniqbench.impls.capabilities import Implementation, Skip
+from uniqbench.impls.contract import OPERATORS, REAL_DTYPES, TORCH_OPTIONS
+
+from . import defects
+from .cases.model import MODES
+from .settings import Settings, Target
+from .tasks import Tally
+from .verdict import FAILING, TOLERATED, fails
+
+FORMAT = "uniqbench-verdicts"
+FORMAT_VERSION = 1
+Document = dict[str, Any]
+
+
+def rows(
+    target: Target, skip: Skip | None, tally: Tally, findings: Sequence[Document], settings: Settings
+) -> Iterator[Document]:
+    for mode in MODES[: 1 + ("dim" in OPERATORS[target.op].options)]:
+        cases = {
+            outcome: count for (where, outcome), count in sorted(tally.outcomes.items()) if where == mode
+        }
+        skipped = [] if skip else [*_ruled_out(target, mode), *_skipped(tally, mode)]
+        outcome, reason = next((o for o in (*FAILING, *TOLERATED, "pass") if o in cases), None), None
+        if outcome is None:
+            outcome, reason = (skip.kind, skip.reason) if skip else _why_none(skipped, mode, settings)
+        yield {
+            "implementation": target.spec,
+            "device": target.device,
+            "op": target.op,
+            "mode": mode,
+            "outcome": outcome,
+            "reason": reason,
+            "cases": cases,
+            "skipped": skipped,
+            "findings": [finding["id"] for finding in findings if mode in finding["modes"]],
+            "seconds": round(tally.seconds, 1),
+        }
+
+
+def _ruled_out(target: Target, mode: str) -> Iterator[Document]:
+    operator, support = (
+        OPERATORS[target.op],
+        target.implementation.backends[target.device].operators[target.op],
+    )
+    options = sorted(
+        (operator.options & TORCH_OPTIONS) - support.options - ({"dim"} if mode == "flat" else set())
+    )
+    dtypes = [dtype for dtype in operator.dtypes if dtype in REAL_DTYPES and dtype not in support.dtypes]
+    for wording, lacking in (("has no option", options), ("does not take", dtypes)):
+        if lacking:
+            yield {"outcome": "unsupported", "reason": f"{wording} {', '.join(lacking)}", "cases": 0}
+
+
+def _skipped(tally: Tally, mode: str, most: int = 12) -> list[Document]:
+    found = [
+        {"outcome": outcome, "reason": reason, "cases": count}
+        for (where, outcome, reason), count in tally.reasons.most_common()
+        if where == mode
+    ]
+    if len(found) > most:  # messages that quote each input's shape
+        others = sum(int(str(entry["cases"])) for entry in found[most:])
+        found[most:] = [{"outcome": "unsupported", "reason": "other reasons", "cases": others}]
+    return found
+
+
+def _why_none(skipped: Sequence[Document], mode: str, settings: Settings) -> tuple[str, str]:
+    if not settings.filters.modes.admits(mode):
+        return "not_run", "set aside by the filters"
+    for entry in sorted(skipped, key=lambda entry: -entry["cases"]):
+        if entry["cases"] or (mode == "dim" and "dim" in entry["reason"]):
+            return "unsupported", entry["reason"]
+    return "not_run", "stopped early, or set aside by the filters"
+
+
+def defect_rows(target: Target, tally: Tally) -> Iterator[Document]:
+    seen = {failure.verdict.defect for failure in tally.failures}
+    for defect in defects.known_for(target):
+        gone = "fixed" if defect.witness in tally.passed_witnesses else "not_seen"
+        yield {
+            "id": defect.id,
+            "implementation": target.spec,
+            "device": target.device,
+            "op": target.op,
+            "versions": defect.versions,
+            "summary": defect.summary,
+            "link": defect.link,
+            "status": "present" if defect.id in seen else gone,
+        }
+
+
+def implementation_row(spec: str, implementation: Implementation, printed: int) -> Document:
+    return {
+        "name": spec,
+        "summary": implementation.summary,
+        "origin": implementation.origin,
+        "style": implementation.style,
+        "printed_bytes": printed,
+    }
+
+
+def status(matrix: Sequence[Document], strict: bool) -> str:
+    if any(fails(row["outcome"], strict) for row in matrix):
+        return "fail"
+    return "pass" if any(row["reason"] is None for row in matrix) else "nothing_ran"

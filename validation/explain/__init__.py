@@ -1,0 +1,1 @@
+"""Turns failing cases into findings: grouped by cause, shrunk, and with a reproducer."""

@@ -1,0 +1,167 @@
+"""Groups one target's failures by cause, and writes each group up around its smallest member."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from typing import Any
+
+from ..cases import specials
+from ..cases.inputs import Repeated
+from ..cases.model import Case, built
+from ..isolation.sandbox import Died
+from ..judge import Judge
+from ..laws import LAWS
+from ..probes import ADVISORY
+from ..settings import Settings, Target
+from ..trial import brief
+from ..verdict import Failure, Verdict
+from . import snippet
+from .shrink import shrink
+
+_SHRINK_SECONDS, _TOTAL_SECONDS = 8.0, 30.0
+_MOST_PER_CAUSE = 4
+_TELLING = frozenset({*specials.CONTENT_TAGS, "view", "empty", "scalar", "large"})
+_ANSWER_LAWS = ("values", "runs", "order", "nan-order", "inverse", "counts", "index", "total", "padding")
+_CIRCUMSTANCES = {
+    "repeat": "only on some of many identical calls",
+    "reuse": "on a later call with the same buffer",
+    "dirty": "when freshly allocated memory holds junk",
+    "stream": "on a non-default CUDA stream",
+    "autograd": "when the input requires grad",
+    "lazy-negation": "on a lazily negated view",
+}
+
+
+def traits(case: Case) -> set[str]:
+    """What sets a case apart from the plainest call. Those left after shrinking are what the fault needs."""
+    probe = {case.probe} - {"once"}
+    return (case.tags() & _TELLING) | set(case.options.changed()) | probe
+
+
+def explain(
+    pool: Connection, target: Target, settings: Settings, failures: Sequence[Failure]
+) -> Iterator[dict[str, Any]]:
+    pending = sorted(failures, key=_plainest_first)
+    written: list[tuple[Case, Verdict, bool, list[Failure]]] = []
+    deadline = time.monotonic() + _TOTAL_SECONDS
+    with Judge(pool, target, settings) as judge:
+        while pending:
+            first, cause = pending[0], pending[0].verdict.cause
+            judge.impatient = first.verdict.law == "hang"
+            case, verdict, reproduced = _minimal(
+                judge, first, min(_SHRINK_SECONDS, deadline - time.monotonic())
+            )
+            alike = [entry for entry in written if entry[1].cause == cause]
+            last = bool(verdict.defect) or not reproduced or len(alike) >= _MOST_PER_CAUSE - 1
+            needs = set() if last else traits(case) - _added(first.case, case)
+            covered = [failure is first or _explains(verdict, needs, failure) for failure in pending]
+            members = [failure for failure, taken in zip(pending, covered, strict=True) if taken]
+            pending = [failure for failure, taken in zip(pending, covered, strict=True) if not taken]
+            if same := next(
+                (entry for entry in alike if not reproduced or traits(entry[0]) <= traits(case)), None
+            ):
+                same[3].extend(members)
+            else:
+                written.append((case, verdict, reproduced, members))
+        for entry in written:
+            yield _write_up(judge, *entry)
+
+
+def _added(original: Case, minimal: Case) -> set[str]:
+    """A probe that was brought in to make a failure repeat is not a trait of the others."""
+    return {minimal.probe} - {original.probe}
+
+
+def _plainest_first(failure: Failure) -> tuple[object, ...]:
+    case = failure.case
+    degenerate = not case.elements or not case.input.shape
+    state = failure.verdict.law == "earlier-result"
+    return case.family != "witness", not state, case.probe in ADVISORY, degenerate, case.elements
+
+
+def _explains(verdict: Verdict, needs: set[str], other: Failure) -> bool:
+    """One telling trait, such as a NaN, can break any of the laws about the answer."""
+    related = other.verdict.cause == verdict.cause or (
+        not needs.isdisjoint(_TELLING)
+        and other.verdict.outcome == verdict.outcome
+        and {verdict.law, other.verdict.law} <= set(_ANSWER_LAWS)
+    )
+    return related and (not needs or needs <= traits(other.case))
+
+
+def _minimal(judge: Judge, failure: Failure, seconds: float) -> tuple[Case, Verdict, bool]:
+    """The smallest case that fails alike in a new process, its verdict, and whether there is one."""
+
+    def verdict_of(case: Case, fresh: bool = False) -> Verdict | None:
+        if not fresh and not judge.settings.filters.tags.skip.isdisjoint(case.tags()):
+            return None
+        if fresh:
+            judge.sandbox.stop()
+        judged, verdict = judge.judge(case, explain=fresh)
+        return verdict if judged is case and verdict.cause == failure.verdict.cause else None
+
+    case = failure.case
+    if failure.verdict.defect:
+        return case, judge.judge(case, explain=True)[1]._replace(defect=failure.verdict.defect), True
+    if case.probe == "huge":
+        return case, failure.verdict, True
+    for variant in _variants(failure):
+        if verdict := verdict_of(variant, fresh=True):
+            small = shrink(variant, lambda candidate: verdict_of(candidate) is not None, seconds)
+            confirmed = verdict_of(small, fresh=True) if small != variant else None
+            return (small, confirmed, True) if confirmed else (variant, verdict, True)
+    return case, failure.verdict, False
+
+
+def _variants(failure: Failure) -> Iterator[Case]:
+    """The case at its plainest, then with each thing that an intermittent failure may need."""
+    case = failure.case
+    plain = replace(case, probe="once")
+    yield from dict.fromkeys((plain, case))
+    if case.probe == "once" and case.elements and failure.verdict.law != "hang":
+        yield from (replace(case, probe=probe) for probe in ("dirty", "repeat", "reuse"))
+    if failure.previous is not None:
+        yield replace(case, after=replace(failure.previous, probe="once"))
+
+
+def _write_up(
+    judge: Judge, case: Case, verdict: Verdict, reproduced: bool, members: Sequence[Failure]
+) -> dict[str, Any]:
+    target = judge.target
+    try:
+        reproducer = judge.ask(judge.settings.timeout, snippet.write, case, verdict)
+    except Died:
+        reproducer = ""
+    circumstance = "after an earlier call" if case.after else _CIRCUMSTANCES.get(case.probe)
+    if not reproduced:
+        circumstance = "only in the course of the whole run: the reproducer alone did not show it"
+    return {
+        "implementation": target.spec,
+        "device": target.device,
+        "op": target.op,
+        "outcome": members[0].verdict.outcome,
+        "law": verdict.law or members[0].verdict.law,
+        "rule": LAWS[verdict.law or members[0].verdict.law],
+        "detail": verdict.detail,
+        "when": circumstance,
+        "cases": len(members),
+        "modes": sorted({member.case.mode for member in members}, reverse=True),
+        "dtypes": sorted({member.case.input.dtype for member in members}),
+        "tags": sorted(case.tags() & _TELLING),
+        "input": {
+            "dtype": case.input.dtype,
+            "shape": list(case.input.shape),
+            "layout": case.layout,
+            "text": case.input.source() if isinstance(case.input, Repeated) else brief(built(case.input)),
+        },
+        "options": ", ".join(f"{name}={value!r}" for name, value in case.options.changed().items()),
+        "expected": verdict.expected,
+        "actual": verdict.actual,
+        "output": verdict.output,
+        "reproducer": reproducer,
+        "reproduced": reproduced,
+        "defect": verdict.defect or None,
+    }

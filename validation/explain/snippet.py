@@ -1,0 +1,233 @@
+"""Writes a script that shows one failure, using only the candidate and its array library."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import textwrap
+
+from uniqbench.impls.arrays import numpy_dtype
+
+from .. import probes, streams, trial
+from ..cases import layouts
+from ..cases.inputs import dtype_source
+from ..cases.model import Case
+from ..laws import LAWS
+from ..staging import DIRT, junk_sizes
+from ..suites import SUITES, Suite
+from ..verdict import Verdict
+from .calls import call_for
+
+_IMPORTS = {
+    r"\bctypes\.": "import ctypes",
+    r"\brunpy\.": "import runpy",
+    r"\bsys\.": "import sys",
+    r"\bCounter\(": "from collections import Counter",
+    r"\bIterator\[": "from collections.abc import Iterator",
+    r"\bSimpleNamespace\(": "from types import SimpleNamespace",
+    r": Any\b": "from typing import Any",
+    r"\bcupy\.": "import cupy",
+    r"\bjax\.": "import jax",
+    r"\bml_dtypes\.": "import ml_dtypes",
+    r"\bnp\.": "import numpy as np",
+    r"\btorch\.": "import torch",
+    r": Generator\b": "from numpy.random import Generator",
+}
+_ENTRIES = """\
+def entries(a, dim={dim}):
+    a = np.array(a.tolist(), object).reshape(tuple(a.shape))
+    rows = a.reshape(-1, 1) if dim is None else [np.ravel(row) for row in np.moveaxis(a, dim, 0)]
+    return [tuple("nan" if v != v else {number} for v in row) for row in rows]
+"""
+_NAMES = {"first": "index"}
+_UNCHECKED = (
+    "exception",
+    "crash",
+    "hang",
+    "refuses-large",
+    "must-raise",
+    "input-changed",
+    "aliasing",
+    "gradient",
+)
+
+
+def write(spec: str, op: str, style: str, device: str, case: Case, verdict: Verdict) -> str:
+    """Runs in the sandbox, where the candidate's signature is known."""
+    implementation = trial.load(spec, op, style)
+    library = implementation.backends[device].library
+    call = call_for(implementation, op, device, case.options)
+    names = [_NAMES.get(field, field) for field in call.fields]
+    blocks = [call.setup]
+    if case.after is not None:
+        earlier = call_for(implementation, op, device, case.after.options).expression
+        guarded = f"try:\n    {earlier}\nexcept Exception:\n    pass"
+        blocks += ["# The earlier call.", _staging(case.after, library, device), guarded, "del given"]
+    check = _check(SUITES[op], verdict.law, case, names)
+    blocks += [_staging(case, library, device), f"def call(given):\n    return {call.expression}"]
+    if "entries(" in check:
+        number = "(v.real, v.imag)" if case.input.dtype.startswith("complex") else "v"
+        blocks.append(_ENTRIES.format(dim=case.options.dim, number=number))
+    scenario = _scenario(case, verdict.law, library, device)
+    if check:
+        blocks.append(f"def check(x, returned):\n{textwrap.indent(check, '    ')}")
+    elif re.search(r"\bcheck\(", scenario):
+        scenario = re.sub(r"check\(x, (.*)\)$", r"\1", scenario, flags=re.MULTILINE)
+    body = "\n\n".join(block.strip() for block in (*blocks, scenario) if block)
+    imports = "\n".join(line for pattern, line in _IMPORTS.items() if re.search(pattern, body))
+    return f"# {LAWS[verdict.law]}\n{imports}\n\n{body}\n"
+
+
+def _put(dtype: str, library: str, device: str) -> str:
+    """An expression that makes the library's copy of the NumPy array `a`."""
+    foreign = dtype_source(dtype).startswith("ml_dtypes")
+    a = f'a.view("i{numpy_dtype(dtype).itemsize}")' if foreign and library in ("torch", "cupy") else "a"
+    return {
+        "numpy": "a.copy()",
+        "torch": f"torch.tensor({a}, device={device!r})" + f".view(torch.{dtype})" * foreign,
+        "cupy": f"cupy.array({a})" + ".view(a.dtype)" * foreign,
+        "jax": f"jax.device_put(a, jax.devices({device!r})[0])",
+    }[library]
+
+
+def _staging(case: Case, library: str, device: str) -> str:
+    lines = [case.input.source(), f"put = lambda a: {_put(case.input.dtype, library, device)}"]
+    if case.layout in ("contiguous", "read-only"):
+        locked = ["given.flags.writeable = False"] * (case.layout == "read-only")
+        return "\n".join([*lines, "given = memory = put(x)", *locked])
+    shape, size = case.input.shape, numpy_dtype(case.input.dtype).itemsize
+    where = layouts.placement(case.layout, shape)
+    offset, strides = where.offset * size, tuple(stride * size for stride in where.strides)
+    junk = 1 if case.input.dtype == "bool" else layouts.JUNK
+    view = {
+        "numpy": f'np.ndarray({shape}, x.dtype, memory.view("u1"), {offset}, {strides})',
+        "torch": f"memory.as_strided({shape}, {where.strides}, {where.offset})",
+        "cupy": f"cupy.lib.stride_tricks.as_strided(memory[{where.offset}:], {shape}, {strides})",
+    }[library]
+    lines += [
+        f'buffer = np.full({where.length * size}, {junk}, "u1")  # the input is a view: {case.layout}',
+        f"seen = np.ndarray({shape}, x.dtype, buffer, {offset}, {strides})",
+        "seen[...] = x",
+        "x, memory = seen.copy(), put(buffer.view(x.dtype))",
+        f"given = {view}",
+    ]
+    return "\n".join(lines)
+
+
+def _check(suite: Suite, law: str, case: Case, names: list[str]) -> str:
+    if law in (*_UNCHECKED, "earlier-result"):
+        return ""
+    if law == "structure" and len(names) == 1:
+        return "assert not isinstance(returned, (tuple, list)) and returned is not None, returned"
+    if law == "structure":
+        return f"assert isinstance(returned, tuple) and len(returned) == {len(names)}, returned"
+    if law == "total" and "total" not in names:
+        return f"assert isinstance(returned, tuple) and len(returned) > {len(names)}, 'no true count'"
+    if law == "type":
+        tests = [
+            f"assert isinstance({n}, type(given)) and {n}.device == given.device, repr({n})" for n in names
+        ]
+    elif law == "dtype":
+        tests = ["assert values.dtype == given.dtype, values.dtype"]
+        tests += [f'assert str({n}.dtype).removeprefix("torch.") == "int64", {n}.dtype' for n in names[1:]]
+    elif law == "shape":
+        tests = [f"assert tuple({n}.shape) == {_shape(suite, n, case)}, {n}.shape" for n in names]
+    elif case.probe == "huge":
+        tests = ["print(*(output[-8:] for output in (" + ", ".join(names) + ",)), sep='\\n')"]
+    else:
+        tests = [suite.assertion(law, case.options)]
+    return "\n".join([f"{', '.join(names)} = returned", *tests])
+
+
+def _shape(suite: Suite, name: str, case: Case) -> str:
+    shape, dim, size = case.input.shape, case.options.dim, case.options.size
+    if name == suite.per_element:
+        return str(shape if dim is None else (shape[dim],))
+    length = f"(*values.shape, -1)[{0 if dim is None else dim % len(shape)}]" if size is None else str(size)
+    if name == "values" and dim is not None:
+        extents = [length if axis == dim % len(shape) else str(n) for axis, n in enumerate(shape)]
+        return f"({', '.join(extents)},)"
+    return "()" if name == "total" else f"({length},)"
+
+
+_OUTPUTS = "outputs = lambda returned: returned if isinstance(returned, tuple) else (returned,)\n"
+_CONTENT = "content = lambda arrays: repr([a.tolist() for a in arrays])\n"
+_WIPE = "wipe = lambda a: a.__setitem__(..., a.reshape(-1)[0] == 0)\n"
+_BY_LAW = {
+    "must-raise": 'try:\n    call(given)\nexcept Exception:\n    pass\nelse:\n    raise AssertionError("no error")',
+    "input-changed": (
+        "state = lambda: repr((given.shape, given.dtype, given.tolist(), memory.tolist()))\n"
+        "before = state()\ncall(given)\nassert state() == before, given"
+    ),
+    "aliasing": (
+        f"{_OUTPUTS}{_CONTENT}{_WIPE}found = outputs(call(given))\n"
+        "for n, output in enumerate(found):\n"
+        "    others = [given, *found[:n], *found[n + 1 :]]\n"
+        "    before = content(others)\n"
+        "    wipe(output)\n"
+        '    assert content(others) == before, f"writing to output {n} changed the input or another output"'
+    ),
+    "gradient": f"{_OUTPUTS}assert not outputs(call(given.requires_grad_()))[0].requires_grad",
+}
+
+
+def _scenario(case: Case, law: str, library: str, device: str) -> str:
+    if law in _BY_LAW:
+        return _BY_LAW[law]
+    if case.probe == "reuse":
+        return _reuse(law, library)
+    if case.probe == "dirty":
+        full = f"{library.replace('numpy', 'np')}.full((size,), {DIRT}, dtype={library.replace('numpy', 'np')}.uint8"
+        full += f", device={device!r})" if library == "torch" else ")"
+        sizes = junk_sizes(case.elements, device)
+        listed = f"[*range(8, 1025, 8), *{sizes[128:]}]" if device == "cpu" else str(sizes)
+        perturb = (
+            f"ctypes.CDLL(None).mallopt(-6, {0xFF ^ DIRT})  # glibc's M_PERTURB: malloc hands out junk\n"
+        )
+        return f"junk = [{full} for size in {listed} * 7]\ndel junk\n{perturb * (device == 'cpu')}check(x, call(given))"
+    return {
+        "repeat": f"for _ in range({4 * probes.repeats(case.elements)}):\n    check(x, call(given))",
+        "stream": _stream(library),
+        "autograd": "check(x, call(given.requires_grad_()))",
+        "lazy-negation": "check(x, call(torch.complex(torch.zeros_like(given), -given).conj().imag))",
+    }.get(case.probe, "check(x, call(given))")
+
+
+def _reuse(law: str, library: str) -> str:
+    write = "given.data[...] = put(x)" if library == "torch" else "given[...] = put(x)"
+    loop = f"for x in [x, *other_contents(x)]:\n    {write}\n"
+    start = f"{inspect.getsource(probes.other_contents)}\n"
+    if law != "earlier-result":
+        return f"{start}first = call(given)\n{loop}    check(x, call(given))"
+    return (
+        f"{start}{_OUTPUTS}{_CONTENT}{_WIPE}first = outputs(call(given))\nbefore = content(first)\n{loop}"
+        "    for output in outputs(call(given)):\n        wipe(output)\n"
+        '        assert content(first) == before, "the first result has changed"'
+    )
+
+
+def _stream(library: str) -> str:
+    stall, side, wait, copy = (
+        ("torch.cuda._sleep", "torch.cuda.stream(torch.cuda.Stream())", "torch.cuda.synchronize()", "clone")
+        if library == "torch"
+        else (
+            f"lambda n: cupy.RawKernel({streams.SPIN!r}, 'spin')((1,), (1,), (np.int64(n),))",
+            "cupy.cuda.Stream(non_blocking=True)",
+            "cupy.cuda.runtime.deviceSynchronize()",
+            "copy",
+        )
+    )
+    return f"""\
+stall, contents = {stall}, given.{copy}()
+call(given), stall(1)
+for default_stall in (1, {3 * streams.CYCLES}):
+    given[...] = 0
+    {wait}
+    stall(default_stall)
+    with {side}:
+        stall({streams.CYCLES})
+        given[...] = contents
+        returned = call(given)
+        copies = tuple(a.{copy}() for a in returned) if isinstance(returned, tuple) else returned.{copy}()
+    {wait}
+    check(x, copies)"""

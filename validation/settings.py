@@ -1,0 +1,78 @@
+"""What a run is asked to do."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from uniqbench.impls.capabilities import Implementation
+
+
+class UsageError(ValueError):
+    """The run cannot start as asked."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    max_elements: float = math.inf
+    max_slices: float = math.inf
+    calls: int | None = None
+    """The most cases for one operator; None for all."""
+    calls_if_compiling: int | None = None
+    """The same for implementations on JAX, which compile for each new shape."""
+    effort: int = 1
+    huge: bool = False
+
+
+PROFILES = {
+    "quick": Profile(max_elements=70_001, max_slices=5003, calls=450, calls_if_compiling=16),
+    "default": Profile(calls_if_compiling=110),
+    "deep": Profile(calls_if_compiling=1500, effort=3, huge=True),
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Some of a set of names: those in `only` (all, if it is empty) that are not in `skip`."""
+
+    only: frozenset[str] = frozenset()
+    skip: frozenset[str] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.only or self.skip)
+
+    def admits(self, *names: str) -> bool:
+        return self.skip.isdisjoint(names) and not (self.only and self.only.isdisjoint(names))
+
+
+@dataclass(frozen=True)
+class Filters:
+    dtypes: Choice = field(default_factory=Choice)
+    modes: Choice = field(default_factory=Choice)
+    tags: Choice = field(default_factory=Choice)
+
+
+@dataclass(frozen=True)
+class Settings:
+    profile: str
+    seed: int
+    filters: Filters
+    timeout: float
+    """Seconds for a small call. Large inputs, a worker's first call and compilation get more."""
+    strict: bool
+    fail_fast: bool
+
+
+@dataclass(frozen=True)
+class Target:
+    """One operator of one implementation on one device."""
+
+    spec: str
+    op: str
+    device: str
+    implementation: Implementation
+    """Its capabilities alone: the functions exist only inside a sandbox."""
+
+    @property
+    def library(self) -> str:
+        return self.implementation.backends[self.device].library

@@ -1,0 +1,107 @@
+"""A verdict document in words."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterator
+
+from .document import Document
+from .verdict import fails
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Without the control characters that a candidate's message could steer a terminal, or break XML, with."""
+    return _CONTROL.sub("\ufffd", text)
+
+
+def label(outcome: str) -> str:
+    return outcome.replace("_", " ")
+
+
+def failing(document: Document) -> list[Document]:
+    """The findings that fail the run."""
+    return [finding for finding in document["findings"] if fails(finding["outcome"], document["strict"])]
+
+
+def headline(finding: Document) -> str:
+    where = f"{finding['implementation']} {finding['op']} on {finding['device']}"
+    return printable(f"[{finding['id']}] {label(finding['outcome'])}: {where}: {finding['law']}")
+
+
+def details(finding: Document, reproducer: bool = True) -> str:
+    given = finding["input"]
+    layout = "" if given["layout"] == "contiguous" else f", a view ({given['layout']})"
+    dtypes = (
+        ", ".join(finding["dtypes"]) if len(finding["dtypes"]) <= 8 else f"{len(finding['dtypes'])} dtypes"
+    )
+    fields = {
+        "law": finding["rule"],
+        "broken": finding["detail"],
+        "when": finding["when"],
+        "input": f"{given['text']}\n{given['dtype']}, shape {tuple(given['shape'])}{layout}",
+        "options": finding["options"],
+        "expected": finding["expected"],
+        "actual": finding["actual"],
+        "output": finding["output"],
+        "seen in": f"{_count(finding['cases'], 'case')}: {' and '.join(finding['modes'])}; {dtypes}",
+    }
+    lines = [
+        f"  {name:<9} {textwrap.indent(text, ' ' * 12).lstrip()}" for name, text in fields.items() if text
+    ]
+    if reproducer and finding["reproducer"]:
+        lines += ["  reproducer:", "", textwrap.indent(finding["reproducer"], "    ")]
+    return printable("\n".join(lines))
+
+
+def notes(document: Document) -> Iterator[str]:
+    """What was left out, and what else the reader should know."""
+    for entry in document["implementations"]:
+        if entry["origin"] == "user":
+            yield f"{entry['name']} was taken for {entry['summary']}"
+        if entry["printed_bytes"]:
+            yield f"{entry['name']} printed {entry['printed_bytes']:,} bytes, which were discarded"
+    yield from _skips(document)
+    for defect in document["defects"]:
+        if defect["status"] != "not_seen":
+            state = "known defect" if defect["status"] == "present" else "fixed"
+            yield f"{state}: {defect['id']} on {defect['device']}: {defect['summary']} {defect['link']}"
+    for what, choice in document["filters"].items():
+        if choice["only"]:
+            yield f"filtered: only {what} {', '.join(choice['only'])}; the others were set aside"
+        if choice["skip"]:
+            yield f"filtered: {what} {', '.join(choice['skip'])} were set aside"
+    if document["stopped_early"]:
+        yield "stopped at the first failure, so other faults may remain"
+
+
+def _skips(document: Document) -> Iterator[str]:
+    counts: dict[tuple[str, str, str], int] = {}
+    for row in document["matrix"]:
+        unavailable = [{**row, "cases": 0}] if row["outcome"] == "unavailable" else []
+        for entry in (*unavailable, *row["skipped"]):
+            key = label(entry["outcome"]), f"{row['implementation']} on {row['device']}", entry["reason"]
+            counts[key] = counts.get(key, 0) + entry["cases"]
+    for (outcome, where, reason), cases in counts.items():
+        yield f"{outcome}: {where}: {reason}" + (f" ({_count(cases, 'case')})" if cases else "")
+
+
+def summary(document: Document) -> str:
+    judged = sum(
+        count
+        for row in document["matrix"]
+        for outcome, count in row["cases"].items()
+        if outcome == "pass" or fails(outcome, True)
+    )
+    run = f"{document['profile']} profile, --seed {document['seed']}, {document['seconds']:.0f} s"
+    if document["status"] == "nothing_ran":
+        return f"NOTHING RAN: every case was unsupported, unavailable or filtered out ({run})"
+    verdict = "PASS" if document["status"] == "pass" else f"FAIL: {_count(len(failing(document)), 'finding')}"
+    filtered = any(names for choice in document["filters"].values() for names in choice.values())
+    return f"{verdict} in {_count(judged, 'case')}{', with some set aside by filters' * filtered} ({run})"
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"

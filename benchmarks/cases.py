@@ -64,6 +64,18 @@ def of_workloads(
     ]
 
 
+def overview(devices: Sequence[str]) -> list[Case]:
+    """The main job's cases: enough for every section of the report, and few enough to take minutes."""
+    cases = []
+    for device in devices:
+        usual = workloads.DEFAULT_SIZE[device]
+        cases += of_workloads(["seed_rows", "seed_flat"], [device], outputs=list(OUTPUTS))
+        cases += of_workloads(["seed_rows_f32", "standard", "real", "consecutive", "frac"], [device])
+        cases += of_workloads(["labels", "ids_hashed"], [device], [usual // 1000, usual // 100, usual // 10])
+        cases += of_workloads(["share_1e-?", "share_0.01", "share_0.1", "share_1"], [device], [usual // 10])
+    return cases
+
+
 def of_file(
     path: Path,
     op: str,

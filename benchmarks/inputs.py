@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def read_array(path: str | Path) -> Data:
         raise InputError(f"{path}: {'not a .npy file' if magic else 'empty file'}; write one with numpy.save")
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (OSError, ValueError, EOFError, SyntaxError, OverflowError) as error:
+    except (OSError, ValueError, EOFError, SyntaxError, TokenError, TypeError, OverflowError) as error:
         raise InputError(f"{path}: {_cause(error)}") from error
     if array.dtype.kind not in "biufc":
         raise InputError(f"{path}: holds {array.dtype} values, not numbers")

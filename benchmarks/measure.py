@@ -108,11 +108,12 @@ class Bench:
         self._check(contender, out, case)
         del out
         with self._running(entry.spec, case.device), memory.watch(case.device, contender.library) as peak:
-            entry.estimate, out = timer.once(call, case.device)
+            second, out = timer.once(call, case.device)
         self._check(contender, out, case)
         entry.cell |= _sizes(contender.unpack(out), case, peak) | {"first_call": _round(first + compiling)}
+        entry.estimate = min(first, second)
         if entry.estimate > settings.budget / 2:
-            entry.samples = [entry.estimate]
+            entry.samples = [second]
         else:
             entry.call = call
 
@@ -144,7 +145,7 @@ class Bench:
         return one_off
 
     def _sample(self, entry: _Entry, case: Case, settings: Settings) -> None:
-        if entry.call is None or (entry.samples and sum(entry.samples) + entry.estimate > settings.budget):
+        if entry.call is None:
             return
         seconds, most = settings.budget / settings.rounds, settings.samples_per_round
         with self._running(entry.spec, case.device):

@@ -15,7 +15,7 @@ from .cases import Case
 from .settings import Settings
 from .supervisor import Supervisor, WorkerLost, supervised
 
-FORMAT = 1
+FORMAT, FORMAT_VERSION = "uniqbench-timings", 1
 Document: TypeAlias = dict[str, Any]
 
 _COMPILER_CACHES = (
@@ -67,7 +67,7 @@ def _begin(
     devices = dict.fromkeys(case.device for case in cases)
     return {
         "format": FORMAT,
-        "kind": "bench",
+        "format_version": FORMAT_VERSION,
         "complete": False,
         "provenance": describe(),
         "settings": dataclasses.asdict(settings) | {"caches": "warm", "threads": supervisor.ask("threads")},

@@ -29,13 +29,15 @@ _SKIPS = ("unsupported", "unavailable", "capped", "too slow")
 def _axes(
     patterns: tuple[str, ...], sizes: tuple[Any, ...] = (_DEFAULT_SIZE,), outputs: tuple[str, ...] = ("both",)
 ) -> list[list[Any]]:
-    """Every benchmark has the same five axes, since adding one later would empty its history."""
-    names = [workload.name for workload in workloads.select(patterns)]
-    return [list(workloads.DEFAULT_SIZE), names, list(sizes), list(outputs), list(_IMPLEMENTATIONS)]
+    """Every benchmark has the same axes, so that a result file can be read without the suite."""
+    chosen = workloads.select(patterns)
+    (op,) = {workload.op for workload in chosen}
+    names = [workload.name for workload in chosen]
+    return [list(axis) for axis in ([op], workloads.DEFAULT_SIZE, names, sizes, outputs, _IMPLEMENTATIONS)]
 
 
 class _Timed:
-    param_names: ClassVar = ["device", "workload", "size", "outputs", "impl"]
+    param_names: ClassVar = ["op", "device", "workload", "size", "outputs", "impl"]
     version = VERSION
     timeout = 3600  # the supervisor has its own, shorter one
     cell: dict[str, Any]
@@ -47,7 +49,7 @@ class _Timed:
         return devices()
 
     def setup(
-        self, present: tuple[str, ...], device: str, name: str, size: Any, outputs: str, impl: str
+        self, present: tuple[str, ...], op: str, device: str, name: str, size: Any, outputs: str, impl: str
     ) -> None:
         if device not in present:
             raise NotImplementedError(f"no {device} device")
@@ -70,7 +72,9 @@ def _measured(case: cases.Case, impl: str) -> dict[str, Any]:
     kept = Path(f"{case} {impl}.json")
     if not kept.exists():
         # A regression of our own must show as a time or a failure, never as a skip.
-        settings = Settings(budget=0.3, limit=math.inf if impl == _OURS else 3.0, rounds=3)
+        limit = math.inf if impl == _OURS else 3.0
+        # Eight rounds: with three to six samples, asv's rank test misses even a hundredfold slowdown.
+        settings = Settings(budget=0.3, limit=limit, rounds=8, samples_per_round=3)
         kept.write_text(json.dumps(Supervisor(Path.cwd()).measure(case, [impl], settings)[impl]))
     return json.loads(kept.read_text())
 
@@ -90,7 +94,11 @@ class SeedTable(_Timed):
 
 
 class Workloads(_TimedAndWeighed):
-    params = _axes(("seed_rows_f32", "standard", "real", "consecutive"))
+    params = _axes(("seed_rows_f32", "standard", "real"))
+
+
+class Consecutive(_TimedAndWeighed):
+    params = _axes(("consecutive",))
 
 
 class Frac(_Timed):

@@ -16,12 +16,12 @@ class Advice:
     code: str
 
 
-def for_inputs(table: pd.DataFrame, style: str) -> list[Advice]:
+def for_inputs(table: pd.DataFrame) -> list[Advice]:
     """The winner of each case that times a user's own file."""
     if table.empty:
         return []
     winners = table[(table.group == "input") & table.fastest].drop_duplicates("case")
-    return [Advice(_sentence(row), _code(row, style)) for _, row in winners.iterrows()]
+    return [Advice(_sentence(row), _code(row)) for _, row in winners.iterrows()]
 
 
 def _sentence(row: Any) -> str:
@@ -32,7 +32,8 @@ def _sentence(row: Any) -> str:
     return text + "."
 
 
-def _code(row: Any, style: str) -> str:
+def _code(row: Any) -> str:
+    style = row["style"]
     module, _, function = row.impl.rpartition(":")
     arguments = ["x" if row.device == "cpu" else "torch.as_tensor(x).cuda()"]
     if not row.sorted:

@@ -1,12 +1,14 @@
-"""How a machine is named, from the hardware that a result records."""
+"""How a machine is named, and which results may share a table."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 _FILLER = re.compile(r"\((R|TM)\)|\b(CPU|Processor|NVIDIA|\d+-Core)\b|@.*", re.IGNORECASE)
+_MAIN = ("torch", "numpy", "cupy")
 
 
 def title(hardware: Mapping[str, Any]) -> str:
@@ -18,3 +20,29 @@ def title(hardware: Mapping[str, Any]) -> str:
 def slug(hardware: Mapping[str, Any]) -> str:
     """The title as a folder name."""
     return re.sub(r"[^a-z0-9]+", "-", title(hardware).lower()).strip("-")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A machine with one set of library versions. Results from different setups are never pooled."""
+
+    machine: str
+    versions: tuple[tuple[str, str], ...]
+    hardware: Mapping[str, Any] = field(compare=False)
+
+    @classmethod
+    def of(cls, hardware: Mapping[str, Any], versions: Mapping[str, Any], name: str | None = None) -> Setup:
+        """`name` is what the user called the machine, if anything."""
+        machine = title(hardware) if name in (None, slug(hardware)) else f"{name}: {title(hardware)}"
+        software = {**versions, "driver": hardware.get("driver")}
+        facts = {**hardware, "system": str(hardware["system"]), "memory_bytes": int(hardware["memory_bytes"])}
+        return cls(machine, tuple(sorted((str(k), str(v)) for k, v in software.items() if v)), facts)
+
+    def software(self, among: Iterable[Setup] | None = None) -> str:
+        """Every version or, `among` other setups, the main ones and those that tell it from them."""
+        neighbours = [dict(other.versions) for other in among or () if other.machine == self.machine]
+        return ", ".join(
+            f"{name} {version}"
+            for name, version in self.versions
+            if among is None or name in _MAIN or any(other.get(name) != version for other in neighbours)
+        )

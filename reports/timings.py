@@ -12,6 +12,7 @@ from . import units
 
 STOCK = ("torch", "numpy", "cupy")
 """The libraries that speed-ups are measured against."""
+OUTPUTS = ("values", "inverse", "counts", "both")
 FAILURES = ("wrong", "crashed", "timed out")
 NOISY = 0.25
 """A cell whose interquartile range exceeds this share of its median is marked."""
@@ -52,6 +53,9 @@ def _case_columns(number: int, case: dict[str, Any], document: dict[str, Any]) -
     return {key: case[key] for key in _CASE} | {
         "case": number,
         "label": label,
+        "style": str(document["settings"]["style"]),
+        "caches": str(document["settings"]["caches"]),
+        "fullness": OUTPUTS.index(case["outputs"]),
         "dim": math.nan if dim is None else int(dim),
         "size": float(size or math.nan),
         "length": float(length),

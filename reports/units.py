@@ -48,3 +48,7 @@ def count(value: int) -> str:
     if value >= 1000 and value == 10 ** int(exponent):
         return "10" + exponent.translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
     return f"{value:,}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -6,7 +6,11 @@ import importlib
 
 # Subcommand -> module beside this one, in the order of the help text.
 _COMMANDS: dict[str, str] = {
+    "run": "run",
+    "validate": "validate",
     "bench": "bench",
+    "report": "report",
+    "keep": "keep",
     "list": "listing",
 }
 

@@ -43,14 +43,16 @@ def check_input(path: Path | None, dim: int | None, op: str) -> None:
 
 def measure(
     cases: Sequence[Case],
-    specs: Sequence[str] | None,
+    specs: Sequence[str],
     settings: Settings,
     path: Path | None,
+    *,
+    named: bool,
     first_calls: bool = False,
 ) -> tuple[dict[str, Any], int]:
     """The document, saved to `path` after every case, and the exit status that it calls for.
 
-    Without `specs`, every registered implementation takes part.
+    `named` says that the user chose the specs.
     """
     stderr, finished = Console(stderr=True), {}
     columns = (
@@ -79,7 +81,7 @@ def measure(
         with failing_on(registry.UnknownImplementationError, OSError), progress:
             session.run(
                 cases,
-                specs or registry.names(),
+                specs,
                 settings,
                 before=before,
                 after=after,
@@ -91,7 +93,7 @@ def measure(
         if not finished:
             raise typer.Exit(status) from None
         return finished, status
-    return finished, _status(finished, named=specs is not None)
+    return finished, _status(finished, named)
 
 
 def _status(document: dict[str, Any], named: bool) -> int:
@@ -109,5 +111,5 @@ def show(document: dict[str, Any], detail: bool, stderr: bool = False) -> None:
     console.show(document, Console(stderr=stderr), detail)
     if "ok" not in set(table.status):
         typer.echo("uniqbench: nothing was timed", err=True)
-    for item in advice.for_inputs(table, document["settings"]["style"]):
+    for item in advice.for_inputs(table):
         typer.echo(f"{item.sentence}\n    {item.code}", err=stderr)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..benchmarks.settings import Settings
-from ..impls import spec
+from ..impls import registry, spec
 from ._shared import DeviceOption, DimOption, ImplOption, InputOption, Op, devices, fail, failing_on
 
 Outputs = enum.StrEnum("Outputs", ("values", "inverse", "counts", "both", "all"))
@@ -36,6 +36,15 @@ def _seconds_option(help: str) -> typer.models.OptionInfo:
 def _guess_operator(specs: list[str]) -> str:
     functions = [name.rpartition(":")[2] for name in specs if spec.is_bare(name)]
     return spec.guess_operator(functions[0] if functions else "")
+
+
+def _check_destination(path: Path, input: Path | None) -> None:
+    if path.is_dir():
+        fail(f"--json {path} is a folder")
+    if input and path.resolve() == input.resolve():
+        fail(f"--json {path} is the input")
+    with failing_on(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def command(
@@ -83,11 +92,14 @@ def command(
     if input and (workload or size):
         fail("--input cannot be combined with --workload or --size")
     to_stdout = json == Path("-")
-    if json and (json.is_dir() or (input and json.resolve() == input.resolve())):
-        fail(f"--json {json} is {'a folder' if json.is_dir() else 'the input'}")
+    path = None if to_stdout else json
+    if path:
+        _check_destination(path, input)
     operator = str(op or _guess_operator(impl or []))
     _timing.check_input(input, dim, operator)
-    asked = list(cases.OUTPUTS) if Outputs.all in (outputs or ()) else [str(o) for o in outputs or ["both"]]
+    asked = (
+        list(cases.OUTPUTS) if Outputs.all in (outputs or ()) else [str(o) for o in outputs or [Outputs.both]]
+    )
     if input:
         chosen = cases.of_file(input, operator, dim, devices(device), asked, not unsorted)
     else:
@@ -99,8 +111,9 @@ def command(
         fail(f"none of these workloads is for {op}")
 
     settings = Settings(budget, limit, timeout, style=str(style), op=op and str(op))
-    path = None if to_stdout else json
-    document, status = _timing.measure(chosen, impl or None, settings, path, first_call)
+    document, status = _timing.measure(
+        chosen, impl or registry.names(), settings, path, named=bool(impl), first_calls=first_call
+    )
     _timing.show(document, detail or first_call or input is not None, stderr=to_stdout)
     if to_stdout:
         typer.echo(store.to_json(document), nl=False)

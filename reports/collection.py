@@ -1,0 +1,168 @@
+"""Finds and reads result files. One that cannot be read is named and skipped."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from . import history, timings, verdicts
+from .machines import Setup
+
+TIMINGS, VERDICTS = "uniqbench-timings", "uniqbench-verdicts"
+_FORMAT_VERSION = 1
+_ASV_BOOKKEEPING = ("machine.json", "benchmarks.json")
+_SAME_CASE = ["device", "op", "workload", "size", "length", "dim", "outputs", "sorted"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A bench or validation document."""
+
+    path: Path
+    document: dict[str, Any]
+    setup: Setup
+    time: datetime
+    commit: str
+    """Short, with + if the tree had uncommitted edits; empty outside a checkout."""
+    table: pd.DataFrame
+
+    @property
+    def kind(self) -> str:
+        """timings or verdicts."""
+        return str(self.document["format"]).removeprefix("uniqbench-")
+
+
+@dataclass
+class Collection:
+    benches: list[Run] = field(default_factory=list)
+    validations: list[Run] = field(default_factory=list)
+    """Both newest first."""
+    snapshots: dict[Path, history.Snapshot] = field(default_factory=dict)
+    skipped: dict[Path, str] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.benches or self.validations or self.snapshots)
+
+    def timings(self) -> dict[Setup, pd.DataFrame]:
+        """Each setup's cases. A case stays whole, so that every ratio is between times of one run."""
+        return {setup: _newest_cases(runs) for setup, runs in by_setup(self.benches).items()}
+
+    def histories(self) -> list[history.History]:
+        groups = defaultdict(list)
+        for snapshot in self.snapshots.values():
+            groups[snapshot.setup].append(snapshot)
+        log = self.git_log()
+        return [history.History(group, log) for group in groups.values()]
+
+    def git_log(self) -> dict[str, str]:
+        """The commits of the repositories that hold the asv results."""
+        log: dict[str, str] = {}
+        for folder in dict.fromkeys(path.parent.parent for path in self.snapshots):
+            log |= history.git_log(folder)
+        return log
+
+
+def by_setup(runs: Iterable[Run]) -> dict[Setup, list[Run]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[run.setup].append(run)
+    return groups
+
+
+def load(sources: Iterable[Path]) -> Collection:
+    """Reads files, and every .json file under folders."""
+    collection = Collection()
+    for path in _files(sources):
+        try:
+            _add(collection, path, json.loads(path.read_bytes()))
+        except OSError as error:
+            collection.skipped[path] = str(error.strerror)
+        except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+            collection.skipped[path] = f"not valid JSON ({error})"
+        except ValueError as error:
+            collection.skipped[path] = str(error)
+        except (LookupError, TypeError, AttributeError, ArithmeticError, SyntaxError) as error:
+            collection.skipped[path] = f"damaged ({type(error).__name__}: {error})"
+    for runs in (collection.benches, collection.validations):
+        runs.sort(key=lambda run: run.time, reverse=True)
+    return collection
+
+
+def _files(sources: Iterable[Path]) -> Iterator[Path]:
+    seen = set()
+    for source in sources:
+        for path in sorted(source.rglob("*.json")) if source.is_dir() else [source]:
+            if path.name not in _ASV_BOOKKEEPING and path.resolve() not in seen:
+                seen.add(path.resolve())
+                yield path
+
+
+def _add(collection: Collection, path: Path, document: Any) -> None:
+    if isinstance(document, dict) and "result_columns" in document:
+        _require(document["version"], history.ASV_FORMAT)
+        collection.snapshots[path] = history.snapshot(document)
+        return
+    kinds = {
+        TIMINGS: (collection.benches, timings.frame),
+        VERDICTS: (collection.validations, verdicts.frame),
+    }
+    if not isinstance(document, dict) or document.get("format") not in kinds:
+        raise ValueError("not a result file of uniqbench or asv")
+    _require(document["format_version"], _FORMAT_VERSION)
+    runs, frame = kinds[document["format"]]
+    run = _run(path, document, frame(document))
+    if run.table.empty:
+        raise ValueError("holds no results")
+    if not any(other.document == document for other in runs):  # a copy, as `uniqbench keep` makes
+        runs.append(run)
+
+
+def _require(found: Any, known: int) -> None:
+    if found != known:
+        raise ValueError(f"has format version {found!r}, and this uniqbench reads version {known}")
+
+
+def _run(path: Path, document: dict[str, Any], table: pd.DataFrame) -> Run:
+    origin = document["provenance"]
+    hardware, versions = origin["hardware"], dict(origin["versions"])
+    threads = document.get("settings", {}).get("threads")
+    if threads not in (None, hardware["threads"]):
+        versions["threads"] = threads
+    commit = origin["commit"][:8] + "+" * bool(origin["dirty"]) if origin["commit"] else ""
+    time = datetime.fromisoformat(origin["time"]).astimezone()
+    return Run(path, document, Setup.of(hardware, versions), time, commit, table)
+
+
+def _newest_cases(runs: list[Run]) -> pd.DataFrame:
+    """Drops a case once a newer run has repeated it with at least the same implementations."""
+    covered: dict[str, list[set[str]]] = defaultdict(list)
+    kept = []
+    for run in runs:
+        for _, case in run.table.groupby("case"):
+            newer, tried = covered[str(case[_SAME_CASE].iloc[0].tolist())], set(timings.contenders(case))
+            if not any(tried <= others for others in newer):
+                vintage = f", {run.time:%Y-%m-%d %H:%M}" if newer else ""
+                kept.append(case.assign(commit=run.commit, vintage=vintage))
+                newer.append(tried)
+    widest_first = sorted(runs, key=lambda run: -run.table.workload.nunique())
+    order = {
+        name: position
+        for position, name in enumerate(
+            dict.fromkeys(name for run in widest_first for name in run.table.workload)
+        )
+    }
+
+    def position(case: pd.DataFrame) -> tuple[Any, ...]:
+        row = case.iloc[0]
+        return order[row.workload], row["size"] if row["size"] > 0 else 0, not row.sorted, row.fullness
+
+    return pd.concat(
+        [case.assign(case=n) for n, case in enumerate(sorted(kept, key=position))], ignore_index=True
+    )

@@ -1,0 +1,45 @@
+"""One colour and one marker for each implementation.
+
+The colours are Okabe and Ito's, then Paul Tol's: both sets are made for colour-blind readers.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Look(NamedTuple):
+    colour: str
+    marker: str
+    """matplotlib's name for it."""
+    glyph: str
+
+
+_FIXED = {
+    "tuned": Look("#0072B2", "o", "●"),
+    "torch": Look("#D55E00", "s", "■"),
+    "numpy": Look("#009E73", "^", "▲"),
+    "cupy": Look("#117733", "v", "▼"),
+    "thrust": Look("#E69F00", "D", "◆"),
+    "xla": Look("#CC79A7", "P", "✚"),
+    "naive": Look("#000000", "X", "✖"),
+    "jax": Look("#882255", "<", "◄"),
+    "pandas": Look("#56B4E9", ">", "►"),
+    "fastremap": Look("#999933", "*", "★"),
+    "sortmask": Look("#888888", "p", "⬟"),
+}
+_SPARE_COLOURS = ("#332288", "#AA4499", "#44AA99", "#CC6677", "#661100")
+_SPARE_MARKERS = (("o", "●"), ("s", "■"), ("^", "▲"), ("D", "◆"))
+
+
+def assign(names: Iterable[str]) -> dict[str, Look]:
+    """A look for every name, in the order in which tables and legends list them."""
+    names = set(names)
+    spare = zip(itertools.cycle(_SPARE_COLOURS), itertools.cycle(_SPARE_MARKERS))
+    others = {
+        name: Look(colour, *marker)
+        for name, (colour, marker) in zip(sorted(names - _FIXED.keys()), spare, strict=False)
+    }
+    return others | {name: look for name, look in _FIXED.items() if name in names}

@@ -1,0 +1,132 @@
+"""The figures, as data URLs. Captions and legends are left to the page, where they wrap and stay text."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from . import units
+from .palette import Look
+
+Looks = Mapping[str, Look]
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "uniqbench",
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#777777",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4.5,
+}
+_FEW_COMMITS = 40  # beyond this, markers crowd and a bitmap is smaller than SVG
+_FLOOR = "#555555"
+
+
+@mpl.rc_context(_STYLE)
+def sweep(rows: pd.DataFrame, x: str, looks: Looks) -> str:
+    """Time against `length` or `share`, over the time that moving the bytes in and out would take."""
+    axes = _axes(units.seconds)
+    for impl, line in rows.sort_values(x).groupby("impl"):
+        _draw(axes, line[x], line[["median", "q1", "q3"]].to_numpy(), looks[impl])
+    floor = rows.groupby(x).floor.min()
+    axes.plot(floor.index, floor, linestyle=":", color=_FLOOR, label="bandwidth floor")
+    axes.legend(loc="lower right", frameon=False, fontsize=8, borderpad=0)
+    axes.set_ylim(bottom=floor.min() / 3)
+    axes.set_xscale("log")
+    axes.set_xlabel("elements or slices" if x == "length" else "share of uniques")
+    label = (
+        (lambda value: units.count(round(value))) if x == "length" else (lambda value: f"{value * 100:g}%")
+    )
+    _log_ticks(axes.xaxis, label, axes.get_xlim())
+    return _url(axes)
+
+
+@mpl.rc_context(_STYLE)
+def by_outputs(rows: pd.DataFrame, order: Sequence[str], looks: Looks) -> str:
+    axes = _axes(units.seconds)
+    for impl, line in rows.groupby("impl"):
+        values = line.set_index("outputs").reindex(order)
+        _draw(axes, np.arange(len(order)), values[["median", "q1", "q3"]].to_numpy(), looks[impl])
+    axes.set_xticks(range(len(order)), order)
+    axes.set_xlabel("outputs asked for")
+    axes.margins(x=0.08)
+    return _url(axes)
+
+
+@mpl.rc_context(_STYLE)
+def history(
+    series: Mapping[str, Any],
+    steps: Sequence[tuple[str, int]],
+    commits: Sequence[str],
+    memory: bool,
+    looks: Looks,
+) -> str:
+    """Each implementation's median and quartiles by commit, with a dashed line where it steps."""
+    axes, few = _axes(units.size if memory else units.seconds, log=not memory), len(commits) <= _FEW_COMMITS
+    for impl, values in series.items():
+        (measured,) = np.nonzero(np.isfinite(values[:, 0]))
+        _draw(axes, measured, values[measured], looks[impl], markers=len(measured) <= _FEW_COMMITS)
+    for impl, position in steps:
+        axes.axvline(position - 0.5, color=looks[impl].colour, linestyle="--", linewidth=1)
+    ticks = np.unique(np.linspace(0, len(commits) - 1, 4).round().astype(int))
+    axes.set_xticks(ticks, [commits[tick][:7] for tick in ticks], family="monospace", size=8)
+    margin = 0.1 * max(len(commits) - 1, 1)
+    axes.set_xlim(-margin, len(commits) - 1 + margin)
+    axes.set_xlabel("commit")
+    return _url(axes, "svg" if few else "png")
+
+
+def _axes(label: Callable[[float], str], log: bool = True) -> Axes:
+    axes = Figure(figsize=(3.9, 2.8)).add_axes((0.17, 0.16, 0.8, 0.81))
+    axes.set_yscale("log" if log else "linear")
+    axes.yaxis.set_major_formatter(lambda value, _: label(value))
+    return axes
+
+
+def _draw(axes: Axes, x: Any, values: Any, look: Look, markers: bool = True) -> None:
+    axes.fill_between(x, values[:, 1], values[:, 2], color=look.colour, alpha=0.18, linewidth=0)
+    axes.plot(
+        x,
+        values[:, 0],
+        color=look.colour,
+        marker=look.marker if markers else "",
+        linewidth=1.3 if markers else 0.7,
+    )
+
+
+def _log_ticks(axis: Any, label: Callable[[float], str], limits: tuple[float, float]) -> None:
+    span = limits[1] / limits[0]
+    axis.set_major_locator(
+        ticker.LogLocator(subs=(1,) if span > 150 else (1, 2, 5), numticks=9)
+        if span > 5
+        else ticker.MaxNLocator(4)
+    )
+    axis.set_major_formatter(lambda value, _: label(value))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def _url(axes: Axes, kind: str = "svg") -> str:
+    if axes.get_yscale() == "log":
+        _log_ticks(axes.yaxis, units.seconds, axes.get_ylim())
+    else:
+        axes.set_ylim(0, max(axes.get_ylim()[1], 1e6))
+    image = io.BytesIO()
+    figure: Any = axes.figure
+    figure.savefig(image, format=kind, dpi=140, metadata={"Date": None} if kind == "svg" else None)
+    subtype = "svg+xml" if kind == "svg" else kind
+    return f"data:image/{subtype};base64,{base64.b64encode(image.getvalue()).decode()}"

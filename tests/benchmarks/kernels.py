@@ -1,0 +1,67 @@
+"""Candidates that misbehave while they are timed."""
+
+import os
+import signal
+import time
+
+import torch
+
+
+def right(x):
+    return torch.unique(x)
+
+
+def drops_one(x):
+    return torch.unique(x)[1:]
+
+
+def sorts_in_place(x):
+    return torch.unique(x.copy_(x.sort().values))
+
+
+def right_only_once(x, _seen=set()):  # noqa: B006
+    first = len(x) not in _seen
+    _seen.add(len(x))
+    return torch.unique(x) + (0 if first else 1)
+
+
+def returns_a_list(x):
+    return torch.unique(x).tolist()
+
+
+def raises(x):
+    raise ZeroDivisionError("no luck")
+
+
+def declines(x):
+    raise NotImplementedError("only on Tuesdays")
+
+
+def segfaults(x):
+    os.kill(os.getpid(), signal.SIGSEGV)
+
+
+def hangs(x):
+    time.sleep(1000)
+
+
+def slow_per_element(x):
+    time.sleep(len(x) * 1e-4)
+    return torch.unique(x)
+
+
+def naps(x):
+    time.sleep(0.02)
+    return torch.unique(x)
+
+
+def hoards(x):
+    scratch = torch.ones(64_000_000, dtype=torch.uint8, device=x.device)
+    return torch.unique(x) * scratch[0]
+
+
+def finishes_on_a_side_stream(x):
+    values = torch.unique(x)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(20_000_000)  # cycles: 10 ms at 2 GHz
+    return values

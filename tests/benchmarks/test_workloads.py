@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+from uniqbench.benchmarks import cache, cases, workloads
+from uniqbench.benchmarks.workloads import WORKLOADS, generate
+
+N = 6400
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_workload_is_reproducible_and_exists_at_any_size(name):
+    first = generate(name, N)
+    assert first.flags.c_contiguous
+    assert first.tobytes() == generate(name, N).tobytes()
+    assert generate(name, 1).size >= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype"),
+    [
+        ("seed_rows", (15320, 2), "int64"),
+        ("seed_rows_f32", (15320, 2), "float32"),
+        ("labels", (N,), "int32"),
+        ("ids_hashed", (N,), "int64"),
+        ("half", (N,), "float16"),
+        ("voxels", (N, 3), "int32"),
+        ("edges", (2, N), "int64"),
+        ("vertices", (N, 3), "float32"),
+        ("wide_rows", (N // 16, 64), "int32"),
+        ("long_rows", (16, N // 16), "int32"),
+        ("photo", (600 * 512, 3), "uint8"),
+    ],
+)
+def test_shape_and_dtype(name, shape, dtype):
+    x = generate(name, N)
+    assert (x.shape, x.dtype) == (shape, dtype)
+
+
+def test_the_seed_table_reads_one_array_in_two_ways():
+    assert np.array_equal(generate("seed_rows", N), generate("seed_flat", N))
+
+
+@pytest.mark.parametrize("share", ["1e-3", "0.1", "1"])
+def test_the_share_of_uniques_is_exact(share):
+    assert len(np.unique(generate(f"share_{share}", 10_000))) == 10_000 * float(share)
+
+
+def test_adversarial_workloads_are_what_they_claim():
+    assert (np.diff(generate("sorted", N)) >= 0).all()
+    assert (np.diff(generate("reversed", N)) <= 0).all()
+    assert (np.diff(generate("nearly_sorted", N)) < 0).sum() == 1
+    assert not (generate("collide_low", N) % 2**36).any()
+    assert not (generate("collide_golden", N).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> 32).any()
+    assert (
+        len(set(generate("calm_start", N)[: N // 10])) <= 16 < len(set(generate("wild_start", N)[: N // 10]))
+    )
+
+
+def test_selection_by_name_group_and_pattern():
+    chosen = workloads.select(["half", "seed", "frac_f[13]*", "half"])
+    assert [w.name for w in chosen] == [
+        "half",
+        "seed_rows",
+        "seed_flat",
+        "seed_rows_f32",
+        "frac_f16",
+        "frac_f32",
+    ]
+    with pytest.raises(workloads.UnknownWorkloadError, match="lables"):
+        workloads.select(["lables"])
+
+
+def test_cases_leave_out_what_an_operator_or_a_fixed_input_cannot_vary():
+    found = cases.of_workloads(
+        ["seed_flat", "frac_f32", "runs_long"], ["cpu"], [20, 10], ["counts"], sorted=False
+    )
+    assert [(case.workload, case.size, case.options()) for case in found] == [
+        ("seed_flat", None, {"return_counts": True, "sorted": False}),
+        ("frac_f32", 10, {}),
+        ("frac_f32", 20, {}),
+        ("runs_long", 10, {"return_counts": True}),
+        ("runs_long", 20, {"return_counts": True}),
+    ]
+
+
+def test_the_cache_generates_once_and_remembers_only_the_bytes_that_passed(tmp_path, monkeypatch):
+    monkeypatch.setenv(cache.VARIABLE, str(tmp_path))
+    made = cache.generated("labels", 100)
+    monkeypatch.setattr(workloads, "generate", None)
+    assert np.array_equal(cache.generated("labels", 100), made)
+
+    assert cache.checked("q", [made, None], tmp_path, lambda: None) is None
+    assert cache.checked("q", [made, None], tmp_path, lambda: "asked again") is None
+    for question, answer in [("other", [made, None]), ("q", [made + 1, None]), ("q", [None, made])] * 2:
+        assert cache.checked(question, answer, tmp_path, lambda: "bad") == "bad"

@@ -1,0 +1,122 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import uniqbench as package
+from uniqbench.benchmarks.workloads import WORKLOADS
+from uniqbench.impls import registry
+
+KERNELS = Path(__file__).parents[1] / "benchmarks" / "kernels.py"
+BENCH = "bench --budget 0.05 --device cpu"
+
+
+def test_it_ends_with_a_line_of_python_that_works(uniqbench):
+    status, out, _ = uniqbench(
+        f"{BENCH} --input pairs.npy --dim 0 --impl numpy --impl thrust --json out/b.json"
+    )
+    *_, sentence, code = out.splitlines()
+    assert status == 0
+    assert sentence.startswith("Fastest correct for pairs.npy")
+    x = np.load("pairs.npy")
+    values, inverse, counts = eval(code.strip(), {"uniqbench": package, "x": x})
+    assert (np.array_equal(values[inverse], x), counts.sum()) == (True, len(x))
+    stored = Path("out/b.json").read_text()
+    assert json.loads(stored)["complete"]
+    assert str(Path.cwd()) not in stored
+
+
+def test_a_wrong_answer_exits_1_and_json_has_stdout_to_itself(uniqbench):
+    wrong = f"{KERNELS}:drops_one"
+    status, out, err = uniqbench(
+        f"{BENCH} --workload labels --size 1e3 --outputs all --json - --impl numpy --impl", wrong
+    )
+    cases = json.loads(out)["cases"]
+    assert status == 1
+    assert [case["outputs"] for case in cases] == ["values", "inverse", "counts", "both"]
+    assert [case["cells"][wrong]["status"] for case in cases] == ["wrong", *["unsupported"] * 3]
+    assert "wrong on labels" in err
+
+
+def test_first_calls_are_timed_in_new_processes(uniqbench):
+    status, out, _ = uniqbench(f"{BENCH} --workload seed_flat --impl numpy --first-call --json -")
+    cell = json.loads(out)["cases"][0]["cells"]["numpy"]
+    assert (status, cell["first_call_cold"] > 0, cell["first_call_cached"] > 0) == (0, True, True)
+
+
+def test_nothing_timed_exits_2_with_the_reason(uniqbench):
+    status, out, err = uniqbench(f"{BENCH} --workload frac_f32 --size 10 --impl thrust")
+    assert (status, "has no frac" in out, "nothing was timed" in err) == (2, True, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("bench --input absent.npy", "absent.npy: No such file"),
+        ("run --input absent.npy", "absent.npy: No such file"),
+        ("bench --input pairs.npy --dim 2", "dim 2 is out of range"),
+        ("bench --input pairs.npy --op frac", "frac does not take int64"),
+        ("bench --input pairs.npy --size 5", "cannot be combined"),
+        ("bench --input pairs.npy --json pairs.npy", "is the input"),
+        ("bench --json pairs.npy/b.json", "pairs.npy"),
+        ("bench --dim 0", "--dim needs --input"),
+        ("bench --workload lables", "no workload matches 'lables'"),
+        ("bench --workload labels --op frac", "none of these workloads"),
+        ("bench --impl nope", "no implementation named 'nope'"),
+        ("bench --impl absent.py:f", "absent.py: no such file"),
+        ("report absent", "absent: no such file"),
+        ("report .", "no results found"),
+    ],
+)
+def test_bad_usage_exits_2_with_one_line(uniqbench, arguments, cause):
+    status, out, err = uniqbench(arguments)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+
+
+@pytest.mark.parametrize("arguments", ["--size 0", "--size 1.5", "--size nan", "--size x", "--budget -1"])
+def test_a_bad_number_exits_2(uniqbench, arguments):
+    assert uniqbench(f"bench {arguments}")[0] == 2
+
+
+def test_an_interrupted_run_keeps_what_it_finished_and_leaves_no_worker(tmp_path):
+    (tmp_path / "k.py").write_text(
+        "import time\ndef f(x):\n    time.sleep(1000 * (len(x) > 10))\n    return x.unique()"
+    )
+    arguments = f"{BENCH} --workload labels --size 10 --size 20 --outputs values --impl".split()
+    command = [
+        sys.executable,
+        "-m",
+        "uniqbench",
+        *arguments,
+        f"{tmp_path}/k.py:f",
+        "--json",
+        tmp_path / "b.json",
+    ]
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits "ignore"
+    ) as process:
+        next(line for line in process.stderr if line.startswith("[2/2]"))
+        (worker,) = psutil.Process(process.pid).children()
+        process.send_signal(signal.SIGINT)
+        out, _ = process.communicate()
+    document = json.loads((tmp_path / "b.json").read_text())
+    assert (process.returncode, document["complete"], len(document["cases"])) == (130, False, 1)
+    assert "labels 10" in out
+    assert not worker.is_running()
+
+
+def test_list_names_every_implementation_and_workload(uniqbench):
+    status, out, _ = uniqbench("list")
+    assert status == 0
+    assert all(f"\n{name}: " in out for name in registry.names())
+    assert all(f"  {name} " in out for name in WORKLOADS)

@@ -1,0 +1,48 @@
+from pathlib import Path
+
+from uniqbench.benchmarks import cases
+from uniqbench.reports import collection, reference
+
+FROZEN = Path(__file__).parents[1] / "reports" / "format1"
+
+
+def test_the_main_job_on_a_users_array_then_report_and_keep(uniqbench, monkeypatch):
+    Path("out").mkdir()
+    Path("out/notes.txt").write_text("mine")
+    status, out, err = uniqbench("run --input pairs.npy --dim 0 --out out --impl thrust --device cpu")
+    page = Path("out/index.html").read_text()
+    assert (status, out.splitlines()[-1]) == (0, f"Report: {Path.cwd() / 'out/index.html'}"), err
+    assert "Right on every case tried: thrust." in page
+    assert "Fastest correct for pairs.npy (both, cpu): thrust" in page
+    assert Path("out/notes.txt").read_text() == "mine"
+
+    monkeypatch.setattr(reference, "checkout", lambda: None)
+    assert uniqbench("report --out out")[0] == 0
+    assert Path("out/index.html").read_text() == page
+
+    assert uniqbench("keep out")[0] == 2
+    assert uniqbench("keep out --into kept")[0] == 0
+    kept = collection.load([Path("kept")])
+    assert (len(kept.benches), len(kept.validations)) == (1, 1)
+
+
+def test_the_overview_feeds_every_section_and_repeats_no_case():
+    overview = cases.overview(["cpu"])
+    assert len(set(overview)) == len(overview)
+    assert {case.group for case in overview} == {"seed", "standard", "real", "consecutive", "frac", "share"}
+    assert {case.outputs for case in overview if case.workload == "seed_rows"} == set(cases.OUTPUTS)
+    assert len({case.size for case in overview if case.workload == "labels"}) > 2
+
+
+def test_a_users_own_page_is_never_replaced(uniqbench):
+    Path("index.html").write_text("mine")
+    for status, _, err in (uniqbench("run --out ."), uniqbench("report --out .", FROZEN)):
+        assert (status, "not a uniqbench report" in err) == (2, True)
+    assert Path("index.html").read_text() == "mine"
+
+
+def test_report_names_a_damaged_file_and_goes_on(uniqbench):
+    Path("bad.json").write_text("{")
+    status, _, err = uniqbench("report bad.json", FROZEN / "bench.json")
+    assert (status, "skipped bad.json" in err) == (0, True)
+    assert "bad.json" in Path("uniqbench-report/index.html").read_text()

@@ -1,0 +1,138 @@
+"""The page as headless Chromium sees it."""
+
+import base64
+import csv
+import html
+import io
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from uniqbench.reports import collection, page, palette
+
+FROZEN = Path(__file__).with_name("format1")
+MARKUP = '=1+1 <img src=x onerror="document.title=1"></script> $^$ & "quoted"'
+BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+PROBE = """
+const visible = (query) => [...document.querySelectorAll(query)].filter((e) => e.checkVisibility());
+const workloads = () => [...new Set(visible("[data-workload]").map((e) => e.dataset.workload))];
+function choose(name, value) {
+  const select = document.querySelector(`select[name=${name}]`);
+  select.value = value;
+  select.dispatchEvent(new Event("change"));
+  const seen = {workloads: workloads(), sections: visible("main section").map((e) => e.id)};
+  select.value = "";
+  select.dispatchEvent(new Event("change"));
+  return seen;
+}
+addEventListener("load", () => {
+  document.body.style.width = "375px";
+  const seen = {
+    title: document.title,
+    text: document.body.textContent,
+    brokenImages: [...document.images].filter((image) => !image.naturalWidth).length,
+    images: document.images.length,
+    overflow: document.body.scrollWidth - document.body.clientWidth,
+    before: workloads(),
+    workload: choose("workload", "seed_rows"),
+    op: choose("op", "frac"),
+    after: workloads(),
+  };
+  location.hash = document.querySelector("#correctness td a").hash;
+  dispatchEvent(new Event("hashchange"));
+  seen.opened = visible(".finding[open] pre").map((e) => e.textContent);
+  document.body.textContent = JSON.stringify(seen);
+});
+"""
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    """The frozen results, with markup in a file's name, an error message and a commit's subject."""
+    folder = tmp_path_factory.mktemp("page") / "results"
+    shutil.copytree(FROZEN, folder)
+    bench = json.loads((folder / "bench.json").read_text())
+    case = bench["cases"][0]
+    cells = case["cells"] | {f"{MARKUP}:f": {"status": "crashed", "reason": f"{MARKUP} error"}}
+    bench["cases"].append(case | {"workload": f"{MARKUP}.npy", "group": "input", "cells": cells})
+    (folder / "bench.json").write_text(json.dumps(bench))
+    for path in folder.glob("asv/*/*-*.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"subject": f"{MARKUP} subject"}))
+    (folder / "<b>.json").write_text("{")
+    return page.write(collection.load([folder]), folder.parent)
+
+
+@pytest.fixture(scope="module")
+def seen(report):
+    if BROWSER is None:
+        pytest.skip("needs Chromium")
+    probe = report.with_name("probe.html")
+    probe.write_text(report.read_text().replace("</body>", f"<script>{PROBE}</script></body>"))
+    options = ["--headless", "--no-sandbox", "--disable-background-networking", "--window-size=500,800"]
+    command = [
+        BROWSER,
+        *options,
+        f"--user-data-dir={report.parent / 'profile'}",
+        "--dump-dom",
+        probe.as_uri(),
+    ]
+    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    return json.loads(html.unescape(re.search(r"<body[^>]*>(.*)</body>", dom, re.DOTALL)[1]))
+
+
+def test_it_loads_nothing_from_outside(report):
+    assert set(
+        re.findall(r'<(?:img|script|link|iframe)[^>]* (?:src|href)="([^:"]*)', report.read_text())
+    ) == {"data"}
+
+
+def test_it_opens_on_its_conclusions(report):
+    headings = re.findall("<h2>(.*?)</h2>", report.read_text())
+    assert headings[:4] == ["What is wrong", "What is fastest", "What regressed", "Correctness"]
+
+
+def test_every_plot_is_drawn(seen):
+    assert seen["images"] >= 3
+    assert seen["brokenImages"] == 0
+
+
+def test_names_subjects_and_errors_stay_text(seen):
+    assert seen["title"] == "uniqbench report"
+    for text in (f"{MARKUP}.npy", f"{MARKUP} error", f"{MARKUP} subject", "<b>.json"):
+        assert text in seen["text"]
+
+
+def test_it_fits_a_phone(seen):
+    assert seen["overflow"] == 0
+
+
+def test_filters_hide_and_restore(seen):
+    assert seen["workload"]["workloads"] == ["seed_rows"]
+    assert seen["op"]["workloads"] == ["frac_f32"]
+    assert "seed" not in seen["op"]["sections"]
+    assert seen["before"] == seen["after"]
+
+
+def test_a_failure_opens_to_its_reproducer(seen):
+    assert "import " in seen["opened"][-1]
+
+
+def test_csv_holds_the_figures_and_no_formula(report):
+    files = dict(re.findall(r'download="(.*?)" href="data:text/csv;[^,]*,(.*?)"', report.read_text()))
+    tables = {
+        name: list(csv.DictReader(io.StringIO(base64.b64decode(text).decode())))
+        for name, text in files.items()
+    }
+    assert f"'{MARKUP}.npy" in {row["workload"] for row in tables["speedups.csv"]}
+    assert max(float(row["speedup"] or 0) for row in tables["speedups.csv"]) >= 1
+    assert not [v for rows in tables.values() for row in rows for v in row.values() if v.startswith("=")]
+
+
+def test_an_implementation_keeps_its_colour_whatever_its_company():
+    alone, crowd = palette.assign(["numpy"]), palette.assign(["tuned", "numpy", *map(str, range(12))])
+    assert alone["numpy"] == crowd["numpy"]
+    assert len(set(crowd.values())) == len(crowd)

@@ -1,0 +1,120 @@
+import copy
+import json
+import math
+from pathlib import Path
+
+import pytest
+
+from uniqbench.reports import advice, collection, page, reference, store, timings
+
+FROZEN = Path(__file__).with_name("format1")
+RESULTS = Path(__file__).parents[2] / "results"
+
+
+def test_every_committed_result_opens_and_says_where_it_came_from():
+    found = collection.load(filter(Path.is_dir, [RESULTS]))
+    assert found.skipped == {}
+    assert all(run.commit for run in found.benches + found.validations)
+    assert sum(path.stat().st_size for path in RESULTS.rglob("*")) < 8_000_000
+
+
+def test_format_1_still_opens():
+    """The files in format1/ stand for what users have stored. Never edit them."""
+    found = collection.load([FROZEN])
+    assert (found.skipped, len(found.benches), len(found.validations), len(found.snapshots)) == ({}, 1, 1, 2)
+    html = page.render(found)
+    for section in ("correctness", "speedups", "seed", "outputs", "scaling", "memory", "history", "machines"):
+        assert f'<section id="{section}">' in html
+
+
+def test_derived_figures(bench):
+    case = bench["cases"][0] | {"bytes_in": 600}
+    cell = case["cells"]["torch"] | {"bytes_out": 400}
+    case["cells"] = {
+        "torch": cell | {"samples": [4, 6, 50]},
+        "numpy": cell | {"samples": [8]},
+        "pandas": cell | {"samples": [2]},
+        "tuned": {"status": "wrong", "reason": "no", "samples": [1]},
+    }
+    table = timings.frame(bench | {"cases": [case], "bandwidth": {"cpu": 500}}).set_index("impl")
+    assert table.speedup[:3].tolist() == [1, 0.75, 3]
+    assert table.floor["torch"] == 2
+    assert table.fastest.tolist() == [False, False, True, False]
+    assert math.isnan(table.speedup["tuned"])
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda document: json.dumps(document)[:200], "not valid JSON"),
+        (lambda document: "", "not valid JSON"),
+        (lambda document: "[]", "not a result file"),
+        (lambda document: json.dumps(document | {"format_version": 2}), "version 2"),
+        (lambda document: json.dumps(document | {"cases": [{}]}), "damaged"),
+        (lambda document: json.dumps(document | {"cases": []}), "no results"),
+        (lambda document: json.dumps(document | {"provenance": None}), "damaged"),
+        (lambda document: json.dumps(document | {"settings": {}}), "damaged"),
+        (lambda document: json.dumps({"result_columns": [], "version": 2}), "damaged"),
+    ],
+)
+def test_a_damaged_file_is_named_and_skipped(bench, save, damage, cause):
+    bad = save("good.json", bench).with_name("bad.json")
+    bad.write_text(damage(bench))
+    found = collection.load([bad.parent])
+    assert (list(found.skipped), len(found.benches)) == ([bad], 1)
+    assert cause in found.skipped[bad]
+
+
+@pytest.mark.parametrize(
+    ("part", "change"), [("hardware", {"gpu": "NVIDIA H100"}), ("versions", {"torch": "9"})]
+)
+def test_machines_and_versions_are_never_pooled(bench, save, part, change):
+    save("a.json", bench)
+    bench["provenance"][part] |= change
+    first, second = collection.load([save("b.json", bench).parent]).timings().values()
+    assert first["median"].equals(second["median"])
+
+
+def test_a_newer_run_replaces_a_case_only_if_it_repeats_all_of_it(bench, save):
+    bench["cases"] = bench["cases"][:2]
+    newer = copy.deepcopy(bench)
+    newer["provenance"] |= {"time": "2099-01-01T00:00:00+00:00", "commit": "f" * 40, "dirty": False}
+    del newer["cases"][1]["cells"]["torch"]
+    save("old.json", bench)
+    (table,) = collection.load([save("new.json", newer).parent]).timings().values()
+    assert [set(case.commit) == {"ffffffff"} for _, case in table.groupby("case")] == [True, True, False]
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError("disk full")
+
+    store.write_text(tmp_path / "a.json", "old")
+    monkeypatch.setattr(store.os, "fsync", full)
+    with pytest.raises(OSError, match="disk full"):
+        store.write_text(tmp_path / "a.json", "new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.json": "old"}
+
+
+def test_kept_results_read_the_same_and_keeping_twice_adds_nothing(tmp_path):
+    original = collection.load([FROZEN])
+    written = sorted(reference.keep(original, tmp_path))
+    assert sorted(reference.keep(original, tmp_path)) == written == sorted(tmp_path.rglob("*.json"))
+    assert page.render(collection.load([tmp_path])) == page.render(original)
+    assert len(collection.load([FROZEN, tmp_path]).benches) == 1
+
+
+@pytest.mark.parametrize(
+    ("impl", "style", "code"),
+    [
+        ("tuned", "torch", "uniqbench.unique(x, return_counts=True, dim=0)"),
+        ("thrust", "torch", "uniqbench.unique(x, return_counts=True, dim=0, impl='thrust')"),
+        ("pkg.mod:f", "numpy", "pkg.mod.f(x, return_counts=True, axis=0)"),
+        ("k.py:f", "torch", "runpy.run_path('k.py')['f'](torch.as_tensor(x), return_counts=True, dim=0)"),
+    ],
+)
+def test_advice_names_the_call(bench, impl, style, code):
+    case = bench["cases"][0] | {"group": "input", "outputs": "counts", "dim": 0}
+    case["cells"] = {impl: case["cells"]["torch"]}
+    bench["settings"]["style"] = style
+    assert [item.code for item in advice.for_inputs(timings.frame(bench | {"cases": [case]}))] == [code]

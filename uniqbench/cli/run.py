@@ -1,0 +1,82 @@
+"""`uniqbench run`: the main job."""
+
+from __future__ import annotations
+
+import os
+from datetime import UTC, datetime
+from typing import Any
+
+import typer
+
+from ..benchmarks.settings import Settings
+from ..impls import registry
+from ..validation.settings import UsageError
+from . import report, validate
+from ._shared import (
+    DEFAULT_OUT,
+    DeviceOption,
+    DimOption,
+    ImplOption,
+    InputOption,
+    OutOption,
+    devices,
+    failing_on,
+)
+
+_BRIEF = Settings(budget=0.3)
+_NOT_TIMED = ("jax",)  # compiles for every shape, which would take up much of the job; `bench` times it
+
+
+def command(
+    input: InputOption = None,
+    dim: DimOption = None,
+    out: OutOption = DEFAULT_OUT,
+    impl: ImplOption = None,
+    device: DeviceOption = None,
+) -> None:
+    """The main job: validate, benchmark, and write DIR/index.html."""
+    from ..benchmarks import cases
+    from ..reports import page, reference, store
+    from . import _timing
+
+    present, stem = devices(device), f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}"
+    verdicts_path, timings_path = (
+        out / report.RUNS / f"{stem}-{kind}.json" for kind in ("verdicts", "timings")
+    )
+    _timing.check_input(input, dim, "unique")
+    with failing_on(OSError):
+        page.target(out)
+        verdicts_path.parent.mkdir(parents=True, exist_ok=True)
+
+    typer.secho("1/3 Validating", bold=True, err=True)
+    with failing_on(UsageError, OSError):
+        ops = ["unique"] if input else None
+        verdicts = validate.validate_with_progress(specs=impl, devices=present, ops=ops, profile="quick")
+        store.write_text(verdicts_path, store.to_json(verdicts))
+    failed = _summarise(verdicts, named=bool(impl))
+
+    typer.secho("2/3 Benchmarking", bold=True, err=True)
+    chosen = (
+        cases.of_file(input, "unique", dim, present, list(cases.OUTPUTS))
+        if input
+        else cases.overview(present)
+    )
+    specs = impl or [name for name in registry.names() if name not in _NOT_TIMED]
+    timings, status = _timing.measure(chosen, specs, _BRIEF, timings_path, named=bool(impl))
+    _timing.show(timings, detail=False)
+
+    typer.secho("3/3 Writing the report", bold=True, err=True)
+    report.write([verdicts_path, timings_path, *([] if input else reference.sources())], out)
+    raise typer.Exit(1 if failed else status)
+
+
+def _summarise(verdicts: dict[str, Any], named: bool) -> bool:
+    """Prints a line for each failure, and says whether one counts: a library's does only if it was named."""
+    from ..validation import text
+
+    failing = text.failing(verdicts)
+    for finding in failing:
+        typer.echo(text.headline(finding))
+    typer.echo(text.summary(verdicts) + ("; the report has the reproducers" if failing else ""))
+    libraries = {entry["name"] for entry in verdicts["implementations"] if entry["origin"] == "library"}
+    return any(named or finding["implementation"] not in libraries for finding in failing)

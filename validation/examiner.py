@@ -54,7 +54,7 @@ class Examiner:
         return self.implementation.call(self.suite.operator.name, self.device, given, self.case.options)
 
     def read(self, result: Result) -> Result:
-        """The outputs on the host, read as a caller would: on the current stream, without waiting for others."""
+        """The outputs on the host, read as a caller would: waiting for the current stream alone."""
         self.answer = on_host(result, self.case.options, (self.library, self.device))
         if self.device == "cuda":
             streams.synchronize(self.library)

@@ -86,7 +86,8 @@ class Judge:
             return Verdict("timed_out", "hang", str(hung), output=hung.output)
         except Died as died:
             verdict = Verdict("crashed", "crash", str(died), output=died.output)
-        if verdict.law == "crash" or case.probe == "huge":
+        tainted = any(defect.corrupts and defect.without(case) for defect in self.defects)
+        if tainted or verdict.law == "crash" or case.probe == "huge":
             self.sandbox.stop()
         return verdict
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf, nan
 from typing import Any
 
@@ -20,7 +20,7 @@ class Defect:
     id: str
     library: str
     versions: str
-    """From the oldest release in which it has been seen. The witness shows when it has gone."""
+    """The releases that it excuses. Open-ended, because the witness shows when it has gone."""
     summary: str
     link: str
     """Its thread, or else the library's page on the function."""
@@ -30,6 +30,8 @@ class Defect:
     witness: Case
     devices: tuple[str, ...] = DEVICES
     op: str = "unique"
+    corrupts: bool = False
+    """It damages the heap, so the worker is replaced after every call that meets its condition."""
 
 
 def _case(elements: Any, dtype: str, **options: Any) -> Case:
@@ -39,6 +41,7 @@ def _case(elements: Any, dtype: str, **options: Any) -> Case:
 _GROUPING = ("values", "order")
 _TORCH = "https://docs.pytorch.org/docs/stable/generated/torch.unique.html"
 _CUPY = "https://docs.cupy.dev/en/stable/reference/generated/cupy.unique.html"
+_FASTREMAP = "https://github.com/seung-lab/fastremap"
 _JAX = "https://docs.jax.dev/en/latest/_autosummary/jax.numpy.unique.html"
 
 DEFECTS = (
@@ -177,5 +180,59 @@ DEFECTS = (
         ("total",),
         t.calls(lambda c: c.options.size is not None, t.with_options(size=None, fill_value=0)),
         _case([3, 1, 2], "int32", size=2, return_inverse=True),
+    ),
+    Defect(
+        "pandas-nan-merged",
+        "pandas",
+        ">=2.2",
+        "NaNs are always merged: there is no way to keep them distinct (documented).",
+        "https://pandas.pydata.org/docs/reference/api/pandas.unique.html",
+        ("values",),
+        t.calls(lambda c: not c.options.equal_nan and "nan" in c.tags(), t.with_options(equal_nan=True)),
+        _case([nan, nan], "float64"),
+    ),
+    Defect(
+        "fastremap-signed-range",
+        "fastremap",
+        ">=1.15",
+        "Signed values that span more than half their dtype, in an array as long as that span, are counted "
+        "outside the table: wrong answers, exceptions and heap corruption.",
+        _FASTREMAP,
+        (*_GROUPING, "inverse", "counts", "index", "input-changed", "exception", "crash", "hang"),
+        t.elements(t.dense_signed_overflow, "flat"),
+        _case([-100, *[0] * 250, 100], "int8", return_inverse=True),
+        corrupts=True,
+    ),
+    Defect(
+        "fastremap-negative-pairs",
+        "fastremap",
+        ">=1.15",
+        "Along an axis, pairs with a negative element are ordered as if unsigned.",
+        _FASTREMAP,
+        ("order",),
+        t.elements(lambda x: (x < 0) & (x.ndim == 2 and 2 in x.shape), "dim"),
+        _case([[0, 0], [0, -1]], "int32", dim=0),
+    ),
+    Defect(
+        "fastremap-fortran-index",
+        "fastremap",
+        ">=1.15",
+        "For a Fortran-ordered input, the index counts in memory order.",
+        _FASTREMAP,
+        ("index",),
+        t.calls(
+            lambda c: c.mode == "flat" and t.in_fortran_order(c), lambda c: replace(c, layout="contiguous")
+        ),
+        replace(_case([[0, 1], [1, 0]], "int32", return_index=True), layout="transposed"),
+    ),
+    Defect(
+        "fastremap-scalar-inverse",
+        "fastremap",
+        ">=1.15",
+        "The inverse of a 0-d input raises ValueError.",
+        _FASTREMAP,
+        ("exception",),
+        t.calls(lambda c: not c.input.shape and c.options.return_inverse, t.with_input(np.ravel)),
+        _case(0, "int32", return_inverse=True),
     ),
 )

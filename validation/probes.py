@@ -20,7 +20,7 @@ from .laws.given import Given
 from .staging import dirty_memory, overlap
 
 ADVISORY = ("autograd", "lazy-negation")
-"""Probes whose failures are warnings: stock torch records a graph too, and few kernels meet a lazy negation."""
+"""Probes that only warn: stock torch records a graph too, and few kernels ever meet a lazy negation."""
 _CHUNK = 2**26
 
 
@@ -80,7 +80,7 @@ def dirty(e: Examiner) -> None:
 
 
 def stream(e: Examiner) -> None:
-    """On a side stream, the input arrives late and the outputs are read at once, while the default is busy."""
+    """On a side stream, the input arrives late and the outputs are read at once."""
     e.stage()
     e.check(e.call())  # also compiles, which would outlast the stalls
     contents = streams.copy(e.staged.memory)

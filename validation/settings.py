@@ -16,18 +16,16 @@ class UsageError(ValueError):
 class Profile:
     max_elements: float = math.inf
     max_slices: float = math.inf
-    calls: int | None = None
-    """The most cases for one operator; None for all."""
-    calls_if_compiling: int | None = None
-    """The same for implementations on JAX, which compile for each new shape."""
+    calls: tuple[int | None, int, int] = (None, 2500, 44)
+    """The most cases for one operator, by how it compiles (Target.compilation); None for all."""
     effort: int = 1
     huge: bool = False
 
 
 PROFILES = {
-    "quick": Profile(max_elements=70_001, max_slices=5003, calls=450, calls_if_compiling=16),
-    "default": Profile(calls_if_compiling=110),
-    "deep": Profile(calls_if_compiling=1500, effort=3, huge=True),
+    "quick": Profile(max_elements=70_001, max_slices=5003, calls=(450, 24, 3)),
+    "default": Profile(),
+    "deep": Profile(calls=(None, 20_000, 1000), effort=3, huge=True),
 }
 
 
@@ -76,3 +74,10 @@ class Target:
     @property
     def library(self) -> str:
         return self.implementation.backends[self.device].library
+
+    @property
+    def compilation(self) -> int:
+        """How often a new shape means compiling: 0 never; 1 at times, under JAX with padding; 2 always."""
+        return (
+            2 if self.library == "jax" else int("jax" in self.implementation.backends[self.device].requires)
+        )

@@ -120,10 +120,9 @@ def _footprint(x: Array) -> np.ndarray:
     return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
 
 
-def junk_sizes(elements: int, device: str) -> list[int]:
+def junk_sizes(elements: int) -> list[int]:
     """Sizes in bytes that the outputs and scratch space for that many elements are likely to reuse."""
-    small = range(8, 1025, 8) if device == "cpu" else (512, 1024, 4096)
-    return [*small, *(elements * width for width in (1, 2, 4, 8, 16)), 2**16, 2**19]
+    return [*(elements * width for width in (1, 2, 4, 8, 16)), 2**12, 2**16, 2**19]
 
 
 @contextlib.contextmanager
@@ -131,7 +130,9 @@ def dirty_memory(library: str, device: str, elements: int) -> Iterator[None]:
     """Leave junk in the library's free lists; with glibc, have malloc hand out junk as well."""
     xp = sys.modules[library]
     where = {"device": device} if library == "torch" else {}
-    junk = [xp.full((size,), DIRT, dtype=xp.uint8, **where) for size in junk_sizes(elements, device) * 7]
+    # NumPy keeps seven blocks of each small size; a GPU's pools round every size up to 512 bytes.
+    small = range(8, 1025, 8) if device == "cpu" else (512, 1024)
+    junk = [xp.full((size,), DIRT, dtype=xp.uint8, **where) for size in [*small, *junk_sizes(elements)] * 7]
     del junk
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
     try:

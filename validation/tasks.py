@@ -102,9 +102,8 @@ def cases_for(target: Target, settings: Settings) -> list[Case]:
             return False
         return not filters.tags or filters.tags.admits(*case.tags(filters.tags.only | filters.tags.skip))
 
-    recompiles = "jax" in (backend.library, *backend.requires)
-    possible = [case for case in found if plan.fits(case, profile, recompiles) and wanted(case)]
-    return [*filter(wanted, witnesses), *plan.arrange(possible, profile, recompiles, settings.seed)]
+    possible = [case for case in found if plan.fits(case, profile, target.compilation) and wanted(case)]
+    return [*filter(wanted, witnesses), *plan.arrange(possible, profile, target.compilation, settings.seed)]
 
 
 def run_share(

@@ -13,7 +13,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
-    """Without the control characters that a candidate's message could steer a terminal, or break XML, with."""
+    """Without control characters, with which a candidate's message could steer a terminal or break XML."""
     return _CONTROL.sub("\ufffd", text)
 
 

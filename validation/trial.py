@@ -40,7 +40,7 @@ def load(spec: str, op: str | None, style: str) -> Implementation:
 def describe(
     spec: str, op: str | None, style: str, devices: tuple[str, ...]
 ) -> tuple[Implementation, dict[tuple[str, str], Skip | None]] | str:
-    """The capabilities without the functions, and why each (device, operator) cannot run; or why it won't load."""
+    """Its capabilities and why each (device, operator) cannot run; or why it cannot be loaded."""
     try:
         found = load(spec, op, style)
     except specs.UnknownImplementationError as error:

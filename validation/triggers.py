@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .cases import specials
+from .cases import layouts, specials
 from .cases.inputs import Literal, Repeated
 from .cases.model import Case, built
 from .laws import keys
@@ -71,6 +71,19 @@ def difference_overflows(x: np.ndarray) -> np.ndarray:
         return x >= 2**63
     limit = 2 ** (8 * x.itemsize - 2)
     return (x >= limit) | (x < -limit)
+
+
+def dense_signed_overflow(x: np.ndarray) -> np.ndarray:
+    """The negative elements, if the span fits the array's length but not its signed dtype."""
+    if x.dtype.kind == "i" and x.size and np.iinfo(x.dtype).max <= int(x.max()) - int(x.min()) <= x.size:
+        return x < 0
+    return np.zeros(x.shape, bool)
+
+
+def in_fortran_order(case: Case) -> bool:
+    buffer, _ = layouts.lay_out(built(case.input), case.layout)
+    flags = layouts.view(buffer, case.input.shape, layouts.placement(case.layout, case.input.shape)).flags
+    return flags.f_contiguous and not flags.c_contiguous
 
 
 def calls(matches: Callable[[Case], bool], control: Callable[[Case], Case]) -> Trigger:

@@ -39,7 +39,7 @@ def special(s: Sampler) -> Iterator[Sample]:
             yield from _alone_and_together(s, dtype, kind, pool)
         for axis in s.axes:
             pool = specials.every_special(dtype)
-            yield s.entries(dtype, 3 * len(pool), axis, len(pool), (palettes.chosen, pool), calls=4)
+            yield s.entries(dtype, 3 * len(pool), axis, len(pool), (palettes.chosen, pool), calls=8)
             yield s.entries(dtype, 90, axis, 30, s.spiked(dtype), patterns.runs, calls=2)
         if (size := numpy_dtype(dtype).itemsize) <= 2:
             every = (palettes.neighbours, 0)
@@ -151,7 +151,9 @@ def random(s: Sampler) -> Iterator[Sample]:
         extents[dim or 0] = n = round(2 * longest)
         k, pattern = round(n ** s.random.random()) + 1, s.deal((patterns.uniform,) * 6 + patterns.MISLEADING)
         name = s.deal(("contiguous",) * 24 + layouts.VIEWS)
-        yield Sample(s.drawn(dtype, extents, dim, k, _any_palette(s, dtype), pattern), dim, layout=name)
+        yield Sample(
+            s.drawn(dtype, extents, dim, k, _any_palette(s, dtype), pattern), dim, s.deal((1, 2)), name
+        )
 
 
 def _any_palette(s: Sampler, dtype: str) -> Palette:

@@ -63,7 +63,7 @@ class Case:
         return math.prod(self.input.shape)
 
     def tags(self, among: Set[str] = TAGS.keys()) -> set[str]:
-        """Its tags. Those that describe the content are looked for only if `among` has one: that builds it."""
+        """Those about its content are looked for only if `among` has one, since that builds it."""
         facts = {
             "empty": not self.elements,
             "scalar": not self.input.shape,

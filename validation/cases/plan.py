@@ -97,20 +97,20 @@ def _length(sample: Sample) -> int:
     return shape[sample.dim] if sample.dim in range(-len(shape), len(shape)) else math.prod(shape)
 
 
-def arrange(found: Sequence[Case], profile: Profile, recompiles: bool, seed: int) -> list[Case]:
+def arrange(found: Sequence[Case], profile: Profile, compilation: int, seed: int) -> list[Case]:
     """The cases that `profile` has time for: a cross-section first, then the rest by size."""
-    limit = profile.calls_if_compiling if recompiles else profile.calls
+    limit = profile.calls[compilation]
     if limit is not None:
         return sorted(_cross_section(found, limit, seed), key=_scale)
     first = set(_cross_section([case for case in found if case.elements < 10**5], _FIRST_LOOK, seed))
     return sorted(found, key=lambda case: (case not in first, _scale(case)))
 
 
-def fits(case: Case, profile: Profile, recompiles: bool) -> bool:
+def fits(case: Case, profile: Profile, compilation: int) -> bool:
     if case.probe == "huge":
         return profile.huge
     slices = 0 if case.mode == "flat" or case.family == "errors" else case.input.shape[case.options.dim or 0]
-    if recompiles and slices and case.elements > 300 * slices and not profile.huge:
+    if compilation and slices and case.elements > 300 * slices and not profile.huge:
         return False  # compile time grows with the width
     return case.elements <= profile.max_elements and slices <= profile.max_slices
 

@@ -18,7 +18,7 @@ Palette = tuple[Callable[..., np.ndarray], Any]
 """A palette and its argument."""
 
 EVERY_COMBINATION = 0
-_FAVOURITES = ("int64", "int32", "float32", "float64")
+_FAVOURITES = ("int64", "float32", "int32", "float64")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Sampler:
     @property
     def favourites(self) -> tuple[str, ...]:
         """The dtypes that kernels are tuned for, which also have room for millions of uniques."""
-        return self.among(_FAVOURITES.__contains__)
+        return tuple(dtype for dtype in _FAVOURITES if dtype in self.dtypes) or self.dtypes
 
     def drawn(
         self,

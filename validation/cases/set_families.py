@@ -111,8 +111,9 @@ def cardinality(s: Sampler) -> Iterator[Sample]:
             yield s.entries(s.deal(s.favourites), limit + 40, axis, 9, None, patterns.one_hot)
     # Enough distinct entries for a 32-bit hash of them to collide.
     widest = s.among(lambda dtype: dtype.endswith("64"))
-    for axis in s.axes:
-        yield s.entries(s.deal(widest), 270_000, axis, 270_000, (palettes.any_bits, None), patterns.shuffled)
+    for axis, dtypes in ((None, widest), (0, s.favourites[:3])):
+        for dtype in dtypes:
+            yield s.entries(dtype, 270_000, axis, 270_000, (palettes.any_bits, None), patterns.shuffled)
     yield s.entries(s.deal(s.favourites), 2**20 + 9, None, 2**20 + 3, ramp, patterns.shuffled)
     # A float32 counter stops at 2**24.
     yield s.entries(

@@ -9,7 +9,8 @@ from __future__ import annotations
 from uniqbench.impls.contract import Options
 
 _ZERO_SIGNS = """\
-zeros = lambda a: {str(p) for v in np.ravel(a.tolist()) for p in (v.real, v.imag)[: 1 + np.iscomplexobj(v)] if p == 0}
+parts = lambda v: (v.real, v.imag) if isinstance(v, complex) else (v,)
+zeros = lambda a: {str(p) for v in a.reshape(-1).tolist() for p in parts(v) if p == 0}
 assert zeros(values) <= zeros(x) | FILLED, values"""
 
 
@@ -51,7 +52,7 @@ def _unique_law(law: str, options: Options) -> str:
             "ranks = inverse.reshape(-1).tolist()\n"
             "assert set(ranks) == set(range(len(groups))), inverse\n"
             "assert all(len({ranks[place] for place in places}) == 1 for places in groups.values()), inverse\n"
-            "assert all(got[rank] == entry for rank, entry in zip(ranks, inputs) if rank < len(got)), inverse"
+            "assert all(got[r] == entry for r, entry in zip(ranks, inputs) if r < len(got)), inverse"
         )
     if law == "total":
         return "assert int(total) == len(groups), total"

@@ -104,8 +104,13 @@ def _minimal(judge: Judge, failure: Failure, seconds: float) -> tuple[Case, Verd
         return verdict if judged is case and verdict.cause == failure.verdict.cause else None
 
     case = failure.case
-    if failure.verdict.defect:
-        return case, judge.judge(case, explain=True)[1]._replace(defect=failure.verdict.defect), True
+    if known := failure.verdict.defect:
+        again = judge.try_case(case, explain=True)
+        return (
+            case,
+            again._replace(outcome="known_defect", defect=known) if again.law else failure.verdict,
+            True,
+        )
     if case.probe == "huge":
         return case, failure.verdict, True
     for variant in _variants(failure):
@@ -142,9 +147,9 @@ def _write_up(
         "implementation": target.spec,
         "device": target.device,
         "op": target.op,
-        "outcome": members[0].verdict.outcome,
-        "law": verdict.law or members[0].verdict.law,
-        "rule": LAWS[verdict.law or members[0].verdict.law],
+        "outcome": verdict.outcome,
+        "law": verdict.law,
+        "rule": LAWS[verdict.law],
         "detail": verdict.detail,
         "when": circumstance,
         "cases": len(members),

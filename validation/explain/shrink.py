@@ -33,10 +33,17 @@ def shrink(case: Case, still_fails: Callable[[Case], bool], seconds: float) -> C
             before = shrinker.case
             shrinker.drop_dims()
             shrinker.drop_pieces()
-            if shrinker.case.elements > _LONGEST_LITERAL:
-                return recipe if isinstance(recipe.input, Drawn) else shrinker.case
-            shrinker.simplify_values()
-            shrinker.simplify_call()
+            if shrinker.case.elements <= _LONGEST_LITERAL:
+                shrinker.simplify_values()
+                shrinker.simplify_call()
+        # A long literal is worse than the few lines that generate its source, unless it is much shorter.
+        size = shrinker.case.elements
+        if (
+            isinstance(recipe.input, Drawn)
+            and size > _LONGEST_LITERAL
+            and (size > 2048 or 2 * size > recipe.elements)
+        ):
+            return recipe
     return shrinker.case
 
 
@@ -105,7 +112,7 @@ class _Shrinker:
                 piece //= 2
 
     def simplify_values(self) -> None:
-        """Trade each value for the smallest whole number that will do, so that only the culprits stand out."""
+        """Trade each value for the smallest whole number that will do, so that the culprits stand out."""
         plain = np.arange(4).astype(self.x.dtype)
         patterns = [value.tobytes() for value in plain]
         for old in dict.fromkeys(value.tobytes() for value in self.x.reshape(-1)[:32]):

@@ -152,9 +152,9 @@ def _shape(suite: Suite, name: str, case: Case) -> str:
 
 _OUTPUTS = "outputs = lambda returned: returned if isinstance(returned, tuple) else (returned,)\n"
 _CONTENT = "content = lambda arrays: repr([a.tolist() for a in arrays])\n"
-_WIPE = "wipe = lambda a: a.__setitem__(..., a.reshape(-1)[0] == 0)\n"
+_WIPE = "wipe = lambda a: a.__setitem__(..., int(not any(a.reshape(-1)[:1].tolist())))\n"
 _BY_LAW = {
-    "must-raise": 'try:\n    call(given)\nexcept Exception:\n    pass\nelse:\n    raise AssertionError("no error")',
+    "must-raise": "try:\n    call(given)\nexcept Exception:\n    pass\nelse:\n    assert False, 'no error'",
     "input-changed": (
         "state = lambda: repr((given.shape, given.dtype, given.tolist(), memory.tolist()))\n"
         "before = state()\ncall(given)\nassert state() == before, given"
@@ -176,21 +176,27 @@ def _scenario(case: Case, law: str, library: str, device: str) -> str:
         return _BY_LAW[law]
     if case.probe == "reuse":
         return _reuse(law, library)
-    if case.probe == "dirty":
-        full = f"{library.replace('numpy', 'np')}.full((size,), {DIRT}, dtype={library.replace('numpy', 'np')}.uint8"
-        full += f", device={device!r})" if library == "torch" else ")"
-        sizes = junk_sizes(case.elements, device)
-        listed = f"[*range(8, 1025, 8), *{sizes[128:]}]" if device == "cpu" else str(sizes)
-        perturb = (
-            f"ctypes.CDLL(None).mallopt(-6, {0xFF ^ DIRT})  # glibc's M_PERTURB: malloc hands out junk\n"
-        )
-        return f"junk = [{full} for size in {listed} * 7]\ndel junk\n{perturb * (device == 'cpu')}check(x, call(given))"
     return {
         "repeat": f"for _ in range({4 * probes.repeats(case.elements)}):\n    check(x, call(given))",
+        "dirty": _dirty(case, library, device),
         "stream": _stream(library),
         "autograd": "check(x, call(given.requires_grad_()))",
         "lazy-negation": "check(x, call(torch.complex(torch.zeros_like(given), -given).conj().imag))",
     }.get(case.probe, "check(x, call(given))")
+
+
+def _dirty(case: Case, library: str, device: str) -> str:
+    xp, where = library.replace("numpy", "np"), f", device={device!r}" * (library == "torch")
+    sizes = f"[*range(8, 1025, 8), *{junk_sizes(case.elements)}]"
+    lines = [
+        f"junk = [{xp}.full((size,), {DIRT}, dtype={xp}.uint8{where}) for size in {sizes} * 7]",
+        "del junk",
+    ]
+    if device == "cpu":
+        lines.append(
+            f"ctypes.CDLL(None).mallopt(-6, {0xFF ^ DIRT})  # glibc's M_PERTURB: malloc hands out junk"
+        )
+    return "\n".join([*lines, "check(x, call(given))"])
 
 
 def _reuse(law: str, library: str) -> str:

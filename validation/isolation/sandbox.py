@@ -24,8 +24,9 @@ T = TypeVar("T")
 _LONGEST_COMPILE = 900.0
 _PR_SET_PDEATHSIG = 1
 _COMPILING = re.compile(
-    r"numba/core/|llvmlite/|jax/_src/(compiler|interpreters)|cupy/cuda/compiler|triton/(compiler|runtime/build)"
-    r"|torch/_(inductor|dynamo)/|cpp_extension|cuda/(compute|core)/|importlib\._bootstrap|in \w*(compile|nvrtc)"
+    r"numba/core/|llvmlite/|jax/_src/(compiler|interpreters/mlir)|cupy/cuda/compiler|cuda/(compute|core)/"
+    r"|triton/(compiler|runtime/build)|torch/_(inductor|dynamo)/|cpp_extension|importlib\._bootstrap"
+    r"| in \w*(compile|nvrtc)(?!d)"
 )
 _COMPILERS = re.compile(r"cc1|nvcc|cicc|ptxas|ninja|clang|rustc|gcc|[gc]\+\+|^ld")
 
@@ -50,9 +51,12 @@ class Sandbox:
     """Starts on the first call, and again on the call after its end."""
 
     def __init__(self, pool: Connection, environment: Mapping[str, str]) -> None:
+        import fcntl
+
         self._pool, self._environment = pool, environment
         self._pid: int | None = None
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # so that emptying it rewinds the child too
         self._probed = 0
         self.printed = 0
         """Bytes that calls which returned have written to stdout and stderr."""
@@ -195,7 +199,7 @@ def _serve(connection: Connection) -> None:
 def _tidy(output: str) -> str:
     """The last lines, without our own frames or the directories of theirs."""
     ours = re.compile(
-        r'^  File "(.*/validation/(isolation/)?\w+\.py|.*/impls/(bare|capabilities)\.py|<frozen runpy>)"'
+        r'^  File "(.*/validation/(isolation/|explain/)?\w+\.py|.*/impls/(bare|capabilities)\.py|<frozen runpy>)"'
     )
     lines = [
         line

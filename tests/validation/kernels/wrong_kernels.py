@@ -1,0 +1,414 @@
+"""Realistic kernels with one fault each. FAULTS says how the validator must describe each one."""
+
+import ctypes
+import os
+import random
+import sys
+import time
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from reference_kernel import differs, in_place, kernel, pipeline, select, sort_rows, with_steps
+from reference_kernel import unique as correct
+
+
+class Fault(NamedTuple):
+    laws: set
+    tag: str | None
+    """What the shrunk input must still be."""
+    most: int | None
+    """How many elements it may have."""
+    when: str | None
+    family: str | None
+    """For a fault that only the slowest cases reach: the cases to go straight to."""
+
+
+FAULTS = {}
+
+
+def plant(name, function, laws, tag=None, most=8, when=None, family=None):
+    FAULTS[name] = Fault(set(laws.split()), tag, most, when, family)
+    globals()[name] = function
+
+
+def fault(*arguments, wrap=kernel, **keywords):
+    def register(body):
+        plant(body.__name__, wrap(body), *arguments, **keywords)
+        return globals()[body.__name__]
+
+    return register
+
+
+def as_written(function):
+    return function
+
+
+def on(kind, change):
+    """A key that is changed for one kind of dtype."""
+    return with_steps(key=lambda rows: change(rows) if rows.dtype.kind in kind else rows)
+
+
+def bits(rows):
+    return np.ascontiguousarray(rows).view(f"i{rows.itemsize}")
+
+
+def float_bits(rows):
+    """Ordered as the floats are, with NaNs kept apart, but with two zeros."""
+    ordered = np.where(bits(rows) < 0, ~(bits(rows) & np.iinfo(bits(rows).dtype).max), bits(rows))
+    return np.c_[ordered, np.isnan(rows).any(axis=1) * np.arange(len(rows))].astype(np.int64)
+
+
+def pack(rows, limit):
+    """Columns in one word, whenever their bits add up to `limit` or fewer."""
+    if rows.dtype.kind != "i" or not rows.size:
+        return rows
+    widths = [(int(column.max()) - int(column.min())).bit_length() for column in rows.T]
+    if sum(widths) > limit or max(widths) > 63:
+        return rows
+    word = np.zeros(len(rows), np.uint64)
+    for column, width in zip(rows.T.astype(np.int64), widths, strict=True):
+        word = word << np.uint64(width) | (column - column.min()).astype(np.uint64)
+    return word[:, None]
+
+
+def same_hash(weights, kept):
+    """Rows are sorted, but those with one hash are taken for equal."""
+
+    def key(rows):
+        if rows.dtype.kind != "i" or rows.shape[1] < 2 or not len(rows):
+            return rows
+        hashes = (rows.astype(np.uint64) * weights(rows.shape[1])).sum(axis=1) >> np.uint64(64 - kept)
+        _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+        return rows[first[inverse]]
+
+    return with_steps(key=key)
+
+
+def sampled_range(rows):
+    if (
+        rows.dtype.kind != "i"
+        or rows.shape[1] > 1
+        or len(rows) < 2048
+        or np.ptp(rows[::2].astype(float)) > 120
+    ):
+        return rows
+    return np.clip(rows.astype(float), float(rows[::2].min()) - 200, float(rows[::2].max()) + 200)
+
+
+def trusts_a_sorted_start(keys):
+    start = keys[:1024]
+    ascending = keys.shape[1] == 1 and len(keys) > 1024 and (start[:-1] <= start[1:]).all()
+    return in_place(keys) if ascending else sort_rows(keys)
+
+
+def splits_at_tiles(left, right):
+    return differs(left, right) | (np.arange(1, len(left) + 1) % 1024 == 0)
+
+
+# Keys that lose something.
+plant("int64_through_float64", on("iu", lambda rows: rows.astype(np.float64)), "values order")
+plant("int64_narrowed", on("i", lambda rows: rows.astype(np.int32)), "values order")
+plant("float64_narrowed", on("f", lambda rows: rows.astype(np.float32)), "values order")
+plant("unsigned_as_signed", on("u", bits), "order")
+plant("signed_as_unsigned", on("i", lambda rows: bits(rows).view(f"u{rows.itemsize}")), "order")
+plant("zeros_apart", on("f", lambda r: float_bits(r) if r.shape[1] == 1 else r), "values", "negative-zero")
+plant(
+    "subnormals_flushed",
+    on("f", lambda r: r * ~(abs(r) < np.finfo(r.dtype).tiny)),
+    "values order",
+    "subnormal",
+)
+plant("infinity_clamped", on("f", lambda r: r.clip(np.finfo(r.dtype).min, None)), "values order", "inf")
+plant("packs_65_bits", with_steps(key=lambda rows: pack(rows, 65)), "values order", most=200)
+plant("range_from_a_sample", with_steps(key=sampled_range), "values order", most=4096)
+plant("rows_by_their_sum", same_hash(lambda w: np.ones(w, np.uint64), 64), "values order")
+plant(
+    "rows_by_a_32_bit_hash",
+    same_hash(lambda w: np.random.default_rng(1).integers(0, 2**64, w, np.uint64) | np.uint64(1), 32),
+    "values order",
+    most=None,
+    family="cardinality",
+)
+plant("first_256_columns", with_steps(key=lambda rows: rows[:, :256]), "values order", most=4096)
+
+# Sorting and comparing.
+plant("last_column_first", with_steps(order=lambda keys: np.lexsort(keys.T)), "order")
+plant("sorts_by_one_column", with_steps(order=lambda keys: np.argsort(keys[:, 0])), "values order")
+plant("trusts_sorted_start", with_steps(order=trusts_a_sorted_start), "values order", most=4096)
+plant(
+    "nans_merged", with_steps(differ=lambda a, b: ((a != b) & ((a == a) | (b == b))).any(1)), "values", "nan"
+)
+plant("nan_swallows", with_steps(differ=lambda a, b: ((a < b) | (a > b)).any(axis=1)), "values", "nan")
+plant(
+    "infinities_subtracted",
+    with_steps(differ=lambda a, b: (a - b != 0).any(axis=1) if a.dtype.kind == "f" else differs(a, b)),
+    "values",
+    "inf",
+)
+plant(
+    "within_a_tolerance",
+    with_steps(
+        differ=lambda a, b: differs(a, b) & ((a.dtype.kind != "f") | ~np.isclose(a, b, 1e-9, 0).all(1))
+    ),
+    "values",
+)
+plant("tile_seams", with_steps(differ=splits_at_tiles), "values", most=1025)
+
+
+@fault("values", "nan")
+def nan_rows_break_the_sort(input, dim):
+    def order(keys):
+        if dim is None or not (keys != keys).any():
+            return sort_rows(keys)
+        rows = keys.tolist()
+        return np.array(sorted(range(len(rows)), key=rows.__getitem__))
+
+    return pipeline(input, dim, order=order)
+
+
+@fault("values order inverse counts", "view", most=16)
+def strides_ignored(input, dim):
+    fits = input.storage_offset() + input.numel() <= input.untyped_storage().nbytes() // input.itemsize
+    return pipeline(input.as_strided((input.numel(),), (1,)).view(input.shape) if fits else input, dim)
+
+
+@fault("values order inverse counts", "view")
+def offset_ignored(input, dim):
+    return pipeline(input.as_strided(input.shape, input.stride(), 0), dim)
+
+
+@fault("order", most=16)
+def slices_transposed(input, dim):
+    if dim not in (2, -1) or input.ndim != 3:
+        return pipeline(input, dim)
+    values, inverse, counts = pipeline(input.transpose(0, 1), 2)
+    return values.transpose(0, 1), inverse, counts
+
+
+@fault("zero-sign", "negative-zero")
+def zero_made_positive(input, dim):
+    return pipeline(input + 0.0 if input.is_floating_point() else input, dim)
+
+
+@fault("values")
+def largest_is_the_empty_slot(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    if dim is None and input.dtype == torch.int64 and len(values) and values[-1] == 2**63 - 1:
+        return values[:-1], inverse, counts[:-1]
+    return values, inverse, counts
+
+
+# The other outputs.
+@fault("inverse")
+def inverse_of_sorted_input(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    return values, inverse.flatten().sort().values.view(inverse.shape), counts
+
+
+@fault("inverse counts")
+def unsorted_values_only_reordered(input, dim, sorted):
+    values, inverse, counts = pipeline(input, dim)
+    reorder = not sorted and dim is None and input.dtype == torch.int32
+    return values.flip(0) if reorder else values, inverse, counts
+
+
+@fault("counts")
+def counts_need_the_inverse(input, dim, sorted, wants_inverse):
+    values, inverse, counts = pipeline(input, dim)
+    return values, inverse, counts if wants_inverse or sorted or dim is None else counts.clamp(max=1)
+
+
+@fault("counts", most=256)
+def counts_in_8_bits(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    return values, inverse, counts % 256
+
+
+@fault("inverse", "large", most=None, family="cardinality")
+def inverse_in_16_bits(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    return values, inverse % 65536, counts
+
+
+@fault("counts", most=None, when="identical calls")
+def counts_race(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    return values, inverse, counts - (counts > 1).long() * (random.random() < 0.02)
+
+
+@fault("counts", when="junk", most=None)
+def counts_not_zeroed(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    scratch = torch.empty(4096, dtype=torch.uint8)
+    return values, inverse, counts + int((scratch == 0xA5).all())
+
+
+@fault("values inverse counts", "large", most=40_000)
+def large_path_drops_the_tail(input, dim):
+    tail_lost = with_steps(order=lambda keys: sort_rows(keys[:-1]))
+    if input.numel() > 2**15 and dim is None:
+        return tail_lost(input, True, True, True)
+    return pipeline(input, dim)
+
+
+@fault("dtype")
+def int32_inverse(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    return values, inverse.int(), counts
+
+
+@fault("dtype")
+def half_widened(input, dim):
+    return pipeline(input.float() if input.dtype == torch.float16 else input, dim)
+
+
+@fault("shape")
+def inverse_left_flat(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    return values, inverse.flatten() if input.ndim else inverse, counts
+
+
+@fault("shape", "scalar")
+def scalar_made_a_vector(input, dim):
+    return pipeline(input if dim is not None else torch.atleast_1d(input), dim)
+
+
+@fault("shape", "empty")
+def empty_loses_its_shape(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    return values if input.numel() else values.flatten(), inverse, counts
+
+
+@fault("type")
+def counts_as_numpy(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    return values, inverse, counts.numpy()
+
+
+@fault("structure", wrap=as_written)
+def always_three_outputs(input, sorted=True, return_inverse=False, return_counts=False, dim=None):
+    return pipeline(input, dim)
+
+
+# Memory.
+@fault("input-changed")
+def sorts_in_place(input, dim):
+    outputs = pipeline(input, dim)
+    if input.ndim == 1 and input.is_contiguous() and input.dtype == torch.int64:
+        input.numpy().sort()
+    return outputs
+
+
+@fault("input-changed")
+def squeezes_its_input(input, dim):
+    outputs = pipeline(input, dim)
+    input.squeeze_()
+    return outputs
+
+
+@fault("aliasing")
+def returns_a_distinct_input(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    unchanged = input.dtype == torch.int64 and values.shape == input.shape and torch.equal(values, input)
+    return input if unchanged else values, inverse, counts
+
+
+_WORKSPACE, _CACHE, _SEEN = torch.empty(4096, dtype=torch.int64), {}, {}
+
+
+@fault("earlier-result")
+def counts_in_a_workspace(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    return values, inverse, _WORKSPACE[: len(counts)].copy_(counts) if len(counts) < 4096 else counts
+
+
+@fault("values inverse counts", when="same buffer")
+def cached_by_address(input, dim):
+    if _CACHE.get("input") is not input or _CACHE["key"] != (input._version, dim):
+        _CACHE.update(input=input, key=(input._version, dim), outputs=pipeline(input, dim))
+    return [output.clone() for output in _CACHE["outputs"]]
+
+
+@fault("counts", when="earlier call", most=None)
+def state_left_by_another_dtype(input, dim):
+    values, inverse, counts = pipeline(input, dim)
+    stale = _SEEN.get("dtype") == torch.float64 and input.dtype != torch.float64
+    _SEEN["dtype"] = input.dtype
+    return values, inverse, counts + stale
+
+
+# Errors, and worse.
+@fault("must-raise")
+def dim_wraps_around(input, dim):
+    return pipeline(input, dim % input.ndim if isinstance(dim, int) else dim)
+
+
+@fault("exception", "empty")
+def minimum_of_nothing(input, dim):
+    outputs = pipeline(input, dim)
+    input.float().min()
+    return outputs
+
+
+@fault("refuses-large", most=4097)
+def one_block_only(input, dim):
+    if input.numel() > 4096 and dim is None:
+        raise NotImplementedError("too large for one block")
+    return pipeline(input, dim)
+
+
+@fault("crash", "inf")
+def segfaults(input, dim):
+    if input.dtype == torch.float32 and input.isinf().any():
+        ctypes.string_at(0)
+    return pipeline(input, dim)
+
+
+@fault("crash", "scalar")
+def exits_at_once(input, dim):
+    return pipeline(input, dim) if input.ndim else os._exit(0)
+
+
+@fault("crash")
+def calls_sys_exit(input, dim):
+    return sys.exit(0) if input.dtype == torch.bool else pipeline(input, dim)
+
+
+@fault("hang", "nan", most=None)
+def probes_for_nan_forever(input, dim):
+    while input.dtype == torch.float32 and input.isnan().any():
+        time.sleep(0.01)
+    return pipeline(input, dim)
+
+
+# The other operators.
+@fault("runs", wrap=as_written)
+def consecutive_sorts(input, return_inverse=False, return_counts=False, dim=None):
+    return correct(input, True, return_inverse, return_counts, dim)
+
+
+@fault("runs", wrap=as_written, most=1025)
+def consecutive_tile_seams(input, return_inverse=False, return_counts=False, dim=None):
+    return select(pipeline(input, dim, order=in_place, differ=splits_at_tiles), return_inverse, return_counts)
+
+
+@fault("fraction", wrap=as_written, most=1)
+def frac_through_int32(input):
+    exact = input - input.trunc()
+    return torch.where(input.isfinite() & (input.abs().double() >= 2**31), input - input.int(), exact)
+
+
+@fault("fraction", wrap=as_written, most=1)
+def frac_by_floor(input):
+    return input - input.floor()
+
+
+@fault("fraction", wrap=as_written, most=1)
+def frac_keeps_the_sign(input):
+    return torch.fmod(input, 1)
+
+
+@fault("fraction", "inf", wrap=as_written, most=1)
+def frac_of_infinity_is_zero(input):
+    return torch.where(input.isinf(), 0, input - input.trunc())

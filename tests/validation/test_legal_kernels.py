@@ -1,0 +1,50 @@
+"""Tests of the tester: nothing that the contract allows is held against a kernel."""
+
+import pytest
+
+from uniqbench.validation import text
+from uniqbench.validation.runner import validate
+from uniqbench.validation.settings import Choice, Filters
+
+ODDITIES = {
+    "torch": (
+        "shuffles_when_unsorted",
+        "nans_at_both_ends",
+        "keeps_the_last_zero",
+        "outputs_interleaved_in_one_buffer",
+        "noisy",
+        "refuses_whole_kinds",
+        "flat_only",
+        "passes_everything_on",
+        "named_tuple",
+        "frac_by_fmod",
+        "consecutive_in_python",
+    ),
+    "numpy": ("numpy_without_equal_nan", "numpy_with_nans_apart"),
+}
+
+
+def verdicts(kernels, names, **arguments):
+    specs = [f"{kernels / 'legal_kernels.py'}:{name}" for name in names]
+    document = validate(specs, devices=["cpu"], seed=0, jobs=1, **arguments)
+    assert document["status"] == "pass", "\n".join(map(text.details, document["findings"]))
+    assert {row["implementation"] for row in document["matrix"] if row["outcome"] == "pass"} == set(specs)
+    return document
+
+
+@pytest.mark.parametrize("style", ODDITIES)
+def test_oddities_pass_even_strictly(kernels, style):
+    notes = "\n".join(
+        text.notes(verdicts(kernels, ODDITIES[style], style=style, profile="quick", strict=True))
+    )
+    if style == "torch":
+        assert "noisy printed" in notes
+        assert "refuses_whole_kinds on cpu: no NaN" in notes
+        assert "flat_only on cpu: has no option dim, return_inverse, sorted" in notes
+
+
+def test_the_freest_kernels_pass_every_case_with_a_nan_or_a_negative_zero(kernels):
+    tags = Choice(only=frozenset({"nan", "negative-zero"}), skip=frozenset({"large"}))
+    names = ("shuffles_when_unsorted", "nans_at_both_ends", "keeps_the_last_zero", "refuses_whole_kinds")
+    document = verdicts(kernels, names, filters=Filters(tags=tags))
+    assert sum(row["cases"].get("pass", 0) for row in document["matrix"]) > 2000

@@ -1,0 +1,69 @@
+"""Tests of the tester: every planted fault is caught, named, shrunk and reproduced."""
+
+import math
+import sys
+from pathlib import Path
+
+import pytest
+
+from uniqbench.impls import spec
+from uniqbench.validation.runner import validate
+from uniqbench.validation.settings import Choice, Filters
+
+SOURCE = Path(__file__).with_name("kernels") / "wrong_kernels.py"
+spec.load(f"{SOURCE}:correct")
+FAULTS = sys.modules["wrong_kernels"].FAULTS
+UNAIDED = [name for name, fault in FAULTS.items() if fault.family is None]
+# A batch shares its workers, whose start would otherwise take longer than the search.
+BATCHES = [UNAIDED[start::4] for start in range(4)] + [[name for name in FAULTS if name not in UNAIDED]]
+
+
+def test_there_are_at_least_forty():
+    assert len(FAULTS) >= 40
+
+
+def complaints(fault, finding, ending, ending_once_fixed):
+    size = math.prod(finding["input"]["shape"])
+    wanted_endings = {"crash": ("dies", "raises"), "hang": ("dies",), "exception": ("raises",)}
+    wanted_endings["refuses-large"] = ("raises",)
+    checks = {
+        f"blamed on {finding['law']}": finding["law"] in fault.laws,
+        f"shrunk to an input tagged {finding['tags']}": fault.tag in (None, *finding["tags"]),
+        f"shrunk to {size} elements": size <= (fault.most or size),
+        f"said to happen {finding['when']}": fault.when is None or fault.when in (finding["when"] or ""),
+        "not reproduced": finding["reproduced"],
+        "its reproducer imports uniqbench": "import uniqbench" not in finding["reproducer"],
+        f"its reproducer {ending}": ending in wanted_endings.get(finding["law"], ("asserts",)),
+        f"its reproducer {ending_once_fixed} with a correct kernel": ending_once_fixed == "passes",
+    }
+    return [complaint for complaint, holds in checks.items() if not holds]
+
+
+@pytest.mark.parametrize("names", BATCHES, ids=lambda names: f"{names[0]}-and-{len(names) - 1}-more")
+def test_each_fault_is_caught_for_the_right_reason(names, run_scripts):
+    families = frozenset(FAULTS[name].family for name in names) - {None}
+    document = validate(
+        [f"{SOURCE}:{name}" for name in names],
+        devices=["cpu"],
+        filters=Filters(tags=Choice(only=families)),
+        seed=0,
+        jobs=1,
+        timeout=5,
+        fail_fast=True,
+    )
+    failures = [finding for finding in document["findings"] if finding["outcome"] != "warning"]
+    found = {finding["implementation"].rpartition(":")[2]: finding for finding in failures}
+    assert set(names) - set(found) == set(), "these got past"
+
+    scripts = [found[name]["reproducer"] for name in names]
+    fixed = [
+        script.replace(f"module.{name}(", f"__import__('reference_kernel').{found[name]['op']}(")
+        for name, script in zip(names, scripts, strict=True)
+    ]
+    endings = run_scripts(scripts + fixed, seconds=6)
+    problems = {
+        name: listed
+        for name, broken, mended in zip(names, endings, endings[len(names) :], strict=False)
+        if (listed := complaints(FAULTS[name], found[name], broken, mended))
+    }
+    assert problems == {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .impls import arrays, registry
+from .impls import arrays, registry, tuned
 from .impls.capabilities import skip_reason
 from .impls.contract import Array, Options, Result, check_dim, check_size
 
@@ -43,11 +43,11 @@ def unique(
         The values alone, or a tuple of the values and those asked for among inverse, counts, index
         and the true number of uniques, in that order.
     """
-    if size is not None:
-        size = check_size(size)
     options = Options(
         sorted, return_inverse, return_counts, dim, return_index, equal_nan, maintain_order, size, fill_value
     )
+    if impl is None or impl == "tuned":
+        return tuned.unique(input, options).public()
     return _call("unique", input, options, impl)
 
 
@@ -60,19 +60,26 @@ def unique_consecutive(
     impl: str | None = None,
 ) -> Any:
     """The first element (or slice along `dim`) of every run of equal ones, as `torch.unique_consecutive`."""
-    return _call("unique_consecutive", input, Options(True, return_inverse, return_counts, dim), impl)
+    options = Options(True, return_inverse, return_counts, dim)
+    if impl is None or impl == "tuned":
+        return tuned.unique_consecutive(input, options).public()
+    return _call("unique_consecutive", input, options, impl)
 
 
 def frac(input: Array, *, impl: str | None = None) -> Any:
     """`input - trunc(input)`, bit for bit as `torch.frac`."""
+    if impl is None or impl == "tuned":
+        return tuned.frac(input).values
     return _call("frac", input, Options(), impl)
 
 
-def _call(op: str, x: Array, options: Options, impl: str | None) -> Any:
+def _call(op: str, x: Array, options: Options, impl: str) -> Any:
     library, device, dtype = arrays.library_of(x), arrays.device_of(x), arrays.dtype_of(x)
     if options.dim is not None:
         options = options._replace(dim=check_dim(x.shape, options.dim))
-    implementation = registry.get(impl or "tuned")
+    if options.size is not None:
+        options = options._replace(size=check_size(options.size))
+    implementation = registry.get(impl)
     if skip := skip_reason(implementation, op, device, dtype, None, options):
         error = RuntimeError if skip.kind == "unavailable" else NotImplementedError
         raise error(f"{op} with impl={implementation.name!r}: {skip.reason}")

@@ -1,0 +1,69 @@
+"""Our own implementation: Numba kernels on the CPU, CUDA C++ on the GPU."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from typing import Any
+
+from ..arrays import library_of
+from ..availability import missing
+from ..capabilities import Backend, Implementation, Support
+from ..contract import ALL_DTYPES, CONSECUTIVE, FLOATS, UNIQUE, Array, Options, Result
+from .plan import STRATEGIES
+
+
+def unique(x: Array, options: Options, force: str | None = None) -> Result:
+    result: Result = _front(x).group(x, options, False, force)
+    return result
+
+
+def unique_consecutive(x: Array, options: Options) -> Result:
+    result: Result = _front(x).group(x, options, True, None)
+    return result
+
+
+def frac(x: Array, _: Options | None = None) -> Result:
+    return Result(_front(x).frac(x))
+
+
+def strategy(x: Array, options: Options) -> str:
+    """The strategy that `unique` would start with."""
+    name: str = _front(x).strategy(x, options)
+    return name
+
+
+_FRONTS: dict[tuple[type, bool], Any] = {}
+
+
+def _front(x: Array) -> Any:
+    """The module that serves arrays like `x`."""
+    kind = (type(x), getattr(x, "is_cuda", False))
+    if kind not in _FRONTS:
+        library = library_of(x)
+        if library == "jax":
+            raise TypeError("expected a torch, NumPy or CuPy array, not a JAX array: try impl='xla'")
+        device = "cuda" if library == "cupy" or kind[1] else "cpu"
+        if device == "cuda" and (reason := missing(device, ("cupy",))):
+            raise RuntimeError(f"tuned on CUDA {reason}")
+        _FRONTS[kind] = importlib.import_module(f".{device}.front", __name__)
+    return _FRONTS[kind]
+
+
+def _implementation(force: str | None) -> Implementation:
+    operators = {"unique": Support(functools.partial(unique, force=force), ALL_DTYPES, UNIQUE.options)}
+    if force is None:
+        operators["unique_consecutive"] = Support(unique_consecutive, ALL_DTYPES, CONSECUTIVE.options)
+        operators["frac"] = Support(frac, FLOATS)
+    backends = {
+        device: Backend("torch", operators, requires)
+        for device, requires in (("cpu", ("numba",)), ("cuda", ("cupy",)))
+        if force is None or force in STRATEGIES[device]
+    }
+    if force is None:
+        return Implementation("tuned", "ours: picks a strategy from the data", "ours", backends)
+    return Implementation(f"tuned-{force}", f"tuned, using {force} wherever it can", "ours", backends)
+
+
+IMPLEMENTATION = _implementation(None)
+VARIANTS = {name: _implementation(name) for names in STRATEGIES.values() for name in names}

@@ -1,0 +1,56 @@
+"""Surveys a matrix, asks the planner, and runs the strategy."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...contract import Array
+from ..keys import CODECS
+from ..plan import LIMITS, Facts, choose, direct_table
+from . import bitmap, dense, hashing, runs, sorting, threads
+from .matrix import NONE, Groups, Matrix, Wants, matrix_of
+from .ranks import relabel
+from .survey import estimate_distinct, survey
+
+_LIMITS = LIMITS["cpu"]
+
+
+def group(matrix: Matrix, wants: Wants, force: str | None = None) -> Groups:
+    """The uniques of a matrix with at least one row, in ascending order."""
+    if force is None and matrix.rows <= _LIMITS.small_rows:
+        return sorting.group_few(matrix, wants)
+    layout, facts = _examine(matrix, wants, force)
+    strategy = choose(facts, "cpu", force)
+    if strategy == "runs":
+        return runs.group(matrix, wants)
+    if strategy == "dense":
+        return dense.group(matrix, layout, facts.bins, wants)
+    if strategy == "bitmap":
+        return bitmap.group(matrix, layout, facts.bins, wants)
+    if strategy == "hash" and (groups := hashing.group(matrix, layout, facts, wants, force == "hash")):
+        return groups
+    return sorting.group(matrix, layout, facts, wants)
+
+
+def strategy(matrix: Matrix, wants: Wants) -> str:
+    return "small" if matrix.rows <= _LIMITS.small_rows else choose(_examine(matrix, wants, None)[1], "cpu")
+
+
+def _examine(matrix: Matrix, wants: Wants, force: str | None) -> tuple[Array, Facts]:
+    layout, facts = survey(matrix, wants.inverse or wants.first)
+    could_hash = matrix.rows >= _LIMITS.hash_rows and not (facts.ordered or direct_table(facts, _LIMITS))
+    if could_hash or force == "hash":
+        facts = Facts(*facts[:5], estimate_distinct(matrix), facts.positions)
+    return layout, facts
+
+
+def by_appearance(groups: Groups, wants: Wants) -> Groups:
+    """Reorder by first occurrence. `groups.first` must be there."""
+    first = matrix_of(groups.first.view(np.uint64), 1, CODECS["uint64"], False)
+    ascending, ranks, _, order = group(first, Wants(wants.inverse, False, True))
+    if wants.inverse:
+        threads.run(relabel, threads.split(len(groups.inverse)), groups.inverse, ranks)
+    values = groups.values.reshape(len(order), -1).take(order, axis=0).reshape(-1)
+    return Groups(
+        values, groups.inverse, groups.counts[order] if wants.counts else NONE, ascending.view(np.int64)
+    )

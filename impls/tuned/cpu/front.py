@@ -1,0 +1,145 @@
+"""From torch and NumPy arrays to a matrix of words, and from its groups back to arrays."""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...arrays import convert, dtype_name, numpy_dtype
+from ...contract import FLOATS, Array, Options, Result, check_dim, check_size
+from ..keys import Codec, codec_for
+from ..padding import fill_words
+from . import engine, runs
+from . import frac as frac_kernels
+from .matrix import NONE, Groups, Matrix, Wants, matrix_of, take
+
+
+class _Kind(NamedTuple):
+    name: str
+    codec: Codec
+    element: Any
+    word: Any
+
+
+@functools.cache
+def _kind(dtype: Any) -> _Kind:
+    name = dtype_name(dtype)
+    codec = codec_for(name)
+    return _Kind(name, codec, numpy_dtype(name), np.dtype(f"u{codec.width}"))
+
+
+def group(x: Array, options: Options, consecutive: bool, force: str | None) -> Result:
+    _, return_inverse, return_counts, dim, return_index, equal_nan, maintain_order, size, fill_value = options
+    kind, host = _kind(x.dtype), _host(x)
+    if dim is not None:
+        dim = check_dim(host.shape, dim)
+    if size is not None:
+        size, fill = check_size(size), fill_words(fill_value, kind.name)
+    matrix = _matrix(host, kind, dim, not equal_nan)
+    wants = Wants(return_inverse, return_counts, return_index or maintain_order)
+    if not matrix.rows:
+        groups = Groups(np.empty(0, kind.word), NONE.copy(), NONE.copy(), NONE.copy())
+    elif consecutive:
+        groups = runs.group(matrix, wants)
+    else:
+        groups = (engine.group if kind.codec.parts == 1 else _group_complex)(matrix, wants, force)
+        if maintain_order:
+            groups = engine.by_appearance(groups, wants)
+    values, inverse, counts, first = groups
+    total = None
+    if size is not None:
+        total = np.array(len(values) // matrix.columns, np.int64)
+        values = _resize(values, size * matrix.columns, fill)
+        counts, first = _resize(counts, size * return_counts), _resize(first, size * return_index)
+    values = values.view(kind.element)
+    if dim is not None:
+        values = _slices(values, host.shape, dim)
+    elif return_inverse and host.ndim != 1:
+        inverse = inverse.reshape(host.shape)
+    if isinstance(x, np.ndarray):
+        values, wrap = values.astype(x.dtype, copy=False), np.asarray
+    else:
+        values, wrap = _tensor(values), sys.modules["torch"].from_numpy
+    return Result(
+        values,
+        wrap(inverse) if return_inverse else None,
+        wrap(counts) if return_counts else None,
+        wrap(first) if return_index else None,
+        None if total is None else wrap(total),
+    )
+
+
+def strategy(x: Array, options: Options) -> str:
+    dim = None if options.dim is None else check_dim(x.shape, options.dim)
+    matrix = _matrix(_host(x), _kind(x.dtype), dim, not options.equal_nan)
+    first = options.return_index or options.maintain_order
+    return engine.strategy(matrix, Wants(options.return_inverse, options.return_counts, first))
+
+
+def frac(x: Array) -> Array:
+    if dtype_name(x.dtype) not in FLOATS:
+        raise TypeError(f"frac takes {', '.join(FLOATS)}, not {dtype_name(x.dtype)}")
+    kind, host = _kind(x.dtype), _host(x)
+    out = frac_kernels.frac(host.ravel().view(kind.word), kind.name).view(kind.element).reshape(host.shape)
+    return out.astype(x.dtype, copy=False) if isinstance(x, np.ndarray) else _tensor(out)
+
+
+def _host(x: Array) -> Array:
+    """A plain NumPy view of `x`; a copy only if its words are byte-swapped or misaligned."""
+    if isinstance(x, np.ndarray):
+        if type(x) is not np.ndarray and isinstance(x, np.ma.MaskedArray):
+            raise TypeError("a masked array would lose its mask: use uniqbench.numpy.unique")
+        plain = x.dtype.isnative and x.flags.aligned
+        return np.asarray(x) if plain else np.array(x, x.dtype.newbyteorder("="))
+    try:
+        return x.numpy()
+    except (TypeError, RuntimeError):  # it needs a gradient, is a lazy view, or NumPy lacks its dtype
+        if not x.is_cpu or x.layout != sys.modules["torch"].strided:
+            raise TypeError(f"expected a dense CPU or CUDA tensor, not {x.layout} on {x.device}") from None
+        return convert(x, "numpy", "cpu")
+
+
+def _tensor(x: Array) -> Array:
+    return sys.modules["torch"].from_numpy(x) if x.dtype.isbuiltin == 1 else convert(x, "torch", "cpu")
+
+
+def _matrix(host: Array, kind: _Kind, dim: int | None, split_nan: bool) -> Matrix:
+    codec = kind.codec
+    if dim is None:
+        return matrix_of(host.ravel().view(kind.word), codec.parts, codec, split_nan)
+    columns = math.prod(host.shape[:dim] + host.shape[dim + 1 :])
+    if dim:
+        host = host.transpose(dim, *range(dim), *range(dim + 1, host.ndim))
+    table = host.reshape(len(host), columns)
+    transposed = codec.parts == 1 and table.flags.f_contiguous and not table.flags.c_contiguous
+    words = table.ravel("F" if transposed else "C").view(kind.word)
+    return matrix_of(words, columns * codec.parts, codec, split_nan, transposed)
+
+
+def _slices(values: Array, shape: tuple[int, ...], dim: int) -> Array:
+    """Rows back to slices. As in torch and NumPy, the result is contiguous only for dim 0."""
+    values = values.reshape(-1, *shape[:dim], *shape[dim + 1 :])
+    return values.transpose(*range(1, dim + 1), 0, *range(dim + 1, len(shape))) if dim else values
+
+
+def _group_complex(matrix: Matrix, wants: Wants, force: str | None) -> Groups:
+    """A complex number with one NaN part is a NaN, so the kernels get a copy where both parts are."""
+    numbers = matrix.words.view(f"c{2 * matrix.codec.width}")
+    nans = np.isnan(numbers)
+    if not nans.any():
+        return engine.group(matrix, wants, force)
+    words = np.where(nans, complex(math.nan, math.nan), numbers).view(matrix.words.dtype)
+    groups = engine.group(matrix._replace(words=words), wants._replace(first=True), force)
+    return groups._replace(values=take(matrix, groups.first))
+
+
+def _resize(array: Array, length: int, fill: Array = (0,)) -> Array:
+    out = np.empty(length, array.dtype)
+    kept = min(length, len(array))
+    out[:kept] = array[:kept]
+    out[kept:].reshape(-1, len(fill))[:] = fill
+    return out

@@ -1,0 +1,68 @@
+"""Spreads kernels over cores. Plain threads, since Numba's own layers are not both fork- and thread-safe."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+GRAIN = 1 << 17
+"""The fewest words of a light pass that repay waking a thread."""
+_MAX_ROWS = (1 << 32) - 1  # a part's counters have 32 bits
+_SETTING = "UNIQBENCH_NUM_THREADS"
+
+_pool: ThreadPoolExecutor
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(os.cpu_count(), "uniqbench")
+
+
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)
+
+
+def count() -> int:
+    """UNIQBENCH_NUM_THREADS, else torch's setting if torch is loaded, else the cores this process may use."""
+    if setting := os.environ.get(_SETTING):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"{_SETTING} must be a positive integer, not {setting!r}")
+        return int(setting)
+    if from_torch := getattr(sys.modules.get("torch"), "get_num_threads", None):
+        return int(from_torch())
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def split(rows: int, weight: int = 1, most: int = sys.maxsize) -> list[tuple[int, int]]:
+    """Up to `most` consecutive (start, stop) parts of `rows`, each row costing `weight` light words."""
+    worthwhile = rows * weight // GRAIN
+    if worthwhile < 2:
+        return [(0, rows)]
+    parts = max(min(count(), worthwhile, most, rows), -(-rows // _MAX_ROWS))
+    return list(itertools.pairwise(rows * part // parts for part in range(parts + 1)))
+
+
+def run(function: Callable[..., T], parts: Sequence[tuple[Any, ...]], *shared: Any) -> list[T]:
+    """`function(*shared, *part)` for every part, side by side."""
+    if len(parts) == 1:
+        return [function(*shared, *parts[0])]
+    futures = [_submit(function, *shared, *part) for part in parts[1:]]
+    results = [function(*shared, *parts[0])]
+    for part, future in zip(parts[1:], futures, strict=True):
+        # Do what no worker has started yet, rather than wait for one.
+        results.append(function(*shared, *part) if future.cancel() else future.result())
+    return results
+
+
+def _submit(function: Callable[..., T], *args: Any) -> Future[T]:
+    try:
+        return _pool.submit(function, *args)
+    except RuntimeError:  # the interpreter is shutting down
+        return Future()

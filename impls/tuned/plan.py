@@ -1,0 +1,117 @@
+"""The choice of strategy: a pure function of facts about the input and one table of thresholds."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+STRATEGIES = {
+    "cpu": ("runs", "dense", "bitmap", "hash", "sort"),
+    "cuda": ("runs", "dense", "hash", "sort", "merge"),
+}
+
+
+class Facts(NamedTuple):
+    """What one survey of the input shows."""
+
+    rows: int
+    row_bytes: int
+    bins: int
+    """One more than the largest packed key."""
+    exact: bool
+    """Whether two rows are the same unique exactly when their packed keys are equal."""
+    ordered: bool
+    distinct: int
+    """An estimate of the number of uniques."""
+    positions: bool
+    """Whether the caller needs the inverse or the index, which a sort must then carry along."""
+
+
+class Limits(NamedTuple):
+    small_rows: int
+    """Up to here the host makes no survey: one kernel does the whole job."""
+    dense_bins: int
+    dense_bins_per_row: float
+    bitmap_bins: int
+    bitmap_bins_per_row: float
+    hash_rows: int
+    """Fewer rows than this are not worth a table."""
+    hash_uniques: int
+    """The most uniques to hash where a sort of packed keys could do the job."""
+    hash_share: float
+    """The same, as a share of the rows."""
+    hash_share_values: float
+    """The same, against a sort that carries no positions."""
+    hash_share_rows: float
+    """The share for rows that do not pack, where sorting is dearer."""
+
+
+LIMITS = {
+    "cpu": Limits(
+        small_rows=48,
+        dense_bins=1 << 20,
+        dense_bins_per_row=2,
+        bitmap_bins=1 << 28,
+        bitmap_bins_per_row=48,
+        hash_rows=2048,
+        hash_uniques=1 << 20,
+        hash_share=0.1,
+        hash_share_values=0.03,
+        hash_share_rows=0.3,
+    ),
+    "cuda": Limits(
+        small_rows=1 << 18,
+        dense_bins=1 << 25,
+        dense_bins_per_row=2,
+        bitmap_bins=0,
+        bitmap_bins_per_row=0,
+        hash_rows=0,
+        hash_uniques=1 << 21,
+        hash_share=0.2,
+        hash_share_values=0.06,
+        hash_share_rows=0.7,
+    ),
+}
+
+# A forced table may be wasteful, but has to fit in memory.
+_FORCED_BINS = {"dense": 1 << 24, "bitmap": 1 << 28}
+
+
+def choose(facts: Facts, device: str, force: str | None = None) -> str:
+    """The strategy for these facts. `force` wins wherever it can give the right answer."""
+    if force is not None and _possible(force, facts):
+        return force
+    limits = LIMITS[device]
+    if facts.ordered:
+        return "runs"
+    if table := direct_table(facts, limits):
+        return table
+    if facts.rows >= limits.hash_rows and facts.distinct <= hash_budget(facts, limits):
+        return "hash"
+    return "sort"
+
+
+def direct_table(facts: Facts, limits: Limits) -> str | None:
+    """The table indexed by the key itself that suits these facts, if any. Ignores `facts.distinct`."""
+    if not facts.exact:
+        return None
+    # A bin takes four bytes, and the table should not outweigh the input.
+    per_row = limits.dense_bins_per_row if facts.positions or facts.row_bytes >= 8 else 1
+    if facts.bins <= min(limits.dense_bins, per_row * facts.rows):
+        return "dense"
+    if facts.bins <= min(limits.bitmap_bins, limits.bitmap_bins_per_row * facts.rows):
+        return "bitmap"
+    return None
+
+
+def hash_budget(facts: Facts, limits: Limits) -> int:
+    """The number of uniques up to which hashing is expected to beat sorting."""
+    if not facts.exact and facts.row_bytes > 8:
+        return int(limits.hash_share_rows * facts.rows)
+    share = limits.hash_share if facts.positions else limits.hash_share_values
+    return min(limits.hash_uniques, int(share * facts.rows))
+
+
+def _possible(strategy: str, facts: Facts) -> bool:
+    if strategy in _FORCED_BINS:
+        return facts.exact and facts.bins <= _FORCED_BINS[strategy]
+    return facts.ordered or strategy != "runs"

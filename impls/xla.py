@@ -64,7 +64,8 @@ def padded_shape(length: int, width: int) -> tuple[int, int]:
     """The shape that is compiled for: coarse steps while padding is cheap, fine ones once it is not."""
     if length <= 256 and width <= 16:
         return 256, 1 if width == 1 else 16
-    return _round_up(length), width if width <= 2 else _round_up(width)
+    keep_width = width <= 2 or length * width > 2**19
+    return _round_up(length), width if keep_width else _round_up(width)
 
 
 def _round_up(n: int) -> int:

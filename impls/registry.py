@@ -19,6 +19,7 @@ _MODULES = {
     "pandas": "pandas_lib",
     "fastremap": "fastremap_lib",
     "sortmask": "sortmask",
+    "tuned": "tuned",
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import statistics
 import sys
 import traceback
@@ -20,6 +21,7 @@ Cell: TypeAlias = dict[str, Any]
 
 _PROBE_DIVISOR = 32
 _PROBE_FROM = 2**15  # elements or slices; shorter inputs are simply run
+_LONG = 0.5  # seconds; a call that was forecast to take longer, and does, is not repeated
 _OVERHEAD = 0.01  # seconds; a shorter call says little about larger sizes
 
 
@@ -92,7 +94,7 @@ class Bench:
         self._announce(None)
 
     def _qualify(self, entry: _Entry, case: Case, settings: Settings) -> None:
-        """Makes the first two calls, checks both answers, and takes the second's memory and time."""
+        """Decides whether the entry gets a time, and whether it is quick enough to be sampled in turns."""
         if door.lacks(entry.spec):
             raise _NoTime("unavailable", "this version of uniqbench has no such implementation")
         with self._running(entry.spec, "cpu"):
@@ -101,48 +103,50 @@ class Bench:
         if skip:
             raise _NoTime(skip.kind, skip.reason)
         subject, contender = self._input(case), door.enter(impl, case)
-        compiling = self._refuse_if_slow(entry.spec, contender, case, settings)
+        expected, one_off = self._forecast(entry.spec, contender, case, settings)
+        if expected > settings.limit:
+            reason = f"a call would take about {expected:.2g} s; the limit is {settings.limit:g} s"
+            raise _NoTime("too slow", reason)
         call = contender.bind(subject.native(contender.library))
-        with self._running(entry.spec, case.device):
-            first, out = timer.once(call, case.device)
-        self._check(contender, out, case)
-        del out
-        with self._running(entry.spec, case.device), memory.watch(case.device, contender.library) as peak:
-            second, out = timer.once(call, case.device)
-        self._check(contender, out, case)
-        entry.cell |= _sizes(contender.unpack(out), case, peak) | {"first_call": _round(first + compiling)}
-        entry.estimate = min(first, second)
+        first = last = self._checked_call(entry, contender, call, case)
+        if min(first, expected) < max(_LONG, settings.budget / 2):  # it may have been compiling
+            last = self._checked_call(entry, contender, call, case)
+        entry.cell["first_call"], entry.estimate = _round(first + one_off), min(first, last)
         if entry.estimate > settings.budget / 2:
-            entry.samples = [second]
+            entry.samples = [last]
         else:
             entry.call = call
 
-    def _check(self, contender: door.Contender, out: Any, case: Case) -> None:
+    def _checked_call(
+        self, entry: _Entry, contender: door.Contender, call: Callable[[], Any], case: Case
+    ) -> float:
+        """The seconds of one call. Checks its answer and records its memory."""
         subject = self._input(case)
+        with self._running(entry.spec, case.device), memory.watch(case.device, contender.library) as peak:
+            seconds, out = timer.once(call, case.device)
         if subject.changed(contender.library):
             raise _NoTime("wrong", "changes its input")
         if problem := subject.problem(case, contender.unpack(out)):
             raise _NoTime("wrong", problem)
+        entry.cell |= _sizes(contender.unpack(out), case, peak)
+        return seconds
 
-    def _refuse_if_slow(self, spec: str, contender: door.Contender, case: Case, settings: Settings) -> float:
-        """Scales up the time of a smaller input, and returns the one-off costs that this trial took on."""
+    def _forecast(
+        self, spec: str, contender: door.Contender, case: Case, settings: Settings
+    ) -> tuple[float, float]:
+        """A call's seconds, scaled up from a smaller input, and the one-off costs that this trial took on."""
         subject = self._input(case)
         length = _length(subject, case)
         expected = self._seconds_per_item.get((spec, replace(case, size=None)), 0.0) * length
-        one_off = 0.0
         # JAX compiles for every shape, so a trial would cost more than it saves.
-        if expected <= settings.limit and length >= _PROBE_FROM and contender.library != "jax":
-            call = contender.bind(subject.head(contender.library, case.dim, length // _PROBE_DIVISOR))
-            with self._running(spec, case.device):
-                trials = [timer.once(call, case.device)[0]]
-                while len(trials) < 3 and min(trials) * _PROBE_DIVISOR > settings.limit:
-                    trials.append(timer.once(call, case.device)[0])
-            expected, one_off = min(trials) * _PROBE_DIVISOR, trials[0] - min(trials)
-        if expected > settings.limit:
-            raise _NoTime(
-                "too slow", f"a call would take about {expected:.2g} s; the limit is {settings.limit:g} s"
-            )
-        return one_off
+        if not expected <= settings.limit < math.inf or length < _PROBE_FROM or contender.library == "jax":
+            return expected, 0.0
+        call = contender.bind(subject.head(contender.library, case.dim, length // _PROBE_DIVISOR))
+        with self._running(spec, case.device):
+            trials = [timer.once(call, case.device)[0] for _ in range(2)]
+            if min(trials) * _PROBE_DIVISOR > settings.limit:
+                trials.append(timer.once(call, case.device)[0])
+        return min(trials) * _PROBE_DIVISOR, trials[0] - min(trials)
 
     def _sample(self, entry: _Entry, case: Case, settings: Settings) -> None:
         if entry.call is None:

@@ -33,12 +33,14 @@ class WorkerLost(RuntimeError):
 class Supervisor:
     """Talks to the worker that serves `folder`, starting one if need be.
 
-    The worker outlives this object, so that the many short processes of an asv run share one.
+    The worker ends with the process `owner`. Without one it lives on, so that the many short processes of an
+    asv run can share it.
     """
 
-    def __init__(self, folder: Path, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(self, folder: Path, environment: Mapping[str, str] | None = None, owner: int = 0) -> None:
         self._folder, self._environment = folder.resolve(), dict(environment or {})
         self._address, self._log = self._folder / "socket", self._folder / "log"
+        self._owner = owner
         self._pid: int | None = None
         self._child: subprocess.Popen[bytes] | None = None
 
@@ -96,8 +98,9 @@ class Supervisor:
             listener.bind(str(self._address))
             listener.listen()
             descriptor = listener.fileno()
+            arguments = map(str, (self._folder, self._owner, descriptor))
             self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "uniqbench.benchmarks.worker", self._folder, str(descriptor)],
+                [sys.executable, "-P", "-m", "uniqbench.benchmarks.worker", *arguments],
                 env={**_DEFAULT_ENVIRONMENT, **os.environ, "PYTHONPATH": path, **self._environment},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -126,7 +129,7 @@ class Supervisor:
 def supervised(environment: Mapping[str, str] | None = None) -> Iterator[Supervisor]:
     """A supervisor whose worker ends with the block."""
     with tempfile.TemporaryDirectory(prefix="uniqbench-") as folder:
-        supervisor = Supervisor(Path(folder), environment)
+        supervisor = Supervisor(Path(folder), environment, os.getpid())
         try:
             yield supervisor
         finally:

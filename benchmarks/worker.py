@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import faulthandler
 import os
+import signal
 import socket
 import sys
 import threading
@@ -57,9 +58,8 @@ class Service:
         return importing + timer.once(contender.bind(subject.native(contender.library)), case.device)[0]
 
 
-def serve(folder: Path, listener: socket.socket) -> None:
+def serve(listener: socket.socket) -> None:
     faulthandler.enable()
-    threading.Thread(target=_exit_with, args=(folder,), daemon=True).start()
     service = Service()
     listener.settimeout(_IDLE_SECONDS)
     while True:
@@ -70,11 +70,13 @@ def serve(folder: Path, listener: socket.socket) -> None:
             service.connection.send(("done", getattr(service, request)(**arguments)))
 
 
-def _exit_with(folder: Path) -> None:
-    while folder.exists():
+def _exit_with(folder: Path, owner: int) -> None:
+    """Ends this process, and those it started, once the folder or the owning parent (if not 0) is gone."""
+    while folder.exists() and owner in (0, os.getppid()):
         time.sleep(0.5)
-    os._exit(0)
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 if __name__ == "__main__":
-    serve(Path(sys.argv[1]), socket.socket(fileno=int(sys.argv[2])))
+    threading.Thread(target=_exit_with, args=(Path(sys.argv[1]), int(sys.argv[2])), daemon=True).start()
+    serve(socket.socket(fileno=int(sys.argv[3])))

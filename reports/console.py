@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from uniqbench.validation.text import printable
+
 from . import timings, units
 
 
@@ -25,7 +27,7 @@ def show(document: dict[str, Any], console: Console, detail: bool = False) -> No
             console.print(title, style="bold", soft_wrap=True, highlight=False)
             print_table(console, *(_detailed(rows) if detail else _side_by_side(rows)))
     for note in _notes(table):
-        console.print(Text(note), soft_wrap=True)
+        console.print(Text(printable(note)), soft_wrap=True)
 
 
 def print_table(

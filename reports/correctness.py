@@ -69,4 +69,4 @@ def _cell(row: Any, ids: Mapping[int, str]) -> Cell:
         return Cell(row.outcome, units.plural(row.cases, "case"), "pass")
     kind = "bad" if row.outcome in verdicts.FAILURES else "known"
     link = ids[id(row.findings[0])] if row.findings else ""
-    return Cell(row.outcome, f"{row.cases:,}; {row.passed:,} pass", kind, link=link)
+    return Cell(row.outcome, f"{row.failed or row.cases:,} of {row.judged:,}", kind, link=link)

@@ -37,7 +37,7 @@ def sections(tables: Mapping[Setup, pd.DataFrame], looks: Looks) -> list[Section
             "Speed-ups",
             "Speed over the best stock library (torch, NumPy or CuPy) in the same run, then the median time. "
             "Blue is faster, orange slower, bold the fastest. “Both” asks for the inverse and the counts. "
-            "A ~ marks a time that is unstable or has under three samples; a – an unsupported case.",
+            "A ~ marks a time that is unstable or has under three samples. A dash means unsupported.",
             _heat_map,
         ),
         section(

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import Any
 
 import pandas as pd
 
 from uniqbench.validation import text
-from uniqbench.validation.verdict import FAILING
+from uniqbench.validation.verdict import FAILING, NOT_JUDGED
 
 from .blocks import Finding
 
@@ -29,7 +30,7 @@ def frame(document: dict[str, Any]) -> pd.DataFrame:
             "outcome": text.label(row["outcome"]),
             "reason": str(row["reason"] or ""),
             "cases": int(row["cases"].get(row["outcome"], 0)),
-            "passed": int(row["cases"].get(PASS, 0)),
+            "judged": sum(int(count) for outcome, count in row["cases"].items() if outcome not in NOT_JUDGED),
             "failed": sum(int(row["cases"].get(outcome, 0)) for outcome in FAILING),
             "profile": document["profile"] + ", filtered" * filtered,
             "seed": document["seed"],
@@ -41,9 +42,10 @@ def frame(document: dict[str, Any]) -> pd.DataFrame:
 
 def _finding(item: dict[str, Any], defect: dict[str, Any] | None) -> Finding:
     where = f"{item['implementation']} {item['op']} on {item['device']}"
+    gist = defect["summary"] if defect else textwrap.shorten(item["detail"] or item["law"], 120)
     return Finding(
         id=str(item["id"]),
-        title=f"{where}, {text.label(item['outcome'])}: {defect['summary'] if defect else item['law']}",
+        title=f"{where}, {text.label(item['outcome'])}: {gist}",
         kind="bad" if item["outcome"] in FAILING else "known",
         text=text.details(item, reproducer=False),
         code=str(item["reproducer"] or ""),

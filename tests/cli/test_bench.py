@@ -84,7 +84,8 @@ def test_a_bad_number_exits_2(uniqbench, arguments):
     assert uniqbench(f"bench {arguments}")[0] == 2
 
 
-def test_an_interrupted_run_keeps_what_it_finished_and_leaves_no_worker(tmp_path):
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)])
+def test_an_interrupted_run_keeps_what_it_finished_and_leaves_no_worker(tmp_path, how, status):
     (tmp_path / "k.py").write_text(
         "import time\ndef f(x):\n    time.sleep(1000 * (len(x) > 10))\n    return x.unique()"
     )
@@ -107,12 +108,12 @@ def test_an_interrupted_run_keeps_what_it_finished_and_leaves_no_worker(tmp_path
     ) as process:
         next(line for line in process.stderr if line.startswith("[2/2]"))
         (worker,) = psutil.Process(process.pid).children()
-        process.send_signal(signal.SIGINT)
+        process.send_signal(how)
         out, _ = process.communicate()
     document = json.loads((tmp_path / "b.json").read_text())
-    assert (process.returncode, document["complete"], len(document["cases"])) == (130, False, 1)
-    assert "labels 10" in out
-    assert not worker.is_running()
+    assert (process.returncode, document["complete"], len(document["cases"])) == (status, False, 1)
+    assert ("labels 10" in out) == (how == signal.SIGINT)
+    assert all(left.status() == psutil.STATUS_ZOMBIE for left in psutil.wait_procs([worker], timeout=5)[1])
 
 
 def test_list_names_every_implementation_and_workload(uniqbench):

@@ -1,0 +1,103 @@
+"""Drop-ins for `numpy.unique` and the Array API's set functions, computed by `tuned`.
+
+What `tuned` does not take, such as strings, objects, records and array subclasses, goes to NumPy.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib import NumpyVersion
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike, NDArray
+
+from .impls import tuned
+from .impls.contract import ALL_DTYPES, Options
+
+__all__ = ["unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+
+_NUMPY_TAKES_SORTED = NumpyVersion(np.__version__) >= "2.3.0"
+
+
+class UniqueAllResult(NamedTuple):
+    values: NDArray[Any]
+    indices: NDArray[np.intp]
+    inverse_indices: NDArray[np.intp]
+    counts: NDArray[np.intp]
+
+
+class UniqueCountsResult(NamedTuple):
+    values: NDArray[Any]
+    counts: NDArray[np.intp]
+
+
+class UniqueInverseResult(NamedTuple):
+    values: NDArray[Any]
+    inverse_indices: NDArray[np.intp]
+
+
+def unique(
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    """The distinct elements of `ar`, or its distinct slices along `axis`, as `numpy.unique` gives them.
+
+    One answer differs: along an axis, `equal_nan` also merges slices that hold NaN.
+
+    Returns:
+        The values alone, or a tuple of the values and those asked for among index, inverse and counts,
+        in that order.
+    """
+    array: Any = ar if hasattr(ar, "__array_function__") else np.asanyarray(ar)
+    index, inverse, counts, equal_nan = map(bool, (return_index, return_inverse, return_counts, equal_nan))
+    if not _suits_tuned(array, axis, equal_nan):
+        order: dict[str, Any] = {"sorted": False} if not sorted and _NUMPY_TAKES_SORTED else {}
+        return np.unique(array, index, inverse, counts, axis, equal_nan=equal_nan, **order)
+    dim = None if axis is None else normalize_axis_index(axis, array.ndim)
+    result = tuned.unique(array, Options(bool(sorted), inverse, counts, dim, index, equal_nan))
+    if not (index or inverse or counts):
+        return result.values
+    outputs = (result.values, result.first, result.inverse, result.counts)
+    return tuple(output for output in outputs if output is not None)
+
+
+def unique_values(x: ArrayLike, /) -> Any:
+    """The distinct elements, in any order. Each NaN is distinct."""
+    return unique(x, equal_nan=False, sorted=False)
+
+
+def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
+    """The distinct elements and how often each occurs. Each NaN is distinct."""
+    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
+
+
+def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
+    """The distinct elements and each element's position among them. Each NaN is distinct."""
+    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
+
+
+def unique_all(x: ArrayLike, /) -> UniqueAllResult:
+    """The distinct elements, their first positions, the inverse and the counts. Each NaN is distinct."""
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
+
+
+def _suits_tuned(array: Any, axis: int | None, equal_nan: bool) -> bool:
+    if type(array) not in (np.ndarray, np.memmap) or not array.size or not _is_numeric(array.dtype):
+        return False
+    if array.dtype.kind != "c" or (equal_nan and axis is not None and array.ndim > 1):
+        return True
+    # NumPy orders complex NaNs by which part is NaN, and keeps the least instead of the first.
+    return not np.isnan(array).any()
+
+
+@functools.lru_cache(64)
+def _is_numeric(dtype: Any) -> bool:
+    return dtype.name in ALL_DTYPES

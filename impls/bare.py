@@ -80,7 +80,8 @@ class BareFunction:
     def __init__(self, function: Callable[..., Any], operator: Operator, style: Style) -> None:
         self.function, self.style = function, style
         first, *rest = _parameters(function)
-        self._input = {Parameter.KEYWORD_ONLY: first.name, Parameter.VAR_KEYWORD: style.input}.get(first.kind)
+        by_keyword: dict[Any, str] = {Parameter.KEYWORD_ONLY: first.name, Parameter.VAR_KEYWORD: style.input}
+        self._input = by_keyword.get(first.kind)
         known = {style.keywords[o]: o for o in operator.options if o in style.keywords}
         named = [p for p in rest if p.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)]
         if required := [p.name for p in named if p.default is Parameter.empty and p.name not in known]:

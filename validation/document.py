@@ -65,7 +65,8 @@ def rows(
         }
         skipped = [] if skip else [*_ruled_out(target, mode), *_skipped(tally, mode)]
         outcome, reason = next((o for o in (*FAILING, *TOLERATED, "pass") if o in cases), None), None
-        if outcome is None:
+        refused_all = outcome == "pass" and "unsupported" in cases and mode not in tally.computed
+        if outcome is None or refused_all:
             outcome, reason = (skip.kind, skip.reason) if skip else _why_none(skipped, mode, settings)
         yield {
             "implementation": target.spec,

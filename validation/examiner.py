@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from typing import Any
+import math
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from .laws import Violation, keys
 from .laws.common import NAMES, on_host
 from .laws.given import Given
 from .staging import Staged, overlap
-from .suites import SUITES
+from .suites import SUITES, Suite
 
 ORACLE_LIMIT = 128
 """The most elements that are also put to the plain-Python oracle."""
@@ -95,35 +95,26 @@ class Examiner:
         nan_last = self.implementation.origin == "ours"
         self.suite.laws(self.given, options, answer, nan_last)
         if self.given.x.size <= ORACLE_LIMIT:
-            listed = Result(
-                as_entries(answer.values, options.dim),
-                *(None if output is None else output.reshape(-1).tolist() for output in answer[1:4]),
-                None if answer.total is None else int(answer.total),
-            )
-            if found := oracle.disagreement(self._oracle(self.given.x, options), listed, options, nan_last):
+            lists = Result(*(None if output is None else output.reshape(-1).tolist() for output in answer))
+            expected = self.suite.oracle(as_entries(self.given.x, options.dim), options)
+            total = None if answer.total is None else int(answer.total)
+            listed = lists._replace(values=as_entries(answer.values, options.dim), total=total)
+            if found := oracle.disagreement(expected, listed, options, nan_last):
                 raise Violation("oracle", found)
 
-    def _oracle(self, x: np.ndarray, options: Options) -> Result:
-        return self.suite.oracle(as_entries(x, options.dim), options)
 
-    def expected(self, x: np.ndarray) -> Result:
-        """The oracle's answer for `x` as arrays: the outputs asked for."""
-        options = self.case.options
-        listed = self._oracle(x, options)
-        outputs: dict[str, Any] = {
-            field: np.array(getattr(listed, field), np.int64) for field in asked_for(options)[1:]
-        }
-        rest = () if options.dim is None else tuple(np.delete(x.shape, options.dim))
-        values = np.array(listed.values, x.dtype)
-        values = (
-            values
-            if values.size == len(values) * np.prod(rest)
-            else np.full((len(values), *rest), values.flat[0])
-        )
-        outputs["values"] = np.moveaxis(values.reshape(len(values), *rest), 0, options.dim or 0)
-        if options.dim is None and self.suite.per_element in outputs:
-            outputs[self.suite.per_element] = outputs[self.suite.per_element].reshape(x.shape)
-        return Result(**outputs)
+def expected_answer(suite: Suite, x: np.ndarray, options: Options) -> Result:
+    """The oracle's answer as arrays: the outputs asked for."""
+    listed = suite.oracle(as_entries(x, options.dim), options)
+    outputs = {field: np.array(getattr(listed, field), np.int64) for field in asked_for(options)[1:]}
+    rest = () if options.dim is None else tuple(np.delete(x.shape, options.dim))
+    values = np.empty((len(listed.values), math.prod(rest)), x.dtype)
+    if values.size:
+        values[...] = np.array(listed.values, x.dtype)
+    outputs["values"] = np.moveaxis(values.reshape(len(values), *rest), 0, options.dim or 0)
+    if options.dim is None and suite.per_element in outputs:
+        outputs[suite.per_element] = outputs[suite.per_element].reshape(x.shape)
+    return Result(**outputs)
 
 
 def as_entries(x: np.ndarray, dim: int | None) -> list[oracle.Entry]:

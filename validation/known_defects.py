@@ -11,7 +11,7 @@ import numpy as np
 from uniqbench.impls.contract import DEVICES, Options
 
 from . import triggers as t
-from .cases.inputs import Literal
+from .cases.inputs import Literal, Repeated
 from .cases.model import Case
 
 
@@ -39,6 +39,7 @@ def _case(elements: Any, dtype: str, **options: Any) -> Case:
 
 
 _GROUPING = ("values", "order")
+_ANSWER = (*_GROUPING, "inverse", "counts", "index")
 _TORCH = "https://docs.pytorch.org/docs/stable/generated/torch.unique.html"
 _CUPY = "https://docs.cupy.dev/en/stable/reference/generated/cupy.unique.html"
 _FASTREMAP = "https://github.com/seung-lab/fastremap"
@@ -51,7 +52,7 @@ DEFECTS = (
         ">=2.11",
         "Along a dim, a slice with a NaN splits equal slices and leaves others unsorted.",
         "https://github.com/pytorch/pytorch/issues/95583",
-        _GROUPING,
+        _ANSWER,
         t.elements(t.content("nan"), "dim"),
         _case([[4], [nan], [4]], "float32", dim=0),
     ),
@@ -70,6 +71,21 @@ DEFECTS = (
         ),
         _case(np.zeros(2**15), "uint16"),
         ("cpu",),
+    ),
+    *(
+        Defect(
+            f"torch-{op.replace('_', '-')}-past-int32",
+            "torch",
+            ">=2.11",
+            "Inputs of more than 2**31 elements raise an error.",
+            _TORCH,
+            ("exception", "refuses-large"),
+            t.calls(lambda c: c.elements >= 2**31, t.with_input(np.copy)),
+            Case(Repeated("uint8", (1, 2), (2**31, 1)), Options(), "witness", probe="huge"),
+            ("cuda",),
+            op,
+        )
+        for op in ("unique", "unique_consecutive")
     ),
     Defect(
         "numpy-nan-slices",
@@ -125,6 +141,26 @@ DEFECTS = (
         _case([[100], [-100]], "int8", dim=0),
     ),
     Defect(
+        "cupy-subnormals",
+        "cupy",
+        ">=14",
+        "float32 subnormals compare equal to zero, because CuPy compiles with -ftz=true.",
+        _CUPY,
+        _ANSWER,
+        t.elements(lambda x: t.content("subnormal")(x) & (x.dtype == np.float32)),
+        _case([3e-45, 0, 1e-45], "float32"),
+    ),
+    Defect(
+        "cupy-tiny-slices",
+        "cupy",
+        ">=14",
+        "Along an axis, float32 values whose difference is subnormal tie in the sort.",
+        _CUPY,
+        _GROUPING,
+        t.elements(t.difference_underflows, "dim"),
+        _case([[1.2e-38], [1.18e-38]], "float32", dim=0),
+    ),
+    Defect(
         "cupy-bool-slices",
         "cupy",
         ">=14",
@@ -157,7 +193,7 @@ DEFECTS = (
         ">=0.10",
         "Unless x64 is enabled, 64-bit values are narrowed to 32 bits (documented).",
         "https://docs.jax.dev/en/latest/notebooks/Common_Gotchas_in_JAX.html",
-        (*_GROUPING, "inverse", "counts", "index", "zero-sign"),
+        (*_ANSWER, "zero-sign"),
         t.elements(t.beyond_32_bits),
         _case([2**32 + 1, 1], "int64"),
     ),
@@ -167,9 +203,10 @@ DEFECTS = (
         ">=0.10",
         "Subnormals compare equal to zero (intended).",
         "https://github.com/jax-ml/jax/issues/16200",
-        (*_GROUPING, "inverse", "counts", "index", "zero-sign"),
+        (*_ANSWER, "zero-sign"),
         t.elements(t.content("subnormal")),
         _case([3e-45, 0, 1e-45], "float32"),
+        ("cpu",),
     ),
     Defect(
         "jax-silent-size",
@@ -198,7 +235,7 @@ DEFECTS = (
         "Signed values that span more than half their dtype, in an array as long as that span, are counted "
         "outside the table: wrong answers, exceptions and heap corruption.",
         _FASTREMAP,
-        (*_GROUPING, "inverse", "counts", "index", "input-changed", "exception", "crash", "hang"),
+        (*_ANSWER, "input-changed", "exception", "crash", "hang"),
         t.elements(t.dense_signed_overflow, "flat"),
         _case([-100, *[0] * 250, 100], "int8", return_inverse=True),
         corrupts=True,

@@ -49,8 +49,8 @@ def unique(entries: Sequence[Entry], options: Options) -> Result:
         return answer
     size, width = options.size, len(entries[0]) if entries else 1
 
-    def fit(outputs: list[Any], filler: Any) -> list[Any]:
-        return (outputs + [filler] * size)[:size]
+    def fit(outputs: Any, filler: Any) -> list[Any]:
+        return [*outputs, *[filler] * size][:size]
 
     values = fit(answer.values, (options.fill_value,) * width)
     return answer._replace(values=values, counts=fit(answer.counts, 0), first=fit(answer.first, 0))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from uniqbench.impls.contract import Array, Result
 
 from . import streams
 from .cases.inputs import Repeated
-from .examiner import Examiner
+from .cases.model import built
+from .examiner import Examiner, expected_answer
 from .laws import Violation, keys
 from .laws.common import NAMES, check_dtypes, check_shape
 from .laws.given import Given
@@ -30,14 +31,12 @@ def once(e: Examiner) -> None:
 
 
 def repeats(elements: int) -> int:
-    return max(6, min(150, 600_000 // (elements + 1)))
+    return max(6, min(100, 300_000 // (elements + 1)))
 
 
 def repeat(e: Examiner) -> None:
     """For races. Each answer must be legal; those that the contract leaves free need not match."""
-    e.stage()
-    for _ in range(repeats(e.case.elements)):
-        e.check(e.call())
+    _call_again(e, [None] * repeats(e.case.elements))
 
 
 def other_contents(x: np.ndarray) -> Iterator[np.ndarray]:
@@ -50,10 +49,14 @@ def other_contents(x: np.ndarray) -> Iterator[np.ndarray]:
 
 def reuse(e: Examiner) -> None:
     """The same call again, then new contents in the same buffer, while the first result is held."""
+    _call_again(e, [None, *other_contents(built(e.case.input))])
+
+
+def _call_again(e: Examiner, refills: Sequence[np.ndarray | None]) -> None:
     e.stage()
     first = e.call()
     kept = [None if output is None else output.tobytes() for output in e.check(first)]
-    for contents in (None, *other_contents(e.given.x)):
+    for contents in refills:
         if contents is not None:
             e.refill(contents)
         later = e.call()
@@ -134,15 +137,15 @@ def huge(e: Examiner) -> None:
         check_shape(field, long, recipe.shape)
         short = _heads(field, long, bounds)
         result = result._replace(**{field: arrays.convert(short, e.library, e.device)})
-    answer, expected = e.read(result), e.expected(heads)
+    answer, expected = e.read(result), expected_answer(e.suite, heads, e.case.options)
     check_dtypes(Given(heads, None), answer)
     if expected.counts is not None:
         members = e.suite.oracle([(head,) for head in heads.tolist()], e.case.options).inverse
-        expected = expected._replace(counts=np.bincount(members, recipe.lengths).astype(np.int64))
+        expected = expected._replace(counts=np.bincount(np.array(members), recipe.lengths).astype(np.int64))
     if expected.first is not None:
         expected = expected._replace(first=bounds[expected.first])
     for name, got, wanted in zip(NAMES.values(), answer, expected, strict=True):
-        if wanted is not None and not np.array_equal(got, wanted):
+        if got is not None and wanted is not None and not np.array_equal(got, wanted):
             raise Violation(name, f"{name}: got {got[:8].tolist()}, expected {wanted.tolist()}")
 
 

@@ -169,7 +169,10 @@ class _Run:
             self.findings.setdefault(key, []).append(finding)
 
     def verdicts(self) -> document.Document:
-        settings, matrix, findings, defects = self.settings, [], [], []
+        settings = self.settings
+        matrix: list[document.Document] = []
+        findings: list[document.Document] = []
+        defects: list[document.Document] = []
         printed = dict.fromkeys(self.implementations, 0)
         for key, (target, skip, tally) in enumerate(self.targets):
             own = sorted(

@@ -28,6 +28,7 @@ class Staged:
         self, buffer: np.ndarray, shape: tuple[int, ...], layout: str, library: str, device: str
     ) -> None:
         self.library, self._content = library, buffer.view(np.uint8)
+        self.memory: Any
         if library == "jax":  # immutable and without views, so there is nothing to watch
             self._device, self._shape, self.memory = device, shape, None
             self.fill(buffer)
@@ -82,7 +83,7 @@ def _cupy_view(buffer: np.ndarray, shape: Any, where: layouts.Placement, device:
     memory, size = cupy.empty(buffer.nbytes, np.uint8), buffer.itemsize
     backwards = [stride * (n - 1) for stride, n in zip(where.strides, shape, strict=True) if stride < 0]
     start = where.offset + (sum(backwards) if all(shape) else 0)
-    carrier = buffer.dtype if buffer.dtype.isbuiltin == 1 else np.dtype(f"i{size}")
+    carrier = buffer.dtype if buffer.dtype.type.__module__ == "numpy" else np.dtype(f"i{size}")
     x = cupy.ndarray(shape, carrier, memory.data + start * size, tuple(abs(s) * size for s in where.strides))
     if backwards:
         x = x[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in where.strides)]

@@ -8,8 +8,8 @@ from typing import Any
 
 from uniqbench.impls.contract import Array
 
-CYCLES = 20_000_000
-"""About 10 ms: far longer than a launch takes to start."""
+CYCLES = 5_000_000
+"""About 3 ms: far longer than a launch takes to start."""
 
 SPIN = (
     'extern "C" __global__ void spin(long long cycles) '

@@ -24,7 +24,7 @@ from .isolation.sandbox import Died, Sandbox
 from .judge import LOAD_FACTOR, Judge, preload
 from .settings import PROFILES, Settings, Target
 from .suites import SUITES
-from .verdict import NOT_JUDGED, Failure, Verdict, fails
+from .verdict import NOT_JUDGED, TRIVIAL, Failure, Verdict, fails
 
 _REPORT_EVERY = 0.25
 _SECONDS_OF_RESTARTS = 15.0
@@ -39,6 +39,8 @@ class Tally:
     """By mode and outcome."""
     reasons: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     """For the cases not judged, by mode, outcome and reason."""
+    computed: set[str] = field(default_factory=set)
+    """The modes in which a case that is not trivial has passed."""
     failures: list[Failure] = field(default_factory=list)
     passed_witnesses: set[Case] = field(default_factory=set)
     printed: int = 0
@@ -50,8 +52,9 @@ class Tally:
             self.reasons[case.mode, verdict.outcome, verdict.detail] += 1
         elif verdict.outcome != "pass":
             self.failures.append(Failure(case, verdict, previous))
-        elif case.family == "witness":
-            self.passed_witnesses.add(case)
+        else:
+            self.computed.update([case.mode] * (verdict.detail != TRIVIAL))
+            self.passed_witnesses.update([case] * (case.family == "witness"))
 
     def add(self, other: Tally) -> None:
         self.planned += other.planned
@@ -59,6 +62,7 @@ class Tally:
         self.reasons += other.reasons
         self.failures += other.failures
         self.passed_witnesses |= other.passed_witnesses
+        self.computed |= other.computed
         self.printed += other.printed
         self.seconds += other.seconds
 

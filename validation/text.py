@@ -61,6 +61,7 @@ def notes(document: Document) -> Iterator[str]:
     for entry in document["implementations"]:
         if entry["origin"] == "user":
             yield f"{entry['name']} was taken for {entry['summary']}"
+            yield from _hints(entry["name"], document)
         if entry["printed_bytes"]:
             yield f"{entry['name']} printed {entry['printed_bytes']:,} bytes, which were discarded"
     yield from _skips(document)
@@ -75,6 +76,16 @@ def notes(document: Document) -> Iterator[str]:
             yield f"filtered: {what} {', '.join(choice['skip'])} were set aside"
     if document["stopped_early"]:
         yield "stopped at the first failure, so other faults may remain"
+
+
+def _hints(name: str, document: Document) -> Iterator[str]:
+    """A function that fails nearly everything has probably been given the wrong kind of array."""
+    for row in document["matrix"]:
+        failed = sum(count for outcome, count in row["cases"].items() if fails(outcome, False))
+        if (row["implementation"], row["mode"]) == (name, "flat") and failed > 20 + 9 * row["cases"].get(
+            "pass", 0
+        ):
+            yield f"nearly every call on {row['device']} failed: check --device, --style and --op"
 
 
 def _skips(document: Document) -> Iterator[str]:

@@ -20,11 +20,11 @@ from uniqbench.impls.contract import OPERATORS, Array, EmptySliceError, Options,
 from . import streams
 from .cases.inputs import spell
 from .cases.model import Case
-from .examiner import Examiner
+from .examiner import Examiner, expected_answer
 from .laws import Violation
 from .laws.common import NAMES
 from .probes import ADVISORY, PROBES
-from .verdict import Verdict
+from .verdict import TRIVIAL, Verdict
 
 _LARGEST_SHOWN = 2**17
 _HERE = str(Path(__file__).parent)
@@ -83,7 +83,7 @@ def run(spec: str, op: str, style: str, device: str, case: Case, explain: bool) 
     try:
         with _memory_limit(case.probe == "huge" and device == "cpu"):
             (_must_raise if bad else PROBES[case.probe])(examiner)
-        return Verdict("pass")
+        return Verdict("pass", detail=TRIVIAL if bad or not case.elements else "")
     except Violation as violation:
         verdict = Verdict("wrong", violation.law, violation.detail)
     except BaseException as error:
@@ -97,6 +97,8 @@ def _must_raise(e: Examiner) -> None:
     e.stage(valid=False)
     try:
         e.call()
+    except NotImplementedError:
+        raise
     except Exception:
         if e.device == "cuda":
             streams.synchronize(e.library)
@@ -159,7 +161,7 @@ def free_memory() -> int:
 def _with_outputs(verdict: Verdict, e: Examiner, bad: bool) -> Verdict:
     expected = "an error" if bad else ""
     if not bad and hasattr(e, "given") and e.case.elements <= _LARGEST_SHOWN:
-        expected = _spelled(e.expected(e.given.x))
+        expected = _spelled(expected_answer(e.suite, e.given.x, e.case.options))
     return verdict._replace(expected=expected, actual="" if e.answer is None else _spelled(e.answer))
 
 

@@ -73,6 +73,11 @@ def difference_overflows(x: np.ndarray) -> np.ndarray:
     return (x >= limit) | (x < -limit)
 
 
+def difference_underflows(x: np.ndarray) -> np.ndarray:
+    """float32 values small enough to lie less than the least normal number from a neighbour."""
+    return (x != 0) & (abs(x) < 2.0**-102) if x.dtype == np.float32 else np.zeros(x.shape, bool)
+
+
 def dense_signed_overflow(x: np.ndarray) -> np.ndarray:
     """The negative elements, if the span fits the array's length but not its signed dtype."""
     if x.dtype.kind == "i" and x.size and np.iinfo(x.dtype).max <= int(x.max()) - int(x.min()) <= x.size:

@@ -11,6 +11,8 @@ FAILING = ("wrong", "crashed", "timed_out")
 TOLERATED = ("known_defect", "warning")
 """The outcomes that fail only a strict run."""
 NOT_JUDGED = ("unsupported", "capped", "not_run")
+TRIVIAL = "trivial"
+"""The detail of a pass that computed nothing: an empty input, or a proper error."""
 
 
 class Verdict(NamedTuple):

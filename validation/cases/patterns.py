@@ -81,7 +81,7 @@ def periodic(rng: Generator, n: int, k: int) -> np.ndarray:
 def needle(rng: Generator, n: int, k: int) -> np.ndarray:
     """Entry 0 occurs once, where a sample is unlikely to look."""
     picks = rng.integers(min(1, k - 1), k, n)
-    picks[min(rng.integers(n // 2, n) | 1, n - 1)] = 0
+    picks[min(int(rng.integers(n // 2, n)) | 1, n - 1)] = 0
     return picks
 
 

@@ -43,7 +43,8 @@ def cases(family: Family, sampler: Sampler, support: Support, library: str, devi
 
 class _Crossing:
     def __init__(self, sampler: Sampler, support: Support) -> None:
-        self.sampler, self.required = sampler, dict(support.requires_options or {})
+        self.sampler = sampler
+        self.required: dict[str, Any] = dict(support.requires_options or {})
         self.basic = _product({name: both for name, both in _BASIC.items() if name in support.options})
         self.extra = [name for name in _EXTRA if name in support.options]
         self.fills = "fill_value" in support.options
@@ -82,7 +83,12 @@ class _Crossing:
             return {"size": None}
         n, dtype = _length(sample), sample.input.dtype
         k = sample.input.k if isinstance(sample.input, Drawn) else n
-        fills = [0, 1, *([] if dtype == "bool" else [7]), *([-1] if dtype.startswith("int") else [])]
+        fills: list[float] = [
+            0,
+            1,
+            *([] if dtype == "bool" else [7]),
+            *([-1] if dtype.startswith("int") else []),
+        ]
         fills += [-1.5, math.inf] if dtype.startswith("float") and "float8" not in dtype else []
         size = self.sampler.random.choice((0, 1, k // 2, max(k - 1, 0), k, k + 1, n, n + 3))
         return {"size": size, "fill_value": self.sampler.random.choice(fills) if self.fills else 0}

@@ -51,7 +51,7 @@ def _unique_law(law: str, options: Options) -> str:
         return (
             "ranks = inverse.reshape(-1).tolist()\n"
             "assert set(ranks) == set(range(len(groups))), inverse\n"
-            "assert all(len({ranks[place] for place in places}) == 1 for places in groups.values()), inverse\n"
+            "assert all(len({ranks[p] for p in places}) == 1 for places in groups.values()), inverse\n"
             "assert all(got[r] == entry for r, entry in zip(ranks, inputs) if r < len(got)), inverse"
         )
     if law == "total":

@@ -117,7 +117,8 @@ class _Shrinker:
         patterns = [value.tobytes() for value in plain]
         for old in dict.fromkeys(value.tobytes() for value in self.x.reshape(-1)[:32]):
             where = np.array([value.tobytes() == old for value in self.x.flat]).reshape(self.x.shape)
-            for new in plain[: patterns.index(old) if old in patterns else None]:
+            simpler = list(plain[: patterns.index(old) if old in patterns else None])
+            for new in simpler + [np.nan] * bool(keys.is_nan(self.x[where]).any()):
                 changed = self.x.copy()
                 changed[where] = new
                 if self.attempt_array(changed):

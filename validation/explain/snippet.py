@@ -174,8 +174,8 @@ _BY_LAW = {
 def _scenario(case: Case, law: str, library: str, device: str) -> str:
     if law in _BY_LAW:
         return _BY_LAW[law]
-    if case.probe == "reuse":
-        return _reuse(law, library)
+    if case.probe == "reuse" or law == "earlier-result":
+        return _reuse(law, library, probes.repeats(case.elements) if case.probe == "repeat" else 1)
     return {
         "repeat": f"for _ in range({4 * probes.repeats(case.elements)}):\n    check(x, call(given))",
         "dirty": _dirty(case, library, device),
@@ -199,9 +199,9 @@ def _dirty(case: Case, library: str, device: str) -> str:
     return "\n".join([*lines, "check(x, call(given))"])
 
 
-def _reuse(law: str, library: str) -> str:
+def _reuse(law: str, library: str, repeats: int) -> str:
     write = "given.data[...] = put(x)" if library == "torch" else "given[...] = put(x)"
-    loop = f"for x in [x, *other_contents(x)]:\n    {write}\n"
+    loop = f"for x in [x] * {repeats} + list(other_contents(x)):\n    {write}\n"
     start = f"{inspect.getsource(probes.other_contents)}\n"
     if law != "earlier-result":
         return f"{start}first = call(given)\n{loop}    check(x, call(given))"

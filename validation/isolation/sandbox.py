@@ -28,6 +28,9 @@ _COMPILING = re.compile(
     r"|triton/(compiler|runtime/build)|torch/_(inductor|dynamo)/|cpp_extension|importlib\._bootstrap"
     r"| in \w*(compile|nvrtc)(?!d)"
 )
+_OUR_FRAME = re.compile(
+    r'  File "(.*/validation/(isolation/|explain/)?\w+\.py|.*/impls/(bare|capabilities)\.py|<frozen runpy>)"'
+)
 _COMPILERS = re.compile(r"cc1|nvcc|cicc|ptxas|ninja|clang|rustc|gcc|[gc]\+\+|^ld")
 
 
@@ -198,12 +201,9 @@ def _serve(connection: Connection) -> None:
 
 def _tidy(output: str) -> str:
     """The last lines, without our own frames or the directories of theirs."""
-    ours = re.compile(
-        r'^  File "(.*/validation/(isolation/|explain/)?\w+\.py|.*/impls/(bare|capabilities)\.py|<frozen runpy>)"'
-    )
     lines = [
         line
         for line in output.partition("\nExtension modules")[0].splitlines()
-        if line and not ours.match(line)
+        if line and not _OUR_FRAME.match(line)
     ]
     return "\n".join(re.sub(r'File ".*/', 'File "', line)[:200] for line in lines[-10:])

@@ -49,6 +49,8 @@ def ordered(rows: np.ndarray) -> np.ndarray:
         return bits ^ sign if rows.dtype.kind == "i" else bits
     keys = bits | sign
     np.negative(bits, out=keys, where=bits >= sign)
+    if rows.dtype.name.endswith("fnuz"):  # its largest number has the bits that others keep for NaN
+        keys -= 1
     keys[np.repeat(is_nan(rows), 2, axis=1) if rows.dtype.kind == "c" else is_nan(rows)] = sign | ~sign
     return keys
 

@@ -1,4 +1,4 @@
-"""A correct sort-based `unique` in torch's signature, with a seam at each step where a fault can be planted."""
+"""A correct sort-based `unique` in torch's signature, whose steps can be replaced with faulty ones."""
 
 import math
 

@@ -1,0 +1,26 @@
+import pytest
+
+from uniqbench.validation.runner import validate
+from uniqbench.validation.settings import Choice, Filters
+
+pytestmark = pytest.mark.gpu
+
+LAWS = {
+    "frac_on_the_default_stream": {"fraction"},
+    "frac_without_waiting_at_the_end": {"fraction"},
+    "frac_with_both_waits": set(),
+    "frac_on_the_host": {"type"},
+    "frac_poisons_the_context": {"crash"},
+}
+
+
+def test_streams_devices_and_lost_contexts(kernels):
+    specs = {f"{kernels / 'cuda_kernels.py'}:{name}": laws for name, laws in LAWS.items()}
+    filters = Filters(tags=Choice(only=frozenset({"state", "scalar"}), skip=frozenset({"large"})))
+    document = validate(list(specs), devices=["cuda"], filters=filters, seed=0)
+    found = {spec: set() for spec in specs}
+    for finding in document["findings"]:
+        if finding["outcome"] != "warning":
+            found[finding["implementation"]].add(finding["law"])
+    assert found == specs
+    assert document["matrix"][-1]["cases"]["pass"] > 10

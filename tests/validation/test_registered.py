@@ -1,0 +1,79 @@
+"""The registered implementations, and the known defects of the libraries among them."""
+
+from dataclasses import replace
+from multiprocessing import Pipe
+
+import pytest
+
+from uniqbench.impls import registry
+from uniqbench.validation import defects, document, text
+from uniqbench.validation.judge import Judge
+from uniqbench.validation.known_defects import DEFECTS
+from uniqbench.validation.runner import validate
+from uniqbench.validation.settings import Choice, Filters, Settings, Target
+from uniqbench.validation.tasks import Tally
+from uniqbench.validation.verdict import Verdict
+
+WITNESSES = Filters(tags=Choice(only=frozenset({"witness"})))
+NUMPY = Target("numpy", "unique", "cpu", registry.get("numpy"))
+(NAN_SLICES,) = defects.known_for(NUMPY)
+
+
+def report(verdicts):
+    return "\n".join(f"{text.headline(found)}\n{text.details(found)}" for found in text.failing(verdicts))
+
+
+def test_the_baselines_pass_strictly(device):
+    verdicts = validate(["naive", "thrust"], devices=[device], profile="quick", seed=0, jobs=1, strict=True)
+    assert verdicts["status"] == "pass", report(verdicts)
+
+
+def test_libraries_fail_only_by_their_known_defects(device, run_scripts):
+    names = [name for name in registry.names() if registry.get(name).origin == "library"]
+    verdicts = validate(names, devices=[device], ops=["unique"], profile="quick", seed=0, jobs=1)
+    assert verdicts["status"] == "pass", report(verdicts)
+    present = {defect["id"] for defect in verdicts["defects"] if defect["status"] == "present"}
+    assert present == {finding["defect"] for finding in verdicts["findings"]}
+    assert "torch-nan-slices" in present
+    scripts = [finding["reproducer"] for finding in verdicts["findings"]]
+    assert not any("uniqbench" in script for script in scripts)
+    assert "passes" not in run_scripts(scripts)
+
+
+def test_strict_fails_on_a_known_defect_and_a_users_copy_is_never_excused():
+    quick = {"devices": ["cpu"], "ops": ["unique"], "seed": 0, "jobs": 1}
+    assert validate(["numpy"], filters=WITNESSES, strict=True, **quick)["status"] == "fail"
+    copy = validate(
+        ["numpy:unique"], filters=Filters(tags=Choice(only=frozenset({"nan"}))), fail_fast=True, **quick
+    )
+    assert [(finding["outcome"], finding["tags"]) for finding in copy["findings"]] == [("wrong", ["nan"])]
+
+
+def judged_with(monkeypatch, verdict_for):
+    monkeypatch.setattr(Judge, "try_case", lambda self, case, explain=False: verdict_for(case))
+    with Judge(Pipe()[0], NUMPY, Settings("quick", 0, Filters(), 1, False, False)) as judge:
+        return judge.judge(NAN_SLICES.witness)[1].outcome
+
+
+def test_an_entry_excuses_only_its_own_failure(monkeypatch):
+    def breaking(law):
+        return lambda case: Verdict("wrong", law) if case.options.equal_nan else Verdict("pass")
+
+    assert judged_with(monkeypatch, breaking("values")) == "known_defect"
+    assert judged_with(monkeypatch, breaking("input-changed")) == "wrong"
+    assert judged_with(monkeypatch, lambda case: Verdict("wrong", "values")) == "wrong"
+    monkeypatch.setattr(defects, "DEFECTS", [replace(NAN_SLICES, versions="<1")])
+    assert judged_with(monkeypatch, breaking("values")) == "wrong"
+
+
+def test_a_defect_whose_witness_passes_is_reported_as_fixed():
+    tally = Tally()
+    assert [row["status"] for row in document.defect_rows(NUMPY, tally)] == ["not_seen"]
+    tally.record(NAN_SLICES.witness, Verdict("pass"), None)
+    assert [row["status"] for row in document.defect_rows(NUMPY, tally)] == ["fixed"]
+
+
+@pytest.mark.parametrize("defect", DEFECTS, ids=lambda defect: defect.id)
+def test_each_entry_is_documented_and_its_control_lacks_the_trigger(defect, pytestconfig):
+    assert f"`{defect.id}`" in (pytestconfig.rootpath / "docs" / "defects.md").read_text("utf-8")
+    assert defect.without(defect.without(defect.witness)) is None

@@ -48,8 +48,7 @@ from uniqbench.impls.contract import OPERATORS, REAL_DTYPES, TORCH_OPTIONS
 from . import defects
 from .cases.model import MODES
 from .settings import Settings, Target
-from .tasks import Tally
-from .verdict import FAILING, TOLERATED, fails
+from .verdict import FAILING, TOLERATED, Tally, fails
 
 FORMAT = "uniqbench-verdicts"
 FORMAT_VERSION = 1
@@ -63,7 +62,7 @@ def rows(
         cases = {
             outcome: count for (where, outcome), count in sorted(tally.outcomes.items()) if where == mode
         }
-        skipped = [] if skip else [*_ruled_out(target, mode), *_skipped(tally, mode)]
+        skipped = [] if skip else [*_ruled_out(target, mode, tally.refused_dtypes), *_skipped(tally, mode)]
         outcome, reason = next((o for o in (*FAILING, *TOLERATED, "pass") if o in cases), None), None
         refused_all = outcome == "pass" and "unsupported" in cases and mode not in tally.computed
         if outcome is None or refused_all:
@@ -82,7 +81,7 @@ def rows(
         }
 
 
-def _ruled_out(target: Target, mode: str) -> Iterator[Document]:
+def _ruled_out(target: Target, mode: str, refused: set[str]) -> Iterator[Document]:
     operator, support = (
         OPERATORS[target.op],
         target.implementation.backends[target.device].operators[target.op],
@@ -91,7 +90,11 @@ def _ruled_out(target: Target, mode: str) -> Iterator[Document]:
         (operator.options & TORCH_OPTIONS) - support.options - ({"dim"} if mode == "flat" else set())
     )
     dtypes = [dtype for dtype in operator.dtypes if dtype in REAL_DTYPES and dtype not in support.dtypes]
-    for wording, lacking in (("has no option", options), ("does not take", dtypes)):
+    dtypes += [dtype for dtype in operator.dtypes if dtype in refused]
+    for wording, lacking in (
+        ("has no option", ["dim"] if "dim" in options else options),
+        ("does not take", dtypes),
+    ):
         if lacking:
             yield {"outcome": "unsupported", "reason": f"{wording} {', '.join(lacking)}", "cases": 0}
 

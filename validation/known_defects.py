@@ -222,7 +222,7 @@ DEFECTS = (
         "pandas-nan-merged",
         "pandas",
         ">=2.2",
-        "NaNs are always merged: there is no way to keep them distinct (documented).",
+        "NaNs are always merged: there is no way to keep them distinct (intended).",
         "https://pandas.pydata.org/docs/reference/api/pandas.unique.html",
         ("values",),
         t.calls(lambda c: not c.options.equal_nan and "nan" in c.tags(), t.with_options(equal_nan=True)),

@@ -21,8 +21,7 @@ from .explain.findings import explain
 from .isolation.pool import Pool, Task
 from .settings import PROFILES, Filters, Settings, Target, UsageError
 from .suites import SUITES
-from .tasks import Tally
-from .verdict import fails
+from .verdict import Tally, fails
 
 DEFAULT_TIMEOUT = 20.0
 _BYTES_PER_JOB = 2**31
@@ -150,9 +149,7 @@ class _Run:
                 continue
             tally.add(news)
             self._report(f"{target.spec} {target.op} on {target.device}")
-            if self.settings.fail_fast and any(
-                fails(f.verdict.outcome, self.settings.strict) for f in news.failures
-            ):
+            if self.settings.fail_fast and news.fails(self.settings.strict):
                 self.stopped_early = True
                 stopped.add(target.spec)
                 self.pool.cancel(lambda other: self.targets[other][0].spec in stopped)

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import Any
 
+import numpy as np
+
 from uniqbench.impls import spec as specs
 from uniqbench.impls.bare import STYLES
-from uniqbench.impls.contract import REAL_DTYPES
+from uniqbench.impls.capabilities import Support
+from uniqbench.impls.contract import REAL_DTYPES, Options
 
 from . import defects, trial
 from .cases import plan
+from .cases.inputs import Literal
 from .cases.model import Case
 from .cases.sampler import Sampler
 from .explain.findings import traits
@@ -24,47 +26,10 @@ from .isolation.sandbox import Died, Sandbox
 from .judge import LOAD_FACTOR, Judge, preload
 from .settings import PROFILES, Settings, Target
 from .suites import SUITES
-from .verdict import NOT_JUDGED, TRIVIAL, Failure, Verdict, fails
+from .verdict import NOT_JUDGED, Tally, Verdict
 
 _REPORT_EVERY = 0.25
 _SECONDS_OF_RESTARTS = 15.0
-
-
-@dataclass
-class Tally:
-    """What has happened since the last one."""
-
-    planned: int = 0
-    outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """By mode and outcome."""
-    reasons: Counter[tuple[str, str, str]] = field(default_factory=Counter)
-    """For the cases not judged, by mode, outcome and reason."""
-    computed: set[str] = field(default_factory=set)
-    """The modes in which a case that is not trivial has passed."""
-    failures: list[Failure] = field(default_factory=list)
-    passed_witnesses: set[Case] = field(default_factory=set)
-    printed: int = 0
-    seconds: float = 0.0
-
-    def record(self, case: Case, verdict: Verdict, previous: Case | None) -> None:
-        self.outcomes[case.mode, verdict.outcome] += 1
-        if verdict.outcome in NOT_JUDGED:
-            self.reasons[case.mode, verdict.outcome, verdict.detail] += 1
-        elif verdict.outcome != "pass":
-            self.failures.append(Failure(case, verdict, previous))
-        else:
-            self.computed.update([case.mode] * (verdict.detail != TRIVIAL))
-            self.passed_witnesses.update([case] * (case.family == "witness"))
-
-    def add(self, other: Tally) -> None:
-        self.planned += other.planned
-        self.outcomes += other.outcomes
-        self.reasons += other.reasons
-        self.failures += other.failures
-        self.passed_witnesses |= other.passed_witnesses
-        self.computed |= other.computed
-        self.printed += other.printed
-        self.seconds += other.seconds
 
 
 def describe(
@@ -82,54 +47,88 @@ def describe(
 def dtypes_for(target: Target, settings: Settings) -> list[str]:
     """The contract's real dtypes; the others if a registered implementation declares them, or when named."""
     wanted = settings.filters.dtypes
-    declared = target.implementation.backends[target.device].operators[target.op].dtypes
+    declared = _support(target).dtypes
     usual = (*REAL_DTYPES, *wanted.only) if target.implementation.origin == "user" else declared
     return [dtype for dtype in declared if dtype in usual and wanted.admits(dtype)]
 
 
-def cases_for(target: Target, settings: Settings) -> list[Case]:
-    profile, filters, suite = PROFILES[settings.profile], settings.filters, SUITES[target.op]
-    backend, dtypes = target.implementation.backends[target.device], dtypes_for(target, settings)
-    support = backend.operators[target.op]
+def cases_for(target: Target, settings: Settings, dtypes: Sequence[str]) -> list[Case]:
+    profile, suite = PROFILES[settings.profile], SUITES[target.op]
+    support, sliced = _support(target), "dim" in suite.operator.options
     found: list[Case] = []
     for family in suite.families if dtypes else ():
-        sampler = Sampler(
-            f"{settings.seed} {family.__name__}", dtypes, "dim" in suite.operator.options, profile.effort
-        )
+        sampler = Sampler(f"{settings.seed} {family.__name__}", dtypes, sliced, profile.effort)
         found += plan.cases(family, sampler, support, target.library, target.device)
-    witnesses = [defect.witness for defect in defects.known_for(target)]
+    witnesses = [
+        defect.witness for defect in defects.known_for(target) if defect.witness.input.dtype in dtypes
+    ]
+    possible = [
+        c for c in found if plan.fits(c, profile, target.compilation) and _wanted(c, target, settings)
+    ]
+    arranged = plan.arrange(possible, profile, target.compilation, settings.seed)
+    return [*(case for case in witnesses if _wanted(case, target, settings)), *arranged]
 
-    def wanted(case: Case) -> bool:
-        if not (filters.modes.admits(case.mode) and case.input.dtype in dtypes):
-            return False
-        if case.mode == "dim" and "dim" not in support.options:
-            return False
-        return not filters.tags or filters.tags.admits(*case.tags(filters.tags.only | filters.tags.skip))
 
-    possible = [case for case in found if plan.fits(case, profile, target.compilation) and wanted(case)]
-    return [*filter(wanted, witnesses), *plan.arrange(possible, profile, target.compilation, settings.seed)]
+def _support(target: Target) -> Support:
+    return target.implementation.backends[target.device].operators[target.op]
+
+
+def _wanted(case: Case, target: Target, settings: Settings) -> bool:
+    modes, tags = settings.filters.modes, settings.filters.tags
+    if not modes.admits(case.mode) or (case.mode == "dim" and "dim" not in _support(target).options):
+        return False
+    return not tags or tags.admits(*case.tags(tags.only | tags.skip))
+
+
+def _accepted(judge: Judge, dtypes: Sequence[str], tally: Tally) -> Sequence[str]:
+    """Without those that a user's function always refuses, so that the others get their cases."""
+    target, refused = judge.target, []
+    dims = (None, 0) if "dim" in _support(target).options else (None,)
+    for dtype in dtypes if target.implementation.origin == "user" else ():
+        for shape, dim in itertools.product(((4,), (2, 2), (1024,)), dims):
+            case = Case(Literal.of(np.ones(shape), dtype), Options(dim=dim), "shape")
+            verdict = judge.try_case(case)
+            if verdict.law and _wanted(case, target, judge.settings):
+                tally.planned += 1
+                tally.record(case, verdict, None)
+            if verdict.law in ("crash", "hang"):
+                return [dtype for dtype in dtypes if dtype not in refused]
+            if verdict.outcome != "unsupported":
+                break
+        else:
+            refused.append(dtype)
+    if len(refused) == len(dtypes):  # it is something else that it refuses
+        return dtypes
+    tally.refused_dtypes.update(refused)
+    return [dtype for dtype in dtypes if dtype not in refused]
 
 
 def run_share(
     pool: Connection, target: Target, settings: Settings, share: int | None, shares: int
 ) -> Iterator[Tally]:
     """Run one of `shares` parts of the cases; or, for `share` None, those too large to run beside others."""
-    cases = [case for case in cases_for(target, settings) if (case.probe == "huge") == (share is None)]
-    by_input = [list(group) for _, group in itertools.groupby(cases, lambda case: case.input)]
-    mine = [case for group in by_input[share::shares] for case in group]
-    tally, since, previous, hazard = Tally(planned=len(mine)), time.monotonic(), None, _Hazard()
+    tally, since, previous, hazard = Tally(), time.monotonic(), None, _Hazard()
     with Judge(pool, target, settings) as judge:
-        for position, planned in enumerate(mine):
+        cases = cases_for(target, settings, _accepted(judge, dtypes_for(target, settings), tally))
+        cases = [case for case in cases if (case.probe == "huge") == (share is None)]
+        by_input = [list(group) for _, group in itertools.groupby(cases, lambda case: case.input)]
+        mine = [case for group in by_input[share::shares] for case in group]
+        tally.planned += len(mine)
+        for planned in mine:
+            if settings.fail_fast and tally.fails(settings.strict):
+                break
+            if time.monotonic() - since > _REPORT_EVERY:
+                yield _stamped(tally, judge, since)
+                tally, since = Tally(), time.monotonic()
             case, verdict = hazard.judge(judge, planned)
             tally.record(case, verdict, previous)
             previous = planned if verdict.outcome not in NOT_JUDGED else previous
-            stop = settings.fail_fast and fails(verdict.outcome, settings.strict)
-            if stop or position == len(mine) - 1 or time.monotonic() - since > _REPORT_EVERY:
-                tally.seconds, tally.printed = time.monotonic() - since, judge.sandbox.printed
-                yield tally
-                tally, since, judge.sandbox.printed = Tally(), time.monotonic(), 0
-            if stop:
-                return
+        yield _stamped(tally, judge, since)
+
+
+def _stamped(tally: Tally, judge: Judge, since: float) -> Tally:
+    tally.seconds, tally.printed, judge.sandbox.printed = time.monotonic() - since, judge.sandbox.printed, 0
+    return tally
 
 
 class _Hazard:

@@ -1,7 +1,9 @@
-"""What came of one case."""
+"""What came of one case, and of many."""
 
 from __future__ import annotations
 
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .cases.model import Case
@@ -43,3 +45,45 @@ class Failure(NamedTuple):
 
 def fails(outcome: str, strict: bool) -> bool:
     return outcome in FAILING or (strict and outcome in TOLERATED)
+
+
+@dataclass
+class Tally:
+    """What has come of some cases."""
+
+    planned: int = 0
+    outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """By mode and outcome."""
+    reasons: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    """For the cases not judged, by mode, outcome and reason."""
+    computed: set[str] = field(default_factory=set)
+    """The modes in which a case that is not trivial has passed."""
+    failures: list[Failure] = field(default_factory=list)
+    passed_witnesses: set[Case] = field(default_factory=set)
+    refused_dtypes: set[str] = field(default_factory=set)
+    printed: int = 0
+    seconds: float = 0.0
+
+    def record(self, case: Case, verdict: Verdict, previous: Case | None) -> None:
+        self.outcomes[case.mode, verdict.outcome] += 1
+        if verdict.outcome in NOT_JUDGED:
+            self.reasons[case.mode, verdict.outcome, verdict.detail] += 1
+        elif verdict.outcome != "pass":
+            self.failures.append(Failure(case, verdict, previous))
+        else:
+            self.computed.update([case.mode] * (verdict.detail != TRIVIAL))
+            self.passed_witnesses.update([case] * (case.family == "witness"))
+
+    def fails(self, strict: bool) -> bool:
+        return any(fails(failure.verdict.outcome, strict) for failure in self.failures)
+
+    def add(self, other: Tally) -> None:
+        self.planned += other.planned
+        self.outcomes += other.outcomes
+        self.reasons += other.reasons
+        self.failures += other.failures
+        self.passed_witnesses |= other.passed_witnesses
+        self.computed |= other.computed
+        self.refused_dtypes |= other.refused_dtypes
+        self.printed += other.printed
+        self.seconds += other.seconds

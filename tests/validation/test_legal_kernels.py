@@ -40,7 +40,8 @@ def test_oddities_pass_even_strictly(kernels, style):
     if style == "torch":
         assert "noisy printed" in notes
         assert "refuses_whole_kinds on cpu: no NaN" in notes
-        assert "flat_only on cpu: has no option dim, return_inverse, sorted" in notes
+        assert "flat_only on cpu: has no option return_inverse, sorted" in notes
+        assert "refuses_whole_kinds on cpu: does not take bfloat16" in notes
 
 
 def test_the_freest_kernels_pass_every_case_with_a_nan_or_a_negative_zero(kernels):

@@ -11,8 +11,7 @@ from uniqbench.validation.judge import Judge
 from uniqbench.validation.known_defects import DEFECTS
 from uniqbench.validation.runner import validate
 from uniqbench.validation.settings import Choice, Filters, Settings, Target
-from uniqbench.validation.tasks import Tally
-from uniqbench.validation.verdict import Verdict
+from uniqbench.validation.verdict import Tally, Verdict
 
 WITNESSES = Filters(tags=Choice(only=frozenset({"witness"})))
 NUMPY = Target("numpy", "unique", "cpu", registry.get("numpy"))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from uniqbench.impls import arrays
-from uniqbench.impls.contract import Array, Result
+from uniqbench.impls.contract import Array, Options, Result
 
 from . import streams
 from .cases.inputs import Repeated
@@ -19,6 +19,7 @@ from .laws import Violation, keys
 from .laws.common import NAMES, check_dtypes, check_shape
 from .laws.given import Given
 from .staging import dirty_memory, overlap
+from .suites import Suite
 
 ADVISORY = ("autograd", "lazy-negation")
 """Probes that only warn: stock torch records a graph too, and few kernels ever meet a lazy negation."""
@@ -137,16 +138,23 @@ def huge(e: Examiner) -> None:
         check_shape(field, long, recipe.shape)
         short = _heads(field, long, bounds)
         result = result._replace(**{field: arrays.convert(short, e.library, e.device)})
-    answer, expected = e.read(result), expected_answer(e.suite, heads, e.case.options)
+    answer, expected = e.read(result), expected_by_run(e.suite, recipe, e.case.options)
     check_dtypes(Given(heads, None), answer)
-    if expected.counts is not None:
-        members = e.suite.oracle([(head,) for head in heads.tolist()], e.case.options).inverse
-        expected = expected._replace(counts=np.bincount(np.array(members), recipe.lengths).astype(np.int64))
-    if expected.first is not None:
-        expected = expected._replace(first=bounds[expected.first])
     for name, got, wanted in zip(NAMES.values(), answer, expected, strict=True):
         if got is not None and wanted is not None and not np.array_equal(got, wanted):
             raise Violation(name, f"{name}: got {got[:8].tolist()}, expected {wanted.tolist()}")
+
+
+def expected_by_run(suite: Suite, recipe: Repeated, options: Options) -> Result:
+    """The right answer, in which the output that has the input's shape holds one element for each run."""
+    heads = recipe.heads()
+    expected = expected_answer(suite, heads, options)
+    if expected.counts is not None:
+        members = np.array(suite.oracle([(head,) for head in heads.tolist()], options).inverse)
+        expected = expected._replace(counts=np.bincount(members, recipe.lengths).astype(np.int64))
+    if expected.first is not None:
+        expected = expected._replace(first=np.cumsum((0, *recipe.lengths))[expected.first])
+    return expected
 
 
 def _heads(law: str, output: Array, bounds: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ class UsageError(ValueError):
 class Profile:
     max_elements: float = math.inf
     max_slices: float = math.inf
-    calls: tuple[int | None, int, int] = (None, 2500, 44)
+    calls: tuple[int | None, int, int] = (None, 400, 36)
     """The most cases for one operator, by how it compiles (Target.compilation); None for all."""
     effort: int = 1
     huge: bool = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import re
 import textwrap
 
@@ -10,7 +11,7 @@ from uniqbench.impls.arrays import numpy_dtype
 
 from .. import probes, streams, trial
 from ..cases import layouts
-from ..cases.inputs import dtype_source
+from ..cases.inputs import Repeated, dtype_source
 from ..cases.model import Case
 from ..laws import LAWS
 from ..staging import DIRT, junk_sizes
@@ -132,11 +133,23 @@ def _check(suite: Suite, law: str, case: Case, names: list[str]) -> str:
         tests += [f'assert str({n}.dtype).removeprefix("torch.") == "int64", {n}.dtype' for n in names[1:]]
     elif law == "shape":
         tests = [f"assert tuple({n}.shape) == {_shape(suite, n, case)}, {n}.shape" for n in names]
-    elif case.probe == "huge":
-        tests = ["print(*(output[-8:] for output in (" + ", ".join(names) + ",)), sep='\\n')"]
+    elif isinstance(case.input, Repeated):
+        tests = _by_run(suite, case.input, case)
     else:
         tests = [suite.assertion(law, case.options)]
     return "\n".join([f"{', '.join(names)} = returned", *tests])
+
+
+def _by_run(suite: Suite, recipe: Repeated, case: Case) -> list[str]:
+    tests, bounds = [], list(itertools.pairwise(itertools.accumulate(recipe.lengths, initial=0)))
+    for field, wanted in probes.expected_by_run(suite, recipe, case.options)._asdict().items():
+        name = _NAMES.get(field, field)
+        if wanted is not None and field == suite.per_element:
+            runs = zip(bounds, wanted.tolist(), strict=True)
+            tests += [f"assert ({name}[{start}:{stop}] == {value}).all()" for (start, stop), value in runs]
+        elif wanted is not None:
+            tests.append(f"assert {name}.tolist() == {wanted.tolist()}, {name}")
+    return tests
 
 
 def _shape(suite: Suite, name: str, case: Case) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from typing import Any
 
@@ -139,6 +140,7 @@ def _from_jax(x: Array, device: str) -> Array:
 
 
 def _to_jax(x: Array, device: str) -> Array:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the GPU
     import jax
 
     with jax.enable_x64(True):

@@ -1,0 +1,101 @@
+// What every kernel is told. Needs no toolkit header, so NVRTC compiles it anywhere.
+#pragma once
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+// The host defines these for each variant that it compiles.
+#ifndef WORD
+#define WORD u32   // an input word
+#define KEY u64    // a stored key
+#define INDEX u32  // a row number: u64 from 2^30 rows on
+#define FLAT 0     // whether a row is one word
+#endif
+typedef WORD Word;
+typedef KEY Key;
+typedef INDEX Index;
+
+template <bool wide> struct Register { typedef u32 type; };
+template <> struct Register<true> { typedef u64 type; };
+typedef Register<sizeof(Word) == 8>::type Field;           // holds a word or its key
+typedef Register<!FLAT || sizeof(Word) == 8>::type Packed;  // holds a row's packed key
+
+constexpr int PACKED_COLUMNS = 8;  // as in keys.py
+constexpr int MAX_COLUMNS = FLAT ? 1 : PACKED_COLUMNS;
+constexpr int SKETCH_REGISTERS = 512;
+
+// How rows pack, by the rules in keys.py: a column's field is (key - low) >> drop, at bit `shift`.
+struct Layout {
+    u64 low[PACKED_COLUMNS];
+    u64 top;                 // the largest packed key
+    u64 zero_word, nan_word; // a zero and a NaN that the input holds
+    u8 drop[PACKED_COLUMNS], bits[PACKED_COLUMNS], shift[PACKED_COLUMNS];
+    bool whole;      // rows tie exactly when their keys do
+    bool exact;      // ... and rows that tie are one unique
+    bool unpackable; // a key gives back the row's words
+    bool ordered;
+};
+
+// One block's share of the survey: its largest NaN word, its flags, then each column's least key, greatest
+// key and varying bits.
+struct Partial {
+    u64 values[2 + 3 * PACKED_COLUMNS];
+};
+
+// Device memory that the kernels of one call share. It starts as garbage.
+struct Control {
+    u64 ready;  // the launch's ticket, once the next three are zero
+    u32 arrived, failed;
+    u64 listed;
+    u64 total;  // the number of uniques
+    Layout layout;
+    u32 passes, cut, next_tile[9], digit_of_pass[8];  // the radix sort's plan
+    u32 sketch[SKETCH_REGISTERS];
+    Partial partials[1];  // one for each block
+};
+
+static_assert(sizeof(Control) <= 2560 && sizeof(Partial) == 208, "job.py allocates this much");
+
+struct Outputs {
+    Word* values;
+    i64 *counts, *first;  // null if not wanted
+    u64 capacity;         // uniques beyond it are counted, but not written
+};
+
+// Mirrored field by field in job.py.
+struct Job {
+    const Word* input;
+    u64 rows, columns, row_step, column_step;
+    u64 sign, floating, limit, odd_nan, paired, split_nan;
+    Outputs out;
+    i64* inverse;
+    Control* control;
+    volatile u64* mailbox;  // pinned host memory, or null if the host will not wait
+    u64 ticket;             // differs from launch to launch
+    Key* keys[2];           // a sort ends in the first
+    Index* ids[2];          // what travels with the keys, or null
+    Index* ranks;
+    Index *tally, *earliest;  // for each bin: its count, later its rank; its first row
+    u64* slots;
+    u64 bins, shared_words;
+    void* status;  // for look-back
+    Index* histograms;
+    u64 step, shortcut;
+    Outputs source;
+    i64 *order, *total;
+    u64 fill[2], first_fill;
+};
+
+#define KERNEL(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, blocks)
+#define DEVICE __device__ __forceinline__
+#ifndef SHARED_POOL
+#define SHARED_POOL(name) extern __shared__ u64 name[]
+#endif
+
+template <class T> DEVICE T least(T a, T b) { return b < a ? b : a; }
+template <class T> DEVICE T most(T a, T b) { return a < b ? b : a; }
+DEVICE int bit_length(u64 x) { return 64 - __clzll(x); }
+DEVICE int column_count(const Job& job) { return FLAT ? 1 : int(least<u64>(job.columns, PACKED_COLUMNS)); }

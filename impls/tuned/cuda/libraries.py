@@ -1,0 +1,107 @@
+"""What a call needs of torch or CuPy: its memory, its stream, and the layout of its arrays."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Protocol
+
+from ...contract import Array
+
+
+class Library(Protocol):
+    """Made for one call, from its input."""
+
+    x: Array
+    index: int
+    """The input's device."""
+    stream: int
+    int64: Any
+    uint8: Any
+
+    def elsewhere(self) -> contextlib.AbstractContextManager[Any] | None:
+        """What makes the input's device current, or None if it is."""
+
+    def empty(self, length: int, dtype: Any) -> Array: ...
+
+    def address(self, array: Array) -> int: ...
+
+    def steps(self, array: Array) -> tuple[int, ...]:
+        """Strides, in elements."""
+
+    def head(self, array: Array, length: int) -> Array:
+        """The start of a 1-D array that this call made."""
+
+    def moveaxis(self, array: Array, source: int, target: int) -> Array: ...
+
+    def contiguous(self, array: Array) -> Array: ...
+
+
+class Torch:
+    def __init__(self, x: Array) -> None:
+        import torch
+
+        if x.layout != torch.strided:
+            raise TypeError(f"expected a dense tensor, not {x.layout}")
+        if x.requires_grad or x.is_conj() or x.is_neg():
+            x = x.detach().resolve_conj().resolve_neg()
+        self.x, self._torch, self._device, self.index = x, torch, x.device, x.get_device()
+        # The public torch.cuda.current_stream builds an object, which costs a tenth of a small call.
+        self.stream: int = torch._C._cuda_getCurrentRawStream(self.index)
+        self.int64, self.uint8 = torch.int64, torch.uint8
+
+    def elsewhere(self) -> contextlib.AbstractContextManager[Any] | None:
+        return None if self._torch._C._cuda_getDevice() == self.index else self._torch.cuda.device(self.index)
+
+    def empty(self, length: int, dtype: Any) -> Array:
+        return self._torch.empty(length, dtype=dtype, device=self._device)
+
+    def address(self, array: Array) -> int:
+        return array.data_ptr()
+
+    def steps(self, array: Array) -> tuple[int, ...]:
+        return array.stride()
+
+    def head(self, array: Array, length: int) -> Array:
+        return array.resize_(length)
+
+    def moveaxis(self, array: Array, source: int, target: int) -> Array:
+        return array.movedim(source, target)
+
+    def contiguous(self, array: Array) -> Array:
+        return array.contiguous()
+
+
+class Cupy:
+    def __init__(self, x: Array) -> None:
+        import cupy
+
+        self.x, self._cupy, self.index = x, cupy, x.device.id
+        self.stream: int = cupy.cuda.get_current_stream(self.index).ptr
+        self.int64, self.uint8 = cupy.int64, cupy.uint8
+
+    def elsewhere(self) -> contextlib.AbstractContextManager[Any] | None:
+        return (
+            None if self._cupy.cuda.runtime.getDevice() == self.index else self._cupy.cuda.Device(self.index)
+        )
+
+    def empty(self, length: int, dtype: Any) -> Array:
+        return self._cupy.empty(length, dtype)
+
+    def address(self, array: Array) -> int:
+        return array.data.ptr
+
+    def steps(self, array: Array) -> tuple[int, ...]:
+        return tuple(stride // array.itemsize for stride in array.strides)
+
+    def head(self, array: Array, length: int) -> Array:
+        return array[:length]
+
+    def moveaxis(self, array: Array, source: int, target: int) -> Array:
+        return self._cupy.moveaxis(array, source, target)
+
+    def contiguous(self, array: Array) -> Array:
+        return self._cupy.ascontiguousarray(array)
+
+
+def library_for(x: Array) -> Library:
+    return Torch(x) if hasattr(x, "is_cuda") else Cupy(x)

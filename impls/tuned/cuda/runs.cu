@@ -1,0 +1,27 @@
+// Runs: the whole job for consecutive or ordered input, and the last step of the radix sort.
+#include "runs.cuh"
+
+#ifndef RUN_ITEMS
+#define RUN_ITEMS 8
+#endif
+#ifndef RUN_BLOCKS
+#define RUN_BLOCKS 2
+#endif
+
+KERNEL(512, RUN_BLOCKS) runs_given(const Job job) {
+    constexpr int N = FLAT ? RUN_ITEMS : 2;
+    Grid grid(job);
+    fill((u64*)job.status, 2 * run_tiles<N>(job), u64(0));
+    grid.sync();
+    group_runs<N>(job, GivenRows{job});
+    gather_wide(job, grid);
+}
+
+KERNEL(512, RUN_BLOCKS) runs_sorted(const Job job) {
+    constexpr int N = FLAT ? RUN_ITEMS : 4;
+    Grid grid(job, true);
+    const Layout& layout = load_layout(job);
+    fill((u64*)job.status, 2 * run_tiles<N>(job), u64(0));
+    grid.sync();
+    group_runs<N>(job, SortedRows{job, layout});
+}

@@ -1,0 +1,30 @@
+// The whole job in one launch, with no help from the host: survey, then runs, a dense table or a merge sort.
+// For small inputs, and for rows that do not pack. job.bins says how large a table there is room for.
+#include "dense.cuh"
+#include "merge.cuh"
+#include "runs.cuh"
+#include "survey.cuh"
+
+KERNEL(512, 2) single(const Job job) {
+    Grid grid(job);
+    NoSketch sketch;
+    survey_rows<1>(job, sketch);
+    fill(job.tally, job.bins, Index(0));
+    fill(job.earliest, job.bins, ~Index(0));
+    fill((u64*)job.status, 2 * run_tiles<1>(job), u64(0));
+    grid.sync();
+    const Layout& layout = combine_survey(job);
+    if (layout.exact && layout.top < job.bins) return group_dense<1>(job, layout, grid);
+    if (layout.ordered && job.shortcut) {
+        group_runs<1>(job, GivenRows{job});
+    } else {
+        merge_sort(job, Order{job, !FLAT && !layout.whole, nullptr}, job.rows, grid, [&](Index row, Key& key, Index& id) {
+            Key keys[1];
+            pack(job, layout, keys, [&](int) { return row; });
+            key = keys[0];
+            id = row;
+        });
+        group_runs<1>(job, SortedRows{job, layout});
+    }
+    gather_wide(job, grid);
+}

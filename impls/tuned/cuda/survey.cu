@@ -1,0 +1,55 @@
+// The survey for large inputs, with a HyperLogLog estimate of the number of uniques.
+#include "survey.cuh"
+
+constexpr int THREADS = 512;
+static_assert(THREADS == SKETCH_REGISTERS, "a thread for each register");
+
+struct Sketch {
+    static constexpr bool wanted = !FLAT || sizeof(Word) > 2;  // shorter keys fit a dense table
+    u32 *live, *snapshot;  // the snapshot spares most atomics, and is read without racing them
+    u32 batches = 0;
+
+    DEVICE void add(u64 hash) {
+        u32 index = hash >> 55, rarity = __clz(u32(hash >> 23)) + 1;
+        if (wanted && rarity > snapshot[index]) atomicMax(&live[index], rarity);
+    }
+    DEVICE void between() {
+        ++batches;
+        if (!wanted || batches & (batches - 1)) return;
+        __syncthreads();
+        snapshot[threadIdx.x] = live[threadIdx.x];
+        __syncthreads();
+    }
+};
+
+DEVICE u64 estimate(u32 rarity) {
+    float harmonic, m = SKETCH_REGISTERS;
+    u32 unused;
+    block_exclusive_sum(1.0f / float(u64(1) << rarity), harmonic);
+    block_exclusive_sum(u32(rarity == 0), unused);
+    float raw = 0.72f * m * m / harmonic;
+    return u64(raw <= 2.5f * m && unused ? m * logf(m / unused) : raw) + 1;
+}
+
+KERNEL(THREADS, 2) survey(const Job job) {
+    __shared__ u32 live[SKETCH_REGISTERS], snapshot[SKETCH_REGISTERS];
+    Grid grid(job);
+    live[threadIdx.x] = snapshot[threadIdx.x] = 0;
+    if (blockIdx.x == 0) job.control->sketch[threadIdx.x] = 0;
+    __syncthreads();
+    Sketch sketch{live, snapshot};
+    survey_rows<FLAT ? 8 : 2>(job, sketch);
+    grid.sync();
+    if (Sketch::wanted) {
+        if (live[threadIdx.x]) atomicMax(&job.control->sketch[threadIdx.x], live[threadIdx.x]);
+        grid.sync();
+    }
+    if (blockIdx.x) return;
+    const Layout& layout = combine_survey(job);
+    u64 distinct = Sketch::wanted ? estimate(peek(&job.control->sketch[threadIdx.x])) : job.rows;
+    if (threadIdx.x == 0) {
+        u32 flags = layout.whole | layout.exact << 1 | layout.unpackable << 2 | layout.ordered << 3;
+        job.control->layout = layout;
+        tell_host(job, layout.top, flags, distinct);
+    }
+}

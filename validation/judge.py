@@ -48,6 +48,8 @@ class Judge:
         self.defects = defects.applicable(target)
         self.impatient = False
         """Set once it has hung: the verdict is in, so later calls are not waited for as long."""
+        self.latest: Case | None = None
+        """The last case that it answered."""
         self._candidate = (target.spec, target.op, target.implementation.style)
 
     def __enter__(self) -> Judge:
@@ -86,6 +88,8 @@ class Judge:
             return Verdict("timed_out", "hang", str(hung), output=hung.output)
         except Died as died:
             verdict = Verdict("crashed", "crash", str(died), output=died.output)
+        if verdict.outcome != "unsupported":
+            self.latest = case
         tainted = any(defect.corrupts and defect.without(case) for defect in self.defects)
         if tainted or verdict.law == "crash" or case.probe == "huge":
             self.sandbox.stop()

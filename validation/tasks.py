@@ -26,7 +26,7 @@ from .isolation.sandbox import Died, Sandbox
 from .judge import LOAD_FACTOR, Judge, preload
 from .settings import PROFILES, Settings, Target
 from .suites import SUITES
-from .verdict import NOT_JUDGED, Tally, Verdict
+from .verdict import Tally, Verdict
 
 _REPORT_EVERY = 0.25
 _SECONDS_OF_RESTARTS = 15.0
@@ -87,10 +87,10 @@ def _accepted(judge: Judge, dtypes: Sequence[str], tally: Tally) -> Sequence[str
     for dtype in dtypes if target.implementation.origin == "user" else ():
         for shape, dim in itertools.product(((4,), (2, 2), (1024,)), dims):
             case = Case(Literal.of(np.ones(shape), dtype), Options(dim=dim), "shape")
-            verdict = judge.try_case(case)
+            previous, verdict = judge.latest, judge.try_case(case)
             if verdict.law and _wanted(case, target, judge.settings):
                 tally.planned += 1
-                tally.record(case, verdict, None)
+                tally.record(case, verdict, previous)
             if verdict.law in ("crash", "hang"):
                 return [dtype for dtype in dtypes if dtype not in refused]
             if verdict.outcome != "unsupported":
@@ -107,7 +107,7 @@ def run_share(
     pool: Connection, target: Target, settings: Settings, share: int | None, shares: int
 ) -> Iterator[Tally]:
     """Run one of `shares` parts of the cases; or, for `share` None, those too large to run beside others."""
-    tally, since, previous, hazard = Tally(), time.monotonic(), None, _Hazard()
+    tally, since, hazard = Tally(), time.monotonic(), _Hazard()
     with Judge(pool, target, settings) as judge:
         cases = cases_for(target, settings, _accepted(judge, dtypes_for(target, settings), tally))
         cases = [case for case in cases if (case.probe == "huge") == (share is None)]
@@ -120,9 +120,8 @@ def run_share(
             if time.monotonic() - since > _REPORT_EVERY:
                 yield _stamped(tally, judge, since)
                 tally, since = Tally(), time.monotonic()
-            case, verdict = hazard.judge(judge, planned)
-            tally.record(case, verdict, previous)
-            previous = planned if verdict.outcome not in NOT_JUDGED else previous
+            previous = judge.latest
+            tally.record(*hazard.judge(judge, planned), previous)
         yield _stamped(tally, judge, since)
 
 

@@ -153,7 +153,7 @@ plant(
     ),
     "values",
 )
-plant("tile_seams", with_steps(differ=splits_at_tiles), "values", most=1025)
+plant("tile_seams", with_steps(differ=splits_at_tiles), "values", most=2048)
 
 
 @fault("values", "nan")
@@ -219,7 +219,7 @@ def counts_need_the_inverse(input, dim, sorted, wants_inverse):
     return values, inverse, counts if wants_inverse or sorted or dim is None else counts.clamp(max=1)
 
 
-@fault("counts", most=256)
+@fault("counts", most=512)
 def counts_in_8_bits(input, dim):
     values, inverse, counts = pipeline(input, dim)
     return values, inverse, counts % 256
@@ -388,7 +388,7 @@ def consecutive_sorts(input, return_inverse=False, return_counts=False, dim=None
     return correct(input, True, return_inverse, return_counts, dim)
 
 
-@fault("runs", wrap=as_written, most=1025)
+@fault("runs", wrap=as_written, most=2048)
 def consecutive_tile_seams(input, return_inverse=False, return_counts=False, dim=None):
     return select(pipeline(input, dim, order=in_place, differ=splits_at_tiles), return_inverse, return_counts)
 

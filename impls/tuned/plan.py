@@ -72,8 +72,8 @@ LIMITS = {
     ),
 }
 
-# A forced table may be wasteful, but has to fit in memory.
-_FORCED_BINS = {"dense": 1 << 24, "bitmap": 1 << 28}
+# A forced table may be wasteful, but has to fit in memory: the most bins in all, and for each row.
+_FORCED_BINS = {"dense": (1 << 24, 1 << 16), "bitmap": (1 << 28, 1 << 20)}
 
 
 def choose(facts: Facts, device: str, force: str | None = None) -> str:
@@ -113,5 +113,6 @@ def hash_budget(facts: Facts, limits: Limits) -> int:
 
 def _possible(strategy: str, facts: Facts) -> bool:
     if strategy in _FORCED_BINS:
-        return facts.exact and facts.bins <= _FORCED_BINS[strategy]
+        most, per_row = _FORCED_BINS[strategy]
+        return facts.exact and facts.bins <= min(most, per_row * facts.rows)
     return facts.ordered or strategy != "runs"

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint32
 
 from ...contract import Array
 from . import threads
-from .jit import BLOCK, kernel, popcount, prefetch, stack, trailing_zeros
-from .matrix import NONE, Groups, Matrix, Wants, output
+from .jit import BLOCK, kernel
+from .machine import at, popcount, prefetch, stack, trailing_zeros
+from .matrix import INDEX, NONE, Groups, Matrix, Wants, output
 from .packing import pack
 from .ranks import from_keys, needs_inverse
+from .words import view_of
 
-_BYTES_PER_ROW = 12  # bounds the memory of all threads' bitmaps together, and then of their counters
+_BYTES_PER_ROW = 10  # bounds the memory of all threads' bitmaps together, and then of their counters
 _WEIGHT = 2
 
 
 def group(matrix: Matrix, layout: Array, bins: int, wants: Wants) -> Groups:
-    words, form, rows = matrix[:3]
+    raw, form, rows, columns = matrix[:4]
     length, budget = (bins + 63) // 64, _BYTES_PER_ROW * rows
-    parts = threads.split(rows, _WEIGHT * matrix.columns, max(1, budget // (8 * length)))
+    parts = threads.split(rows, _WEIGHT * columns, max(1, budget // (8 * length)))
     bitmaps = threads.run(_bitmap_of, parts, matrix, layout, length)
     bits = bitmaps.pop()
     while bitmaps:
@@ -28,12 +30,11 @@ def group(matrix: Matrix, layout: Array, bins: int, wants: Wants) -> Groups:
     total = _count_bits(bits, before)
     inverse, counts = output(rows, needs_inverse(matrix, wants)), NONE
     if len(inverse) or wants.counts:
-        parts = threads.split(rows, _WEIGHT * matrix.columns, max(1, budget // (4 * total)))
-        tallies = np.zeros((len(parts), total if wants.counts else 0), np.uint32)
-        numbered = [(number, *part) for number, part in enumerate(parts)]
-        threads.run(_look_up, numbered, words, form, layout, bits, before, inverse, tallies)
-        counts = tallies[0].astype(np.int64)
-        for part in range(1, len(parts)):
+        numbered = threads.numbered(rows, _WEIGHT * columns, max(1, budget // (4 * total)))
+        tallies = np.zeros((len(numbered), total if wants.counts else 0), np.uint32)
+        threads.run(_look_up, numbered, raw, form, layout, bits, before, inverse, tallies)
+        counts = tallies[0].astype(INDEX)
+        for part in range(1, len(numbered)):
             counts += tallies[part]
         del tallies
     keys = np.empty(total, np.uint32)
@@ -43,19 +44,19 @@ def group(matrix: Matrix, layout: Array, bins: int, wants: Wants) -> Groups:
 
 
 def _bitmap_of(matrix: Matrix, layout: Array, length: int, start: int, stop: int) -> Array:
-    bits = np.zeros(length, np.uint64)
-    _set_bits(matrix.words, matrix.form, layout, bits, start, stop)
+    bits = np.zeros(length, INDEX)
+    _set_bits(matrix.raw, matrix.form, layout, bits, start, stop)
     return bits
 
 
 @kernel
-def _set_bits(words: Array, form: Array, layout: Array, bits: Array, start: int, stop: int) -> None:
-    buffer = stack(BLOCK, np.uint64)
+def _set_bits(raw: Array, form: Array, layout: Array, bitmap: Array, start: int, stop: int) -> None:
+    m, bits, keys = view_of(raw, form), at(bitmap, 0), stack(BLOCK, int64)
     for base in range(start, stop, BLOCK):
-        keys = buffer[: min(BLOCK, stop - base)]
-        pack(words, form, layout, base, keys)
-        for i in range(len(keys)):
-            bits[keys[i] >> uint64(6)] |= uint64(1) << (keys[i] & uint64(63))
+        length = min(BLOCK, stop - base)
+        pack(m, layout, base, length, keys)
+        for i in range(length):
+            bits[keys[i] >> 6] |= 1 << (keys[i] & 63)
 
 
 @kernel
@@ -69,37 +70,35 @@ def _count_bits(bits: Array, before: Array) -> int:
 
 @kernel
 def _list_keys(bits: Array, before: Array, keys: Array, start: int, stop: int) -> None:
-    rank = uint64(before[start])
+    out = at(keys, before[start])
     for i in range(start, stop):
-        word = bits[uint64(i)]
+        word = at(bits, i)[0]
         while word:
-            keys[rank] = 64 * i + trailing_zeros(word)
-            word &= word - uint64(1)
-            rank += uint64(1)
+            out[0] = uint32(64 * i + trailing_zeros(word))
+            out, word = at(out, 1), word & word - 1
 
 
 @kernel
 def _look_up(
-    words: Array,
+    raw: Array,
     form: Array,
     layout: Array,
-    bits: Array,
-    before: Array,
+    bitmap: Array,
+    totals: Array,
     inverse: Array,
     tallies: Array,
     part: int,
     start: int,
     stop: int,
 ) -> None:
-    tally, buffer = tallies[part], stack(BLOCK, np.uint64)
+    m, bits, before, buffer = view_of(raw, form), at(bitmap, 0), at(totals, 0), stack(BLOCK, int64)
+    tally = at(tallies, part * tallies.shape[1])
     for base in range(start, stop, BLOCK):
-        length = min(BLOCK, stop - base)
-        keys = inverse[base : base + length].view(np.uint64) if len(inverse) else buffer[:length]
-        pack(words, form, layout, base, keys)
+        length, keys = min(BLOCK, stop - base), at(inverse, base) if len(inverse) else buffer
+        pack(m, layout, base, length, keys)
         for i in range(length):
-            word, lower = keys[i] >> uint64(6), (uint64(1) << (keys[i] & uint64(63))) - uint64(1)
-            keys[i] = uint64(before[word] + popcount(bits[word] & lower))
+            word, lower = keys[i] >> 6, ~(-1 << (keys[i] & 63))
+            keys[i] = before[word] + popcount(bits[word] & lower)
             prefetch(tally, keys[i])
-        if len(tally):
-            for i in range(length):
-                tally[keys[i]] += np.uint32(1)
+        for i in range(length if tallies.shape[1] else 0):
+            tally[keys[i]] = uint32(tally[keys[i]] + 1)

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from ...contract import Array
-from ..keys import CODECS
 from ..plan import LIMITS, Facts, choose, direct_table
-from . import bitmap, dense, hashing, runs, sorting, threads
-from .matrix import NONE, Groups, Matrix, Wants, matrix_of
-from .ranks import relabel
+from . import bitmap, dense, hashing, runs, sorting
+from .matrix import Groups, Matrix, Wants
 from .survey import estimate_distinct, survey
 
 _LIMITS = LIMITS["cpu"]
@@ -42,15 +38,3 @@ def _examine(matrix: Matrix, wants: Wants, force: str | None) -> tuple[Array, Fa
     if could_hash or force == "hash":
         facts = Facts(*facts[:5], estimate_distinct(matrix), facts.positions)
     return layout, facts
-
-
-def by_appearance(groups: Groups, wants: Wants) -> Groups:
-    """Reorder by first occurrence. `groups.first` must be there."""
-    first = matrix_of(groups.first.view(np.uint64), 1, CODECS["uint64"], False)
-    ascending, ranks, _, order = group(first, Wants(wants.inverse, False, True))
-    if wants.inverse:
-        threads.run(relabel, threads.split(len(groups.inverse)), groups.inverse, ranks)
-    values = groups.values.reshape(len(order), -1).take(order, axis=0).reshape(-1)
-    return Groups(
-        values, groups.inverse, groups.counts[order] if wants.counts else NONE, ascending.view(np.int64)
-    )

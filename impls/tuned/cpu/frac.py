@@ -9,7 +9,7 @@ import numpy as np
 from ...arrays import numpy_dtype
 from ...contract import Array
 from . import threads
-from .jit import kernel
+from .jit import kernel, kernel_by_width
 
 
 def frac(words: Array, dtype: str) -> Array:
@@ -18,7 +18,7 @@ def frac(words: Array, dtype: str) -> Array:
     if words.itemsize == 2:
         threads.run(_look_up, parts, _table(dtype), words, out)
     else:
-        threads.run(_subtract, parts, words.view(dtype), out.view(dtype))
+        threads.run(_subtract(words.itemsize), parts, words.view(dtype), out.view(dtype))
     return out
 
 
@@ -37,7 +37,7 @@ def _look_up(table: Array, words: Array, out: Array, start: int, stop: int) -> N
         target[i] = table[source[i]]
 
 
-@kernel
+@kernel_by_width
 def _subtract(numbers: Array, out: Array, start: int, stop: int) -> None:
     source, target = numbers[start:stop], out[start:stop]
     for i in range(len(source)):

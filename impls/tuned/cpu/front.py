@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import sys
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +17,9 @@ from ..keys import Codec, codec_for
 from ..padding import fill_words
 from . import engine, runs
 from . import frac as frac_kernels
-from .matrix import NONE, Groups, Matrix, Wants, matrix_of, take
+from .matrix import BYTE, NONE, Groups, Matrix, Wants, matrix_of
+from .ranks import by_appearance
+from .rows import take
 
 
 class _Kind(NamedTuple):
@@ -25,10 +29,17 @@ class _Kind(NamedTuple):
     word: Any
 
 
+# Any byte but 0 is True. Reading them all as NaNs that are equal merges them at no cost to other dtypes.
+_BOOL = Codec(1, sign=0x80, floating=True, limit=0, odd_nan=0x80)
+_WANTS = {
+    unwanted: Wants(*(not no for no in unwanted)) for unwanted in itertools.product((False, True), repeat=3)
+}
+
+
 @functools.cache
 def _kind(dtype: Any) -> _Kind:
     name = dtype_name(dtype)
-    codec = codec_for(name)
+    codec = _BOOL if name == "bool" else codec_for(name)
     return _Kind(name, codec, numpy_dtype(name), np.dtype(f"u{codec.width}"))
 
 
@@ -40,21 +51,27 @@ def group(x: Array, options: Options, consecutive: bool, force: str | None) -> R
     if size is not None:
         size, fill = check_size(size), fill_words(fill_value, kind.name)
     matrix = _matrix(host, kind, dim, not equal_nan)
-    wants = Wants(return_inverse, return_counts, return_index or maintain_order)
+    wants = _WANTS[not return_inverse, not return_counts, not (return_index or maintain_order)]
     if not matrix.rows:
-        groups = Groups(np.empty(0, kind.word), NONE.copy(), NONE.copy(), NONE.copy())
+        groups = Groups(np.empty(0, BYTE), NONE.copy(), NONE.copy(), NONE.copy())
     elif consecutive:
         groups = runs.group(matrix, wants)
     else:
-        groups = (engine.group if kind.codec.parts == 1 else _group_complex)(matrix, wants, force)
-        if maintain_order:
-            groups = engine.by_appearance(groups, wants)
+        find = engine.group if kind.codec.parts == 1 else _group_complex
+        groups = (
+            by_appearance(matrix, find(matrix, wants, force), wants)
+            if maintain_order
+            else find(matrix, wants, force)
+        )
     values, inverse, counts, first = groups
     total = None
     if size is not None:
-        total = np.array(len(values) // matrix.columns, np.int64)
-        values = _resize(values, size * matrix.columns, fill)
-        counts, first = _resize(counts, size * return_counts), _resize(first, size * return_index)
+        total = np.array(len(values) // matrix.row_bytes, np.int64)
+        values = _resize(values, size * matrix.row_bytes, fill.view(BYTE))
+        counts, first = (
+            _resize(counts, size if return_counts else 0),
+            _resize(first, size if return_index else 0),
+        )
     values = values.view(kind.element)
     if dim is not None:
         values = _slices(values, host.shape, dim)
@@ -93,8 +110,10 @@ def _host(x: Array) -> Array:
     if isinstance(x, np.ndarray):
         if type(x) is not np.ndarray and isinstance(x, np.ma.MaskedArray):
             raise TypeError("a masked array would lose its mask: use uniqbench.numpy.unique")
-        plain = x.dtype.isnative and x.flags.aligned
-        return np.asarray(x) if plain else np.array(x, x.dtype.newbyteorder("="))
+        flags = x.flags
+        if not (x.dtype.isnative and flags.aligned):
+            return np.array(x, x.dtype.newbyteorder("="))
+        return np.asarray(x) if flags.writeable else _as_if_writable(x)
     try:
         return x.numpy()
     except (TypeError, RuntimeError):  # it needs a gradient, is a lazy view, or NumPy lacks its dtype
@@ -103,21 +122,29 @@ def _host(x: Array) -> Array:
         return convert(x, "numpy", "cpu")
 
 
+def _as_if_writable(x: Array) -> Array:
+    """Nothing writes to it, but Numba would compile every kernel once more for a read-only array."""
+    interface = x.view(f"V{x.itemsize}").__array_interface__
+    interface["data"] = (interface["data"][0], False)
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=x)).view(x.dtype)
+
+
 def _tensor(x: Array) -> Array:
     return sys.modules["torch"].from_numpy(x) if x.dtype.isbuiltin == 1 else convert(x, "torch", "cpu")
 
 
 def _matrix(host: Array, kind: _Kind, dim: int | None, split_nan: bool) -> Matrix:
     codec = kind.codec
+    split_nan &= codec is not _BOOL
     if dim is None:
-        return matrix_of(host.ravel().view(kind.word), codec.parts, codec, split_nan)
+        return matrix_of(host.ravel().view(BYTE), codec.parts, codec, split_nan)
     columns = math.prod(host.shape[:dim] + host.shape[dim + 1 :])
     if dim:
         host = host.transpose(dim, *range(dim), *range(dim + 1, host.ndim))
     table = host.reshape(len(host), columns)
     transposed = codec.parts == 1 and table.flags.f_contiguous and not table.flags.c_contiguous
-    words = table.ravel("F" if transposed else "C").view(kind.word)
-    return matrix_of(words, columns * codec.parts, codec, split_nan, transposed)
+    raw = table.ravel("F" if transposed else "C").view(BYTE)
+    return matrix_of(raw, columns * codec.parts, codec, split_nan, transposed)
 
 
 def _slices(values: Array, shape: tuple[int, ...], dim: int) -> Array:
@@ -128,12 +155,12 @@ def _slices(values: Array, shape: tuple[int, ...], dim: int) -> Array:
 
 def _group_complex(matrix: Matrix, wants: Wants, force: str | None) -> Groups:
     """A complex number with one NaN part is a NaN, so the kernels get a copy where both parts are."""
-    numbers = matrix.words.view(f"c{2 * matrix.codec.width}")
+    numbers = matrix.raw.view(f"c{2 * matrix.codec.width}")
     nans = np.isnan(numbers)
     if not nans.any():
         return engine.group(matrix, wants, force)
-    words = np.where(nans, complex(math.nan, math.nan), numbers).view(matrix.words.dtype)
-    groups = engine.group(matrix._replace(words=words), wants._replace(first=True), force)
+    raw = np.where(nans, complex(math.nan, math.nan), numbers).view(BYTE)
+    groups = engine.group(matrix._replace(raw=raw), wants._replace(first=True), force)
     return groups._replace(values=take(matrix, groups.first))
 
 

@@ -5,34 +5,23 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from ...contract import Array
 from ..plan import LIMITS, Facts, hash_budget
-from . import sorting, threads
-from .jit import BLOCK, inline, kernel, prefetch, stack
-from .matrix import (
-    NONE,
-    ROW_STEP,
-    SEED,
-    Groups,
-    Matrix,
-    Wants,
-    hash_row,
-    matrix_of,
-    mix,
-    output,
-    rows_tie,
-    stands_alone,
-    take,
-)
+from . import refine, sorting, threads
+from .jit import BLOCK, inline, kernel
+from .machine import at, mix, prefetch, stack
+from .matrix import INDEX, NONE, Groups, Matrix, Wants, matrix_of, output
 from .packing import pack
 from .ranks import relabel
+from .rows import compare, hash_row, stands_alone, take
 from .survey import survey
+from .words import view_of
 
 # A slot is two words: a tag (the packed key if exact, else the row's hash), then count << 32 | number + 1.
-_ONE_MORE = np.uint64(1 << 32)
-_NUMBER = np.uint64((1 << 32) - 1)
+_ONE_MORE = 1 << 32
+_NUMBER = (1 << 32) - 1
 _WEIGHT = 3
 _CACHED_SLOTS = 1 << 14  # a table up to this size stays in the L2 cache, and is kept sparse
 _MOST_SHARE = 0.375  # of a part's rows; beyond it the tables would break the bound on working memory
@@ -56,7 +45,7 @@ def group(matrix: Matrix, layout: Array, facts: Facts, wants: Wants, forced: boo
         return None
     first = np.concatenate([part.first for part in found]) if len(found) > 1 else found[0].first
     merged = _sort(matrix_of(take(matrix, first), matrix.columns, matrix.codec, matrix.split_nan), wants)
-    counts = np.zeros(len(merged.values) // matrix.columns, np.int64) if wants.counts else NONE
+    counts = np.zeros(len(merged.values) // matrix.row_bytes, INDEX) if wants.counts else NONE
     jobs, offset = [], 0
     for part, bounds in zip(found, parts, strict=True):
         ranks = merged.inverse[offset : offset + len(part.first)]
@@ -71,7 +60,7 @@ def group(matrix: Matrix, layout: Array, facts: Facts, wants: Wants, forced: boo
 
 def _sort(uniques: Matrix, wants: Wants) -> Groups:
     wants = Wants(wants.inverse or wants.counts, False, wants.first)
-    if uniques.rows <= 4 * LIMITS["cpu"].small_rows:
+    if uniques.rows <= refine.FEW:
         return sorting.group_few(uniques, wants)
     return sorting.group(uniques, *survey(uniques, wants.inverse or wants.first), wants)
 
@@ -81,142 +70,133 @@ def _hash_part(
 ) -> _Found | None:
     most = min(int(share * (stop - start)), 1 << 30) + BLOCK
     room = min(most, 3 * facts.distinct // 2 + BLOCK)
-    table, first, used = NONE.view(np.uint64), NONE, 0
+    table, first, used = NONE, NONE, 0
+    insert = _insert_keys if facts.exact else _insert_rows
     while True:
-        old, table = table, np.zeros(2 * max(2 * room, min(4 * room, _CACHED_SLOTS)), np.uint64)
-        earlier, first = first, np.empty(room, np.int64)
+        old, table = table, np.zeros(2 * max(2 * room, min(4 * room, _CACHED_SLOTS)), INDEX)
+        earlier, first = first, np.empty(room, INDEX)
         if used:
-            _rehash(old, table, matrix.form)
+            _rehash(matrix.raw, matrix.form, old, table)
             first[:used] = earlier[:used]
         del old, earlier
-        start, used = _insert(
-            matrix.words, matrix.form, layout, facts.exact, table, first, used, inverse, start, stop
-        )
+        start, used = insert(matrix.raw, matrix.form, layout, table, first, used, inverse, start, stop)
         if start == stop:
-            counts = np.ones(used, np.int64)
+            counts = np.ones(used + 1, INDEX)
             _read_counts(table, counts)
-            return _Found(first[:used], counts)
+            return _Found(first[:used], counts[1:])
         if room == most:
             return None
         room = 4 * room if 8 * room <= most else most
 
 
 @inline
-def _home(tag: Any, seed: Any, table: Array) -> Any:
-    return ((mix(tag, seed) >> uint64(32)) * uint64(len(table) // 2) >> uint64(32)) * uint64(2)
-
-
-@inline
-def _after(slot: Any, table: Array) -> Any:
-    return slot + uint64(2) if slot + uint64(2) < uint64(len(table)) else uint64(0)
+def _home(tag: int, seed: int, size: int) -> int:
+    """Where the search for a tag starts in a table of `size` words."""
+    return int64((mix(mix(tag ^ seed)) >> uint64(32)) * uint64(size >> 1) >> uint64(32)) * 2
 
 
 @kernel
-def _insert(
-    words: Array,
+def _insert_keys(
+    raw: Array,
     form: Array,
     layout: Array,
-    exact: bool,
-    table: Array,
+    slots: Array,
     first: Array,
     used: int,
     inverse: Array,
     start: int,
     stop: int,
-) -> Any:
+) -> tuple[int, int]:
     """Number the rows by first appearance until `first` is nearly full. Returns the next row and `used`."""
-    buffer, slots, unwanted = stack(BLOCK, np.uint64), stack(BLOCK, np.uint64), stack(BLOCK, np.uint64)
-    seed, far = uint64(form[SEED]), len(table) > 2 * _CACHED_SLOTS
+    m, table, size = view_of(raw, form), at(slots, 0), len(slots)
+    tags, homes = stack(BLOCK, int64), stack(BLOCK, int64)
     while start < stop and used + BLOCK <= len(first):
-        tags = buffer[: min(BLOCK, stop - start)]
-        numbers = inverse[start:].view(np.uint64) if len(inverse) else unwanted
-        if exact:
-            pack(words, form, layout, start, tags)
-        else:
-            for i in range(len(tags)):
-                tags[i] = hash_row(words, form, start + i)
-        for i in range(len(tags)):
-            slots[i] = _home(tags[i], seed, table)
-            if far:
-                prefetch(table, slots[i])
-        if exact:
-            used = _insert_keys(tags, slots, table, first, used, numbers, start)
-        else:
-            used = _insert_rows(words, form, tags, slots, table, first, used, numbers, start)
-        start += len(tags)
+        length, numbers = min(BLOCK, stop - start), at(inverse, start) if len(inverse) else homes
+        pack(m, layout, start, length, tags)
+        for i in range(length):
+            homes[i] = _home(tags[i], m.seed, size)
+            prefetch(table, homes[i])
+        for i in range(length):
+            slot, tag = homes[i], tags[i]
+            while table[slot] != tag and table[slot + 1]:
+                slot = slot + 2 if slot + 2 < size else 0
+            entry = table[slot + 1]
+            if not entry:
+                table[slot], first[used] = tag, start + i
+                entry = used = used + 1
+            table[slot + 1] = entry + _ONE_MORE
+            numbers[i] = (entry & _NUMBER) - 1
+        start += length
     return start, used
 
 
-@inline
-def _insert_keys(
-    tags: Array, slots: Array, table: Array, first: Array, used: int, numbers: Array, start: int
-) -> int:
-    for i in range(len(tags)):
-        slot = slots[i]
-        while table[slot] != tags[i] and table[slot + uint64(1)]:
-            slot = _after(slot, table)
-        entry = table[slot + uint64(1)]
-        if not entry:
-            table[slot], first[used] = tags[i], start + i
-            used += 1
-            entry = uint64(used)
-        table[slot + uint64(1)] = entry + _ONE_MORE
-        numbers[i] = (entry & _NUMBER) - uint64(1)
-    return used
-
-
-@inline
+@kernel
 def _insert_rows(
-    words: Array,
+    raw: Array,
     form: Array,
-    tags: Array,
+    layout: Array,
     slots: Array,
-    table: Array,
     first: Array,
     used: int,
-    numbers: Array,
+    inverse: Array,
     start: int,
-) -> int:
-    for i in range(len(tags)):  # fetch the rows that these will most likely be compared with
-        entry = table[slots[i] + uint64(1)]
-        if entry:
-            prefetch(words, uint64(first[(entry & _NUMBER) - uint64(1)] * form[ROW_STEP]))
-    for i in range(len(tags)):
-        row, slot, number = start + i, slots[i], uint64(used)
-        if not stands_alone(words, form, row):
-            while table[slot + uint64(1)]:
-                other = (table[slot + uint64(1)] & _NUMBER) - uint64(1)
-                if table[slot] == tags[i] and rows_tie(words, form, row, first[other]):
+    stop: int,
+) -> tuple[int, int]:
+    """The same for rows that have no exact key, and so are compared."""
+    m, table, size, rows = view_of(raw, form), at(slots, 0), len(slots), at(first, 0)
+    tags, homes, others = stack(BLOCK, int64), stack(BLOCK, int64), stack(BLOCK, int64)
+    while start < stop and used + BLOCK <= len(first):
+        length, numbers = min(BLOCK, stop - start), at(inverse, start) if len(inverse) else homes
+        for i in range(length):
+            tags[i] = int64(hash_row(m, start + i))
+            homes[i] = _home(tags[i], m.seed, size)
+            prefetch(table, homes[i])
+        for i in range(length):  # fetch the rows that these will most likely be compared with
+            entry = table[homes[i] + 1]
+            others[i] = rows[max(entry & _NUMBER, 1) - 1]
+        for i in range(length):
+            prefetch(raw, others[i] * m.row_step * m.width)
+        for i in range(length):
+            row, slot, tag, number = start + i, homes[i], tags[i], used
+            while table[slot + 1]:
+                other = (table[slot + 1] & _NUMBER) - 1
+                if table[slot] == tag and compare(m, row, rows[other], int64(0), m.columns)[0] == m.columns:
                     number = other
                     break
-                slot = _after(slot, table)
-            table[slot] = tags[i]
-            table[slot + uint64(1)] = (table[slot + uint64(1)] | number + uint64(1)) + _ONE_MORE
-        if number == uint64(used):
-            first[used] = row
-            used += 1
-        numbers[i] = number
-    return used
+                slot = slot + 2 if slot + 2 < size else 0
+            numbers[i] = number
+            if number == used:
+                rows[used] = row
+                used += 1
+                if stands_alone(m, row):  # kept out of the table, so nothing finds it
+                    continue
+            table[slot], table[slot + 1] = tag, (table[slot + 1] | number + 1) + _ONE_MORE
+        start += length
+    return start, used
 
 
 @kernel
-def _rehash(old: Array, table: Array, form: Array) -> None:
-    for source in range(0, len(old), 2):
-        if old[source + 1]:
-            slot = _home(old[source], uint64(form[SEED]), table)
-            while table[slot + uint64(1)]:
-                slot = _after(slot, table)
-            table[slot], table[slot + uint64(1)] = old[source], old[source + 1]
+def _rehash(raw: Array, form: Array, old: Array, slots: Array) -> None:
+    seed, table, size = view_of(raw, form).seed, at(slots, 0), len(slots)
+    for place in range(0, len(old), 2):
+        source = at(old, place)
+        if source[1]:
+            slot = _home(source[0], seed, size)
+            while table[slot + 1]:
+                slot = slot + 2 if slot + 2 < size else 0
+            table[slot], table[slot + 1] = source[0], source[1]
 
 
 @kernel
 def _read_counts(table: Array, counts: Array) -> None:
+    """Entry i + 1 of `counts` is for unique i. Empty slots write to entry 0, which saves a branch."""
+    out = at(counts, 0)
     for slot in range(1, len(table), 2):
-        if table[slot]:
-            counts[(table[slot] & _NUMBER) - uint64(1)] = table[slot] >> uint64(32)
+        entry = at(table, slot)[0]
+        out[entry & _NUMBER] = entry >> 32 & _NUMBER
 
 
 @kernel
 def _add(totals: Array, ranks: Array, counts: Array) -> None:
     for i in range(len(ranks)):
-        totals[uint64(ranks[i])] += counts[i]
+        at(totals, ranks[i])[0] += counts[i]

@@ -1,16 +1,20 @@
-"""How kernels are compiled and cached, and the few machine instructions that Numba does not offer."""
+"""How kernels are compiled and cached.
+
+Numba takes its time over every function, slice and array that it meets. So kernels work through raw
+pointers, the smallest helpers are intrinsics, and only the loops that vectorise are compiled for each width.
+"""
 
 from __future__ import annotations
 
+import functools
+import types
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba import cfunc, njit
+from numba.extending import register_jitable
 
 BLOCK = 512
 """Rows that a kernel takes at a time, so that its buffers stay in the L1 cache."""
@@ -23,13 +27,19 @@ _HERE = Path(__file__).parent
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, [*sorted(_HERE.glob("*.py")), _HERE.parent / "keys.py"])))
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use, for calls from Python: without the GIL, and cached on disk where possible."""
-    function.__qualname__ += f"_{_SOURCES:08x}"
-    try:
-        return njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+def kernel(function: Callable[..., Any], *widths: int) -> Any:
+    """Compile on first use, for calls from Python without the GIL. Always call it with the same types."""
+    return _cached(functools.partial(njit, nogil=True, no_cfunc_wrapper=True), function, widths)
+
+
+def kernel_by_width(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Kernels for arrays of several widths: `function(*widths)` is the one to call."""
+    return functools.cache(functools.partial(kernel, function))
+
+
+def callback(function: Callable[..., Any], signature: Any, width: int) -> Any:
+    """Compile now, for kernels to call at its `address`. It must be kept alive."""
+    return _cached(functools.partial(cfunc, signature), function, (width,))
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -42,56 +52,12 @@ def inline(function: Callable[..., Any]) -> Any:
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
-@intrinsic(prefer_literal=True)
-def stack(_: Any, length: Any, dtype: Any) -> Any:
-    """An uninitialised array of constant `length` and 8-byte `dtype`, in the caller's frame."""
-    kind = types.Array(dtype.instance_type, 1, "C")
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array, size = context.make_array(kind)(context, builder), cgutils.intp_t
-        data = cgutils.alloca_once(builder, ir.IntType(64), size=length.literal_value)
-        shape, step = [size(length.literal_value)], size(8)
-        context.populate_array(array, data=data, shape=shape, strides=[step], itemsize=step, meminfo=None)
-        return array._getvalue()
-
-    return kind(length, dtype), generate
-
-
-@intrinsic
-def popcount(_: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.ctpop(args[0])
-
-    return types.int64(types.uint64), generate
-
-
-@intrinsic
-def bit_length(_: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.sub(args[0].type(64), builder.ctlz(args[0], cgutils.false_bit))
-
-    return types.int64(types.uint64), generate
-
-
-@intrinsic
-def trailing_zeros(_: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], cgutils.false_bit)
-
-    return types.int64(types.uint64), generate
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start loading `array[index]` into the cache."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        int32 = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, int32(0), int32(3), int32(1)])
-        return context.get_dummy_value()
-
-    return types.void(array, types.uint64), generate
+def _cached(compiler: Callable[..., Any], function: Any, widths: tuple[int, ...]) -> Any:
+    # Each width gets a name, and so cache files, of its own. Processes that add different signatures to
+    # one name at once can overwrite each other's code.
+    copy = types.FunctionType(function.__code__, function.__globals__)
+    copy.__qualname__ = "_".join([function.__name__, *map(str, widths), f"{_SOURCES:08x}"])
+    try:
+        return compiler(cache=True, **_OPTIONS)(copy)
+    except RuntimeError:  # neither the package's folder nor the user's cache is writable
+        return compiler(**_OPTIONS)(copy)

@@ -2,63 +2,92 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from llvmlite import ir
+from numba import int64, types, uint64
+from numba.extending import intrinsic
 
 from ...contract import Array
 from ..keys import PACKED_COLUMNS
 from . import threads
-from .jit import BLOCK, bit_length, helper, kernel, trailing_zeros
-from .matrix import COLUMN_STEP, COLUMNS, ROW_STEP, SPLIT_NAN, Matrix, codec_of, is_nan, key_of, word_of
+from .jit import BLOCK, callback, kernel, kernel_by_width
+from .machine import I64, Pointer, at, bit_length, instruction, trailing_zeros
+from .matrix import BYTE, Matrix
+from .words import field, is_nan, key_of, view_of, word_of
 
 # A layout is a uint64 array of these sections, each with one entry for a column. The survey fills the first
 # three. A column's field is (key - LOW) >> DROP; it has BITS bits and starts at bit SHIFT of the packed key.
-LOW, HIGH, VARIED, DROP, BITS, SHIFT, LAYOUT_WORDS = range(0, 7 * PACKED_COLUMNS, PACKED_COLUMNS)
+# The last word, PACKER, is the address of `_pack` for the matrix's width.
+LOW, HIGH, VARIED, DROP, BITS, SHIFT, PACKER = range(0, 7 * PACKED_COLUMNS, PACKED_COLUMNS)
+LAYOUT_WORDS = PACKER + 1
 
 
-@helper
-def arrange(words: Array, form: Array, layout: Array) -> Any:
-    """Give each column its field. Returns the largest packed key, and whether the packing is exact."""
-    columns = min(form[COLUMNS], PACKED_COLUMNS)
-    exact, used = form[COLUMNS] == columns, 0
-    nan_key = uint64(words.dtype.type(-1))
+@kernel
+def arrange(raw: Array, form: Array, layouts: Array, packer: int) -> Any:
+    """Merge the parts' surveys into the first, and give each column its field.
+
+    Returns the largest packed key, and whether the packing is exact.
+    """
+    m, layout = view_of(raw, form), at(layouts, 0)
+    columns = min(m.columns, PACKED_COLUMNS)
+    exact, used, top = m.columns == columns, 0, uint64(0)
     for column in range(columns):
-        steady = trailing_zeros(layout[VARIED + column]) & 63
-        needed = bit_length((layout[HIGH + column] - layout[LOW + column]) >> uint64(steady))
+        own = at(layout, column)
+        for part in range(LAYOUT_WORDS, len(layouts), LAYOUT_WORDS):
+            own[LOW], own[HIGH] = min(own[LOW], own[part + LOW]), max(own[HIGH], own[part + HIGH])
+            own[VARIED] |= own[part + VARIED]
+        span, steady = own[HIGH] - own[LOW], trailing_zeros(own[VARIED]) & 63
+        needed = bit_length(span >> uint64(steady))
         bits = min(needed, 64 - used)
-        exact &= bits == needed and not (form[SPLIT_NAN] and layout[HIGH + column] == nan_key)
-        layout[DROP + column], layout[BITS + column] = (steady + needed - bits) & 63, bits
+        exact &= bits == needed and not (m.split_nan and own[HIGH] == uint64(m.sign | m.sign - 1))
+        own[DROP], own[BITS] = (steady + needed - bits) & 63, bits
         used += bits
-    top = uint64(0)
     for column in range(columns):
-        used -= np.int64(layout[BITS + column])
-        layout[SHIFT + column] = used & 63
-        if layout[BITS + column]:
-            span = layout[HIGH + column] - layout[LOW + column]
-            top |= span >> layout[DROP + column] << layout[SHIFT + column]
+        own = at(layout, column)
+        used -= int64(own[BITS])
+        own[SHIFT] = used & 63
+        if own[BITS]:
+            top |= (own[HIGH] - own[LOW]) >> own[DROP] << own[SHIFT]
+    layout[PACKER] = packer
     return top, exact
 
 
-@helper
-def pack(words: Array, form: Array, layout: Array, start: int, keys: Array) -> None:
-    """Fill `keys` with the packed keys of the rows from `start` on."""
-    codec, step, narrow = codec_of(words, form), form[ROW_STEP], words.dtype.type
-    if form[COLUMNS] == 1:
-        block, low, drop = words[start:], narrow(layout[LOW]), layout[DROP]
-        for i in range(len(keys)):
-            keys[i] = uint64(narrow(key_of(block[i], codec) - low)) >> drop
+@functools.cache
+def packer(width: int) -> Any:
+    """Kernels call this through its address, so that they need not be compiled for each width."""
+    words, form, keys = map(types.CPointer, (types.Integer(f"uint{8 * width}"), int64, uint64))
+    return callback(_pack, types.void(words, form, keys, int64, int64, keys), width)
+
+
+@intrinsic
+def pack(_: Any, view: Any, layout: Any, start: Any, count: Any, keys: Any) -> Any:
+    """Fill `keys` with the packed keys of `count` rows from `start` on."""
+
+    def build(b: Any, m: Any, entries: Any, *rest: Any) -> None:
+        arguments = [field(b, m, "data"), field(b, m, "form"), entries, *rest]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        b.call(b.inttoptr(b.load(b.gep(entries, [I64(PACKER)])), kind.as_pointer()), arguments)
+
+    return instruction(types.void(view, layout, int64, int64, keys), build)
+
+
+def _pack(words: Pointer, form: Pointer, layout: Pointer, start: int, count: int, keys: Pointer) -> None:
+    m, narrow = view_of(words, form), type(words[0])
+    if m.columns == 1:
+        block, low, drop = at(words, start), narrow(layout[LOW]), layout[DROP]
+        for i in range(count):
+            keys[i] = uint64(narrow(key_of(block[i], m) - low)) >> drop
         return
-    for i in range(len(keys)):
-        keys[i] = 0
-    for column in range(min(form[COLUMNS], PACKED_COLUMNS)):
-        if layout[BITS + column]:
-            block = words[start * step + column * form[COLUMN_STEP] :]
-            low, drop, shift = narrow(layout[LOW + column]), layout[DROP + column], layout[SHIFT + column]
-            for i in range(len(keys)):
-                key = key_of(block[i] if step == 1 else block[uint64(i * step)], codec)
-                keys[i] |= uint64(narrow(key - low)) >> drop << shift
+    for i in range(count):
+        keys[i] = uint64(0)
+    for column in range(min(m.columns, PACKED_COLUMNS)):
+        own, block = at(layout, column), at(words, start * m.row_step + column * m.column_step)
+        low, drop, shift = narrow(own[LOW]), own[DROP], own[SHIFT]
+        for i in range(count if own[BITS] else 0):
+            keys[i] |= uint64(narrow(key_of(block[i * m.row_step], m) - low)) >> drop << shift
 
 
 def can_unpack(matrix: Matrix) -> bool:
@@ -67,59 +96,56 @@ def can_unpack(matrix: Matrix) -> bool:
 
 
 def unpack(matrix: Matrix, layout: Array, keys: Array) -> Array:
-    """The words of ascending, exactly packed `keys`, which it may overwrite."""
-    words = matrix.words
-    in_place = matrix.columns == 1 and keys.dtype == words.dtype
-    values = keys if in_place else np.empty(len(keys) * matrix.columns, words.dtype)
-    threads.run(_unpack, threads.split(len(keys), matrix.columns), matrix.form, layout, keys, values)
+    """The bytes of ascending, exactly packed `keys`, which it may overwrite."""
+    width = matrix.codec.width
+    in_place = matrix.columns == 1 and keys.itemsize == width
+    values = keys if in_place else np.empty(len(keys) * matrix.columns, matrix.word)
+    parts = threads.split(len(keys), matrix.columns)
+    threads.run(_unpack(keys.itemsize, width), parts, matrix.form, layout, keys, values)
     if matrix.codec.floating:
-        _restore(words, matrix.form, layout, values)
-    return values
+        _restore(width)(matrix.words, matrix.form, values)
+    return values.view(BYTE)
 
 
-@kernel
+@kernel_by_width
 def _unpack(form: Array, layout: Array, keys: Array, values: Array, start: int, stop: int) -> None:
-    codec, columns, narrow = codec_of(values, form), form[COLUMNS], values.dtype.type
+    m, narrow = view_of(values, form), values.dtype.type
+    if m.columns == 1 and keys.ctypes.data == values.ctypes.data:  # one pointer lets the loop vectorise
+        out, low, drop = at(values, start), layout[LOW], layout[DROP]
+        for i in range(stop - start):
+            out[i] = word_of(narrow(low + (uint64(out[i]) << drop)), m)
+        return
     for base in range(start, stop, BLOCK):
-        block = keys[base : min(base + BLOCK, stop)]
-        for column in range(columns):
-            low, drop, shift = layout[LOW + column], layout[DROP + column], layout[SHIFT + column]
-            mask = ~uint64(0) >> (uint64(64) - layout[BITS + column]) if layout[BITS + column] else uint64(0)
-            out = values[base * columns + column :]
-            if columns == 1 and out.ctypes.data == block.ctypes.data:  # one array: lets the loop vectorise
-                for i in range(len(block)):
-                    out[i] = word_of(narrow(low + (uint64(out[i]) << drop)), codec)
-            else:
-                for i in range(len(block)):
-                    field = uint64(block[i]) >> shift & mask
-                    out[uint64(i * columns)] = word_of(narrow(low + (field << drop)), codec)
+        block = at(keys, base)
+        for column in range(m.columns):
+            own, out = at(layout, column), at(values, base * m.columns + column)
+            low, drop, shift = own[LOW], own[DROP], own[SHIFT]
+            mask = ~uint64(0) >> (uint64(64) - own[BITS]) if own[BITS] else uint64(0)
+            for i in range(min(BLOCK, stop - base)):
+                out[i * m.columns] = word_of(narrow(low + ((uint64(block[i]) >> shift & mask) << drop)), m)
 
 
-@kernel
-def _restore(words: Array, form: Array, layout: Array, values: Array) -> None:
+@kernel_by_width
+def _restore(words: Array, form: Array, values: Array) -> None:
     """Put the input's own zero and NaNs in place of those that came from keys."""
-    codec, narrow = codec_of(words, form), words.dtype.type
-    numbers = len(values)
-    if layout[HIGH] == uint64(narrow(-1)):
-        stand_in = values[numbers - 1]
-        while numbers and values[numbers - 1] == stand_in:
-            numbers -= 1
-        target = numbers
-        for word in words:
-            if is_nan(word, codec):
-                values[target] = word
-                target += 1
-                if target == len(values):
-                    break
+    m, out, numbers = view_of(words, form), at(values, 0), len(values)
+    sign = words.dtype.type(m.sign)
+    while numbers and out[numbers - 1] == sign:  # what `word_of` makes of NaN's key
+        numbers -= 1
+    place, row = numbers, 0
+    while place < len(values) and row < m.rows:
+        out[place] = m.data[row]
+        place += is_nan(m.data[row], m)
+        row += 1
     low, high = 0, numbers
     while low < high:  # find the first value that is not negative
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if values[middle] & codec[1] else (low, middle)
-    if low < numbers and values[low] == 0:
-        for base in range(0, len(words), BLOCK):
-            block, found = words[base : base + BLOCK], False
-            for i in range(len(block)):
-                found |= block[i] == 0
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if out[middle] & sign else (low, middle)
+    if low < numbers and not out[low]:
+        for base in range(0, m.rows, BLOCK):
+            found = False
+            for i in range(min(BLOCK, m.rows - base)):
+                found |= not m.data[base + i]
             if found:
                 return
-        values[low] = codec[1]
+        out[low] = sign

@@ -7,31 +7,75 @@ linear in the stretch and settles at least four bits, so no input is quadratic.
 from __future__ import annotations
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from ...contract import Array
-from .jit import bit_length, helper, kernel, prefetch, stack
-from .matrix import COLUMNS, ROW_STEP, first_difference, key_at, stands_alone
+from . import threads
+from .jit import helper, kernel
+from .machine import Pointer, at, bit_length, eight_bytes, prefetch, stack
+from .matrix import INDEX, Matrix
+from .rows import compare, stands_alone
 from .runs import count_heads, next_head
+from .words import View, key_of, view_of, word_at
 
 FEW = 48
-"""Stretches up to this long are sorted by insertion, and need no scratch."""
+"""Stretches up to this long are sorted by insertion."""
 _DIGIT_BITS = 11
 _ENDS = (1 << _DIGIT_BITS) + 1
 _AHEAD = 12
+_ALL_HEADS = np.uint64(0x0101010101010101)
 
 
-def scratch(rows: int) -> tuple[Array, Array, Array]:
-    """What `refine` needs for `rows` places. Only as much as the longest stretch needs is ever touched."""
-    return np.empty(rows, np.uint64), np.empty(rows, np.uint16), np.empty(3 * (rows // FEW + 1), np.int64)
+def refine(matrix: Matrix, order: Array, mask: int, heads: Array, parts: list[tuple[int, int]]) -> list[int]:
+    """Sort each stretch between two heads, and mark the heads within it. Returns each part's heads.
+
+    Every part must start on a head. Within a stretch, `order & mask` must ascend.
+    """
+    return threads.run(_refine_part, parts, matrix.raw, matrix.form, order, mask, heads)
+
+
+def _refine_part(
+    raw: Array, form: Array, order: Array, mask: int, heads: Array, start: int, stop: int
+) -> int:
+    total, longest = sort_short(raw, form, order, mask, heads, start, stop)
+    if longest > FEW:
+        scratch = np.empty(longest, np.uint64), np.empty(longest, np.uint16)
+        pending = np.empty(3 * (longest // FEW + 1), INDEX)
+        total = _sort_long(raw, form, order, heads, *scratch, pending, start, stop)
+    return int(total)
 
 
 @kernel
-def refine(
-    words: Array,
+def sort_short(
+    raw: Array, form: Array, order: Array, mask: int, heads: Array, start: int, stop: int
+) -> tuple[int, int]:
+    """Sort the stretches of up to `FEW` rows. Returns the number of heads, and the longest stretch."""
+    m, rows, marks = view_of(raw, form), at(order, 0), at(heads, 0)
+    low = ahead = start
+    longest = 0
+    while low < stop:
+        while low + 9 <= stop and eight_bytes(marks, low + 1) == _ALL_HEADS:
+            low += 8
+        high = next_head(marks, low + 1, stop)
+        if high - low > 1:
+            ahead = max(ahead, low)
+            while ahead < min(high + _AHEAD, low + FEW, stop):
+                prefetch(raw, (rows[ahead] & mask) * m.row_step * m.width)
+                ahead += 1
+            for place in range(low, high):
+                rows[place] &= mask
+            if high - low <= FEW:
+                _insertion_sort(m, at(rows, low), at(marks, low), high - low, int64(0))
+            longest = max(longest, high - low)
+        low = high
+    return count_heads(at(marks, start), stop - start), longest
+
+
+@kernel
+def _sort_long(
+    raw: Array,
     form: Array,
     order: Array,
-    mask: int,
     heads: Array,
     spare: Array,
     digits: Array,
@@ -39,68 +83,51 @@ def refine(
     start: int,
     stop: int,
 ) -> int:
-    """Sort each stretch between two heads, and mark the heads within it. Returns the heads in all.
-
-    `start` and `stop` must be heads or ends. Within a stretch, `order & mask` must ascend.
-    """
-    low = ahead = start
-    while low < stop:
-        high = next_head(heads[:stop], low + 1)
-        if high - low > 1:
-            for place in range(max(ahead, low), min(high + _AHEAD, low + FEW, stop)):
-                prefetch(words, (order[place] & uint64(mask)) * uint64(form[ROW_STEP]))
-                ahead = place + 1
-            for place in range(low, high):
-                order[place] &= uint64(mask)
-            _sort_stretch(
-                words, form, order[low:high].view(np.int64), heads[low:high], spare, digits, pending
-            )
-        low = high
-    return count_heads(heads[start:stop])
-
-
-@helper
-def _sort_stretch(
-    words: Array, form: Array, rows: Array, heads: Array, spare: Array, digits: Array, pending: Array
-) -> None:
-    if len(rows) <= FEW:
-        _insertion_sort(words, form, rows, heads, np.int64(0))
-        return
-    ends = stack(_ENDS, np.int64)
-    pending[0], pending[1], pending[2] = 0, len(rows), 0
-    depth = 3
-    while depth:
-        depth -= 3
-        low, high = pending[depth], pending[depth + 1]
-        column = _first_varying_column(words, form, rows[low:high], pending[depth + 2])
-        if column == form[COLUMNS]:
-            if stands_alone(words, form, rows[low]):
-                for place in range(low, high):
-                    heads[place] = 1
+    """Sort the stretches that `sort_short` left. `pending` is a stack of (low, high, first open column)."""
+    m, rows, marks, ends = view_of(raw, form), at(order, 0), at(heads, 0), stack(_ENDS, int64)
+    depth, reached = 0, start
+    while depth or reached < stop:
+        if depth:
+            depth -= 3
+            top = at(pending, depth)
+            low, high, column = top[0], top[1], top[2]
+        else:
+            low, high, column = reached, next_head(marks, reached + 1, stop), 0
+            reached = high
+            if high - low <= FEW:
+                continue
+        column = _first_varying_column(m, at(rows, low), high - low, column)
+        if column == m.columns:
+            for place in range(low + 1, high if stands_alone(m, rows[low]) else 0):
+                marks[place] = np.uint8(1)
             continue
         begin = low
-        for bucket in range(_distribute(words, form, rows[low:high], column, spare, digits, ends)):
+        for bucket in range(
+            _distribute(m, at(rows, low), high - low, column, at(spare, 0), at(digits, 0), ends)
+        ):
             end = low + ends[bucket]
             if end > begin:
-                heads[begin] = 1
+                marks[begin] = np.uint8(1)
             if end - begin > FEW:
-                pending[depth], pending[depth + 1], pending[depth + 2] = begin, end, column
+                top = at(pending, depth)
+                top[0], top[1], top[2] = begin, end, column
                 depth += 3
             elif end - begin > 1:
-                _insertion_sort(words, form, rows[begin:end], heads[begin:end], column)
+                _insertion_sort(m, at(rows, begin), at(marks, begin), end - begin, column)
             begin = end
+    return count_heads(at(marks, start), stop - start)
 
 
 @helper
-def _first_varying_column(words: Array, form: Array, rows: Array, column: int) -> int:
+def _first_varying_column(m: View, rows: Pointer, count: int, column: int) -> int:
     """Looks through windows that double, so the cost is in proportion to the columns skipped."""
-    window = 4
-    while column < form[COLUMNS]:
-        limit = found = min(column + window, form[COLUMNS])
-        for i in range(1, len(rows)):
-            found = first_difference(words, form, rows[0], rows[i], column, found)
-            if found == column:
-                break
+    window = 8
+    while column < m.columns:
+        limit = found = min(column + window, m.columns)
+        i = 1
+        while i < count and found > column:
+            found = compare(m, rows[0], rows[i], column, found)[0]
+            i += 1
         if found < limit:
             return found
         column, window = limit, 2 * window
@@ -109,46 +136,46 @@ def _first_varying_column(words: Array, form: Array, rows: Array, column: int) -
 
 @helper
 def _distribute(
-    words: Array, form: Array, rows: Array, column: int, spare: Array, digits: Array, ends: Array
+    m: View, rows: Pointer, count: int, column: int, spare: Pointer, digits: Pointer, ends: Pointer
 ) -> int:
     """Counting sort by the top bits of one column's range. Returns the number of buckets in `ends`."""
     low, high = ~uint64(0), uint64(0)
-    for i in range(len(rows)):
-        key = spare[i] = uint64(key_at(words, form, rows[i], column))
+    for i in range(count):
+        key = spare[i] = key_of(word_at(m, rows[i] * m.row_step + column * m.column_step), m)
         low, high = min(low, key), max(high, key)
-    shift = uint64(max(0, bit_length(high - low) - min(_DIGIT_BITS, bit_length(uint64(len(rows))))))
-    buckets = np.int64((high - low) >> shift) + 1
+    shift = uint64(max(0, bit_length(high - low) - min(_DIGIT_BITS, bit_length(count))))
+    buckets = int64((high - low) >> shift) + 1
     for bucket in range(buckets + 1):
         ends[bucket] = 0
-    for i in range(len(rows)):
-        digits[i] = (spare[i] - low) >> shift
+    for i in range(count):
+        digits[i] = np.uint16((spare[i] - low) >> shift)
         ends[digits[i] + 1] += 1
     for bucket in range(buckets):
         ends[bucket + 1] += ends[bucket]
-    for i in range(len(rows)):
-        spare[ends[digits[i]]] = rows[i]
+    for i in range(count):
+        spare[ends[digits[i]]] = uint64(rows[i])
         ends[digits[i]] += 1
-    for i in range(len(rows)):
-        rows[i] = spare[i]
+    for i in range(count):
+        rows[i] = int64(spare[i])
     return buckets
 
 
 @helper
-def _insertion_sort(words: Array, form: Array, rows: Array, heads: Array, column: int) -> None:
+def _insertion_sort(m: View, rows: Pointer, heads: Pointer, count: int, column: int) -> None:
     """Binary insertion, which also learns whether the new row ties with the one before it."""
-    columns = form[COLUMNS]
-    for count in range(1, len(rows)):
-        row, low, high, tie = rows[count], 0, count, False
-        probe = count - 1  # most rows that get here are duplicates
+    for done in range(1, count):
+        row, low, high, tie = rows[done], 0, done, False
+        probe = done - 1  # most rows that get here are duplicates
         while low < high:
-            at = first_difference(words, form, row, rows[probe], column, columns)
-            if at < columns and key_at(words, form, row, at) < key_at(words, form, rows[probe], at):
+            differs, less = compare(m, row, rows[probe], column, m.columns)
+            if less:
                 high = probe
             else:
-                low, tie = probe + 1, at == columns
-            probe = (low + high) // 2
-        for place in range(count, low, -1):
+                low, tie = probe + 1, differs == m.columns
+            probe = (low + high) >> 1
+        place = done
+        while place > low:
             rows[place], heads[place] = rows[place - 1], heads[place - 1]
+            place -= 1
         rows[low] = row
-        if low:  # the first is a head already, and another thread may be reading it
-            heads[low] = not tie or stands_alone(words, form, row)
+        heads[low] = np.uint8(not tie or stands_alone(m, row))

@@ -5,36 +5,28 @@ from __future__ import annotations
 import itertools
 
 import numpy as np
-from numba import uint64
+from numba import int64
 
 from ...contract import Array
 from . import threads
-from .jit import BLOCK, inline, kernel, stack
-from .matrix import (
-    COLUMNS,
-    ROWS,
-    SPLIT_NAN,
-    Groups,
-    Matrix,
-    Wants,
-    codec_of,
-    copy_rows,
-    is_nan,
-    key_of,
-    output,
-    rows_tie,
-    stands_alone,
-)
+from .jit import BLOCK, inline, kernel, kernel_by_width
+from .machine import Pointer, at, copy_bytes, eight_bytes, popcount, stack, trailing_zeros
+from .matrix import BYTE, INDEX, NONE, Groups, Matrix, Wants
+from .rows import compare, copy_rows, stands_alone
+from .words import is_nan, key_of, view_of
 
 _PLACES = BLOCK + 1
-AS_GIVEN = np.empty(0, np.uint64)
+AS_GIVEN = NONE
 """The order of rows that were not moved."""
 
 
 def group(matrix: Matrix, wants: Wants) -> Groups:
-    heads = np.empty(matrix.rows, np.uint8)
-    parts = threads.split(matrix.rows, matrix.columns)
-    totals = threads.run(_mark, parts, matrix.words, matrix.form, heads)
+    raw, form, rows, columns, codec, _, word, _ = matrix
+    heads, parts = np.empty(rows, BYTE), threads.split(rows, columns)
+    if columns == 1:
+        totals = threads.run(_mark_words(codec.width), parts, raw.view(word), form, heads)
+    else:
+        totals = threads.run(_mark_rows, parts, raw, form, heads)
     return emit(matrix, wants, AS_GIVEN, -1, heads, parts, totals)
 
 
@@ -53,61 +45,68 @@ def emit(
     heads in each part.
     """
     total = sum(totals)
-    values = np.empty(total * matrix.columns, matrix.words.dtype)
     out = Groups(
-        values, output(matrix.rows, wants.inverse), output(total, wants.counts), output(total, wants.first)
+        np.empty(total * matrix.row_bytes, BYTE),
+        np.empty(matrix.rows, INDEX) if wants.inverse else NONE,
+        np.empty(total, INDEX) if wants.counts else NONE,
+        np.empty(total, INDEX) if wants.first else NONE,
     )
     if len(parts) == 1:
-        _emit(matrix.words, matrix.form, order, mask, heads, *out, 0, matrix.rows, 0)
+        _emit(matrix.raw, matrix.form, order, mask, heads, *out, 0, matrix.rows, 0)
     else:
-        ranked = [
-            (*part, rank) for part, rank in zip(parts, itertools.accumulate([0, *totals]), strict=False)
-        ]
-        threads.run(_emit, ranked, matrix.words, matrix.form, order, mask, heads, *out)
+        ranks = itertools.accumulate([0, *totals[:-1]])
+        ranked = [(*part, rank) for part, rank in zip(parts, ranks, strict=True)]
+        threads.run(_emit, ranked, matrix.raw, matrix.form, order, mask, heads, *out)
     return out
 
 
+@kernel_by_width
+def _mark_words(words: Array, form: Array, heads: Array, start: int, stop: int) -> int:
+    m, after = view_of(words, form), max(start, 1)
+    pairs, out, split = at(words, after - 1), at(heads, after), m.split_nan != 0
+    heads[0] = 1
+    for i in range(stop - after):
+        out[i] = np.uint8((key_of(pairs[i], m) != key_of(pairs[i + 1], m)) | (split & is_nan(pairs[i], m)))
+    return count_heads(at(heads, start), stop - start)
+
+
 @kernel
-def _mark(words: Array, form: Array, heads: Array, start: int, stop: int) -> int:
-    after = max(start, 1)
-    if start == 0:
-        heads[0] = 1
-    if form[COLUMNS] == 1:
-        codec, split = codec_of(words, form), form[SPLIT_NAN] != 0
-        pairs, out = words[after - 1 :], heads[after:stop]
-        for i in range(len(out)):
-            differs = key_of(pairs[i], codec) != key_of(pairs[i + 1], codec)
-            out[i] = differs | (split & is_nan(pairs[i], codec))
-    else:
-        for row in range(after, stop):
-            heads[row] = not rows_tie(words, form, row - 1, row) or stands_alone(words, form, row)
-    return count_heads(heads[start:stop])
+def _mark_rows(raw: Array, form: Array, heads: Array, start: int, stop: int) -> int:
+    m = view_of(raw, form)
+    heads[0] = 1
+    for row in range(max(start, 1), stop):
+        heads[row] = compare(m, row - 1, row, int64(0), m.columns)[0] < m.columns or stands_alone(m, row)
+    return count_heads(at(heads, start), stop - start)
 
 
 @inline
-def count_heads(heads: Array) -> int:
-    total = 0
-    for base in range(0, len(heads), 16 * BLOCK):
-        block, subtotal = heads[base : base + 16 * BLOCK], np.uint16(0)
-        for i in range(len(block)):
-            subtotal = np.uint16(subtotal + block[i])
-        total += subtotal
+def count_heads(heads: Pointer, length: int) -> int:
+    total = place = 0
+    while place + 8 <= length:
+        total += popcount(eight_bytes(heads, place))
+        place += 8
+    while place < length:
+        total += heads[place]
+        place += 1
     return total
 
 
 @inline
-def next_head(heads: Array, place: int) -> int:
-    """The first head at or after `place`, or the end."""
-    while place < len(heads) and not heads[uint64(place)]:
+def next_head(heads: Pointer, place: int, stop: int) -> int:
+    """The first head at or after `place`, or `stop`."""
+    while place + 8 <= stop:
+        eight = eight_bytes(heads, place)
+        if eight:
+            return place + (trailing_zeros(eight) >> 3)
+        place += 8
+    while place < stop and not heads[place]:
         place += 1
-        while place % 64 == 0 and place + 64 <= len(heads) and not count_heads(heads[place : place + 64]):
-            place += 64
     return place
 
 
 @kernel
 def _emit(
-    words: Array,
+    raw: Array,
     form: Array,
     order: Array,
     mask: int,
@@ -120,65 +119,67 @@ def _emit(
     stop: int,
     rank: int,
 ) -> None:
-    places = stack(_PLACES, np.int64)
-    last = -1  # the place of the latest head, whose count is still open
+    m, places, moved = view_of(raw, form), stack(_PLACES, int64), at(order, 0)
+    row_bytes, last = m.columns * m.width, -1  # `last` is the place of the head whose count is still open
     for base in range(start, stop, BLOCK):
-        block = heads[base : min(base + BLOCK, stop)]
-        found = _list_heads(block, base, places)
-        if len(inverse):
-            _spread_ranks(
-                block, found, rank - 1, order[base:], mask, inverse if len(order) else inverse[base:]
-            )
-        if not found:
-            continue
-        if len(counts):
+        block, length = at(heads, base), min(BLOCK, stop - base)
+        found = _list_heads(block, length, base, places)
+        if len(inverse) and len(order):
+            _scatter_ranks(block, length, rank - 1, at(order, base), mask, at(inverse, 0))
+        elif len(inverse):
+            _write_ranks(block, length, found, rank - 1, at(inverse, base))
+        if found and len(counts):
+            out = at(counts, rank)
             if last >= 0:
-                counts[rank - 1] = places[0] - last
-            out, last = counts[rank:], places[found - 1]
+                out[-1] = places[0] - last
+            last = places[found - 1]
             for i in range(found - 1):
                 out[i] = places[i + 1] - places[i]
-        if len(order):
-            for i in range(found):
-                places[i] = np.int64(order[uint64(places[i])]) & mask
-        if len(first):
-            out = first[rank:]
-            for i in range(found):
-                out[i] = places[i]
-        if found == len(block) and form[COLUMNS] == 1 and not len(order):
-            source, target = words[base:], values[rank:]
-            for i in range(found):
-                target[i] = source[i]
+        for i in range(found if len(order) else 0):
+            places[i] = moved[places[i]] & mask
+        out = at(first, rank)
+        for i in range(found if len(first) else 0):
+            out[i] = places[i]
+        if found == length and m.row_step == m.columns and not len(order):
+            copy_bytes(at(values, rank * row_bytes), at(raw, base * row_bytes), found * row_bytes)
         else:
-            copy_rows(words, form, places[:found], values[rank * form[COLUMNS] :])
+            copy_rows(m, places, found, at(values, rank * row_bytes))
         rank += found
     if last >= 0:
-        counts[rank - 1] = next_head(heads[: form[ROWS]], stop) - last
+        counts[rank - 1] = next_head(at(heads, 0), stop, m.rows) - last
 
 
 @inline
-def _list_heads(block: Array, base: int, places: Array) -> int:
-    found = count_heads(block)
-    if found == len(block):
+def _list_heads(heads: Pointer, length: int, base: int, places: Pointer) -> int:
+    found, listed = count_heads(heads, length), 0
+    if found == length:
         for i in range(found):
             places[i] = base + i
-    elif found:
-        listed = uint64(0)
-        for i in range(len(block)):  # no branch: heads are hard to predict
+    elif found * 16 < length:
+        place = -1
+        for i in range(found):
+            place = next_head(heads, place + 1, length)
+            places[i] = base + place
+    else:
+        for i in range(length):  # no branch: heads are hard to predict
             places[listed] = base + i
-            listed += block[i]
+            listed += heads[i]
     return found
 
 
 @inline
-def _spread_ranks(block: Array, found: int, rank: int, order: Array, mask: int, inverse: Array) -> None:
-    if len(order):
-        for i in range(len(block)):
-            rank += block[i]
-            inverse[order[i] & uint64(mask)] = rank
-    elif found:
-        for i in range(len(block)):
-            rank += block[i]
-            inverse[i] = rank
+def _scatter_ranks(heads: Pointer, length: int, rank: int, order: Pointer, mask: int, out: Pointer) -> None:
+    for i in range(length):
+        rank += heads[i]
+        out[order[i] & mask] = rank
+
+
+@inline
+def _write_ranks(heads: Pointer, length: int, found: int, rank: int, out: Pointer) -> None:
+    if found:
+        for i in range(length):
+            rank += heads[i]
+            out[i] = rank
     else:
-        for i in range(len(block)):
-            inverse[i] = rank
+        for i in range(length):
+            out[i] = rank

@@ -11,13 +11,16 @@ from ...contract import Array
 from ..keys import Codec
 from ..plan import Facts
 from . import refine, runs, threads
-from .jit import BLOCK, kernel, stack
-from .matrix import NONE, Groups, Matrix, Wants, matrix_of
+from .jit import BLOCK, kernel, kernel_by_width
+from .machine import at, stack
+from .matrix import BYTE, INDEX, NONE, Groups, Matrix, Wants, matrix_of
 from .packing import can_unpack, pack, unpack
+from .words import view_of
 
 _SORT_WEIGHT = 4
-_KEY_CODECS = {4: Codec(4), 8: Codec(8)}
-_NO_SCRATCH = refine.scratch(0)
+_KEY_TYPES = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
+_ROW_NUMBERS = np.arange(refine.FEW, dtype=INDEX)
+_ONE_STRETCH = (_ROW_NUMBERS == 0).astype(BYTE)
 
 
 def group(matrix: Matrix, layout: Array, facts: Facts, wants: Wants) -> Groups:
@@ -28,45 +31,47 @@ def group(matrix: Matrix, layout: Array, facts: Facts, wants: Wants) -> Groups:
 
 
 def group_few(matrix: Matrix, wants: Wants) -> Groups:
-    """For inputs so short that a survey would cost more than it saves."""
-    rows = matrix.rows
-    order, heads = np.arange(rows, dtype=np.uint64), np.zeros(rows, np.uint8)
-    heads[0] = 1
-    scratch = refine.scratch(rows) if rows > refine.FEW else _NO_SCRATCH
-    total = refine.refine(matrix.words, matrix.form, order, -1, heads, *scratch, 0, rows)
-    return runs.emit(matrix, wants, order, -1, heads, [(0, rows)], [total])
+    """For up to `refine.FEW` rows, where a survey would cost more than it saves."""
+    order, heads = _ROW_NUMBERS.copy(), _ONE_STRETCH.copy()
+    total, _ = refine.sort_short(matrix.raw, matrix.form, order, -1, heads, 0, matrix.rows)
+    return runs.emit(matrix, wants, order, -1, heads, [(0, matrix.rows)], [total])
 
 
 def _sort_keys(matrix: Matrix, layout: Array, bits: int, exact: bool, wants: Wants) -> Groups:
-    keys = np.empty(matrix.rows, np.uint32 if bits <= 32 else np.uint64)
-    threads.run(
-        _pack, threads.split(matrix.rows, matrix.columns), matrix.words, matrix.form, layout, 0, 0, keys
-    )
+    raw, form, rows, columns = matrix[:4]
+    width = 4 if bits <= 32 else 8
+    keys, counts, parts = np.empty(rows, _KEY_TYPES[width]), NONE, threads.split(rows, columns)
+    threads.run(_pack(width), parts, raw, form, layout, 0, 0, keys)
     _sort(keys)
-    keys, _, counts, _ = runs.group(
-        matrix_of(keys, 1, _KEY_CODECS[keys.itemsize], False), Wants(False, wants.counts or not exact, False)
-    )
+    if exact and not wants.counts and len(parts) == 1:
+        total = _squeeze(width)(keys)
+        keys = keys[:total] if 2 * total > rows else keys[:total].copy()
+    else:
+        sorted_keys = matrix_of(keys.view(BYTE), 1, Codec(width), False)
+        values, _, counts, _ = runs.group(sorted_keys, Wants(False, wants.counts or not exact, False))
+        keys = values.view(keys.dtype)
+        del sorted_keys, values
     if not exact:  # one column packs whole, so the last key is NaN, and each of those stands alone
         more = counts[-1] - 1
         keys = np.concatenate([keys, np.repeat(keys[-1], more)])
-        counts = np.concatenate([counts[:-1], np.ones(more + 1, np.int64)]) if wants.counts else NONE
+        counts = np.concatenate([counts[:-1], np.ones(more + 1, INDEX)]) if wants.counts else NONE
     return Groups(unpack(matrix, layout, keys), NONE, counts, NONE)
 
 
 def _sort_positions(matrix: Matrix, layout: Array, bits: int, exact: bool, wants: Wants) -> Groups:
-    words, form, rows = matrix[:3]
+    raw, form, rows = matrix[:3]
     position_bits = max(1, (rows - 1).bit_length())
     cut, mask = max(0, bits + position_bits - 64), (1 << position_bits) - 1
     parts = threads.split(rows, _SORT_WEIGHT)
-    order, heads = np.empty(rows, np.uint64), np.empty(rows, np.uint8)
-    threads.run(_pack, parts, words, form, layout, cut, position_bits, order)
-    _sort(order)
+    keys, heads = np.empty(rows, _KEY_TYPES[8]), np.empty(rows, BYTE)
+    threads.run(_pack(8), parts, raw, form, layout, cut, position_bits, keys)
+    _sort(keys)
+    order = keys.view(INDEX)
     totals = threads.run(_mark, parts, order, mask, heads)
     if (cut or not exact) and sum(totals) < rows:
-        parts = list(itertools.pairwise([*(_next_head(heads, start) for start, _ in parts), rows]))
-        jobs = [(*refine.scratch(stop - start), start, stop) for start, stop in parts]
-        totals = threads.run(refine.refine, jobs, words, form, order, mask, heads)
-        del jobs
+        starts = [_next_head(heads, start) for start, _ in parts[1:]]
+        parts = list(itertools.pairwise([0, *starts, rows]))
+        totals = refine.refine(matrix, order, mask, heads, parts)
     return runs.emit(matrix, wants, order, mask, heads, parts, totals)
 
 
@@ -91,30 +96,49 @@ def _halve(keys: Array, workers: int) -> list[tuple[Array, int]]:
     return [(keys[:middle], left), (keys[middle:], workers - left)]
 
 
-@kernel
+@kernel_by_width
 def _pack(
-    words: Array, form: Array, layout: Array, cut: int, position_bits: int, out: Array, start: int, stop: int
+    raw: Array, form: Array, layout: Array, cut: int, position_bits: int, out: Array, start: int, stop: int
 ) -> None:
     """Write each key without its `cut` lowest bits, followed by `position_bits` bits of its row's number."""
-    buffer, mask = stack(BLOCK, np.uint64), uint64((1 << position_bits) - 1)
+    m, keys, mask = view_of(raw, form), stack(BLOCK, uint64), uint64((1 << position_bits) - 1)
     for base in range(start, stop, BLOCK):
-        keys, target = buffer[: min(BLOCK, stop - base)], out[base:]
-        pack(words, form, layout, base, keys)
-        for i in range(len(keys)):
-            target[i] = keys[i] >> uint64(cut) << uint64(position_bits) | uint64(base + i) & mask
+        length, target = min(BLOCK, stop - base), at(out, base)
+        pack(m, layout, base, length, keys)
+        for i in range(length):
+            key = keys[i] >> uint64(cut) << uint64(position_bits) | uint64(base + i) & mask
+            target[i] = out.dtype.type(key)
+
+
+@kernel_by_width
+def _squeeze(keys: Array) -> int:
+    """Drop the repeats from sorted keys, in place. Returns how many are left."""
+    data, kept = at(keys, 0), 1
+    for base in range(1, len(keys), BLOCK):
+        pairs, length, repeats = at(keys, base - 1), min(BLOCK, len(keys) - base), kept < base
+        for i in range(0 if repeats else length):
+            repeats |= pairs[i] == pairs[i + 1]
+        if not repeats:
+            kept += length
+            continue
+        previous = data[kept - 1]
+        for i in range(length):
+            key = data[kept] = pairs[i + 1]
+            kept += key != previous
+            previous = key
+    return kept
 
 
 @kernel
 def _mark(order: Array, mask: int, heads: Array, start: int, stop: int) -> int:
     after = max(start, 1)
-    if start == 0:
-        heads[0] = 1
-    pairs, out = order[after - 1 :], heads[after:stop]
-    for i in range(len(out)):
-        out[i] = pairs[i] ^ pairs[i + 1] > uint64(mask)
-    return int(runs.count_heads(heads[start:stop]))
+    pairs, out = at(order, after - 1), at(heads, after)
+    heads[0] = 1
+    for i in range(stop - after):
+        out[i] = np.uint8((pairs[i] ^ pairs[i + 1]) & ~mask != 0)
+    return int(runs.count_heads(at(heads, start), stop - start))
 
 
 @kernel
 def _next_head(heads: Array, place: int) -> int:
-    return int(runs.next_head(heads, place))
+    return int(runs.next_head(at(heads, 0), place, len(heads)))

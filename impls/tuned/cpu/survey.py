@@ -6,130 +6,94 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from ...contract import Array
 from ..keys import PACKED_COLUMNS
 from ..plan import Facts
 from . import threads
-from .jit import BLOCK, bit_length, helper, kernel, stack
-from .matrix import (
-    COLUMN_STEP,
-    COLUMNS,
-    ROW_STEP,
-    ROWS,
-    SPLIT_NAN,
-    Matrix,
-    codec_of,
-    hash_row,
-    key_at,
-    key_of,
-    mix,
-    precedes,
-    stands_alone,
-)
-from .packing import HIGH, LAYOUT_WORDS, LOW, VARIED, arrange
+from .jit import BLOCK, kernel, kernel_by_width
+from .machine import at, mix
+from .matrix import Matrix
+from .packing import HIGH, LAYOUT_WORDS, LOW, VARIED, arrange, packer
+from .rows import compare, hash_row, stands_alone
+from .words import key_of, view_of
 
-_STACK_SLOTS = 2048
+_KEY = np.dtype(np.uint64)
 
 
 def survey(matrix: Matrix, positions: bool) -> tuple[Array, Facts]:
     """The packing layout, and the facts. `distinct` is left at the number of rows."""
-    parts = threads.split(matrix.rows, min(matrix.columns, PACKED_COLUMNS))
-    layouts = np.empty(len(parts) * LAYOUT_WORDS, np.uint64)
-    if len(parts) == 1:
-        ordered, top, exact = _survey(matrix.words, matrix.form, layouts, 0, 0, matrix.rows)
-    else:
-        numbered = [(number, *part) for number, part in enumerate(parts)]
-        ordered = all(
-            found[0] for found in threads.run(_survey, numbered, matrix.words, matrix.form, layouts)
-        )
-        top, exact = _combine(matrix.words, matrix.form, layouts)
-    row_bytes = matrix.columns * matrix.codec.width
-    return layouts, Facts(matrix.rows, row_bytes, top + 1, exact, ordered, matrix.rows, positions)
+    raw, form, rows, columns, codec, _, word, row_bytes = matrix
+    parts = threads.numbered(rows, min(columns, PACKED_COLUMNS))
+    layouts = np.empty(len(parts) * LAYOUT_WORDS, _KEY)
+    ordered = all(threads.run(_survey(codec.width), parts, raw.view(word), form, layouts))
+    if ordered and columns > 1:
+        ordered = all(threads.run(_rows_ascend, parts, raw, form))
+    top, exact = arrange(raw, form, layouts, packer(codec.width).address)
+    return layouts, Facts(rows, row_bytes, top + 1, exact, ordered, rows, positions)
 
 
-@kernel
-def _survey(words: Array, form: Array, layouts: Array, part: int, start: int, stop: int) -> Any:
-    """Survey one part as if it were the whole."""
-    layout = layouts[part * LAYOUT_WORDS :]
-    codec, step = codec_of(words, form), form[ROW_STEP]
-    narrow = words.dtype.type
-    columns = min(form[COLUMNS], PACKED_COLUMNS)
-    for column in range(columns):
-        layout[LOW + column] = layout[HIGH + column] = key_at(words, form, 0, column)
-        layout[VARIED + column] = 0
+@kernel_by_width
+def _survey(words: Array, form: Array, layouts: Array, part: int, start: int, stop: int) -> bool:
+    """Fill one part's layout. Returns whether its first column ascends."""
+    m, layout, narrow = view_of(words, form), at(layouts, part * LAYOUT_WORDS), words.dtype.type
+    step, columns = m.row_step, min(m.columns, PACKED_COLUMNS)
     stride = 16 * BLOCK if step == 1 else BLOCK
     for base in range(start, stop, stride):
         for column in range(columns):
-            block = words[base * step + column * form[COLUMN_STEP] :]
-            low, high = narrow(layout[LOW + column]), narrow(layout[HIGH + column])
-            varied, reference = narrow(layout[VARIED + column]), low
+            own, block = at(layout, column), at(words, base * step + column * m.column_step)
+            low = high = reference = key_of(m.data[column * m.column_step], m)
+            varied = narrow(0)
+            if base > start:
+                low, high, varied = narrow(own[LOW]), narrow(own[HIGH]), narrow(own[VARIED])
             for i in range(min(stride, stop - base)):
-                key = key_of(block[i] if step == 1 else block[uint64(i * step)], codec)
+                key = key_of(block[i * step], m)
                 low, high, varied = min(low, key), max(high, key), narrow(varied | key ^ reference)
-            layout[LOW + column], layout[HIGH + column], layout[VARIED + column] = low, high, varied
-    top, exact = arrange(words, form, layout)
-    return _in_order(words, form, max(start, 1), stop), top, exact
-
-
-@helper
-def _in_order(words: Array, form: Array, start: int, stop: int) -> bool:
-    codec = codec_of(words, form)
-    if form[COLUMNS] > 1:
-        while start < stop and not precedes(words, form, start, start - 1, 0):
-            start += 1
-        return start >= stop
-    for base in range(start, stop, BLOCK):
-        block, falls = words[base - 1 :], False
+            own[LOW], own[HIGH], own[VARIED] = uint64(low), uint64(high), uint64(varied)
+    for base in range(max(start, 1), stop if layout[VARIED] else 0, BLOCK):
+        block, falls = at(words, (base - 1) * step), False
         for i in range(min(BLOCK, stop - base)):
-            falls |= key_of(block[i + 1], codec) < key_of(block[i], codec)
+            falls |= key_of(block[(i + 1) * step], m) < key_of(block[i * step], m)
         if falls:
             return False
-    return True
+    return not start or key_of(m.data[(start - 1) * step], m) <= key_of(m.data[start * step], m)
 
 
 @kernel
-def _combine(words: Array, form: Array, layouts: Array) -> Any:
-    for other in range(LAYOUT_WORDS, len(layouts), LAYOUT_WORDS):
-        for column in range(min(form[COLUMNS], PACKED_COLUMNS)):
-            layouts[LOW + column] = min(layouts[LOW + column], layouts[other + LOW + column])
-            layouts[HIGH + column] = max(layouts[HIGH + column], layouts[other + HIGH + column])
-            layouts[VARIED + column] |= layouts[other + VARIED + column]
-    return arrange(words, form, layouts)
+def _rows_ascend(raw: Array, form: Array, part: int, start: int, stop: int) -> bool:
+    m, row = view_of(raw, form), max(start, 1)
+    while row < stop and not compare(m, row, row - 1, int64(0), m.columns)[1]:
+        row += 1
+    return row >= stop
 
 
 def estimate_distinct(matrix: Matrix) -> int:
     """Chao's estimate from a sample spread over the whole input. Skewed data has more uniques than this."""
-    draws = min(matrix.rows, 4 * math.isqrt(matrix.rows))
-    table = np.empty(4 * draws if 4 * draws > _STACK_SLOTS else 0, np.uint64)
-    seen, once, twice, alone = _sample(matrix.words, matrix.form, draws, table)
+    draws = min(matrix.rows, 2 * math.isqrt(matrix.rows))
+    table = np.zeros(2 << draws.bit_length(), _KEY)
+    seen, once, twice, alone = _sample(matrix.raw, matrix.form, draws, table)
     estimate: int = seen + once * (once - 1) // (2 * (twice + 1)) + alone * matrix.rows // draws
     return min(estimate, matrix.rows)
 
 
 @kernel
-def _sample(words: Array, form: Array, draws: int, spare: Array) -> Any:
+def _sample(raw: Array, form: Array, draws: int, slots: Array) -> Any:
     """Draw a row from each of `draws` equal stretches. A slot is a hash, its low two bits a count up to 3."""
-    table = spare if len(spare) else stack(_STACK_SLOTS, np.uint64)
-    mask = uint64((1 << bit_length(uint64(len(table))) - 1) - 1)
-    for slot in range(len(table)):
-        table[slot] = 0
-    stretch, three = form[ROWS] // draws, uint64(3)
-    tally = stack(4, np.uint64)
-    tally[0] = tally[1] = tally[2] = tally[3] = 0
-    alone = 0
+    m, table, mask, three = view_of(raw, form), at(slots, 0), uint64(len(slots) - 1), uint64(3)
+    stretch, state = m.rows // draws, uint64(1)
+    seen = again = thrice = alone = 0
     for draw in range(draws):
-        offset = (mix(uint64(draw), uint64(draws)) >> uint64(32)) * uint64(stretch) >> uint64(32)
-        row = draw * stretch + np.int64(offset)
-        if form[SPLIT_NAN] and stands_alone(words, form, row):
+        state = mix(state + uint64(draw))
+        row = draw * stretch + int64((state >> uint64(32)) * uint64(stretch) >> uint64(32))
+        if stands_alone(m, row):
             alone += 1
             continue
-        tag = hash_row(words, form, row) | three
+        tag = mix(hash_row(m, row)) | three
         slot = (tag >> uint64(32)) & mask
         while table[slot] and table[slot] | three != tag:
             slot = (slot + uint64(1)) & mask
-        times = min((table[slot] & three) + uint64(1), three)
-        tally[times] += table[slot] & three != three
-        table[slot] = tag - three + times
-    return np.int64(tally[1]), np.int64(tally[1] - tally[2]), np.int64(tally[2] - tally[3]), alone
+        times = table[slot] & three
+        seen, again, thrice = seen + (times == 0), again + (times == 1), thrice + (times == 2)
+        table[slot] = tag - three + min(times + uint64(1), three)
+    return seen, seen - again, again - thrice, alone

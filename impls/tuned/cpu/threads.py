@@ -49,6 +49,13 @@ def split(rows: int, weight: int = 1, most: int = sys.maxsize) -> list[tuple[int
     return list(itertools.pairwise(rows * part // parts for part in range(parts + 1)))
 
 
+def numbered(rows: int, weight: int = 1, most: int = sys.maxsize) -> list[tuple[int, int, int]]:
+    """The same parts, as (number, start, stop)."""
+    if rows * weight < 2 * GRAIN:
+        return [(0, 0, rows)]
+    return [(number, *part) for number, part in enumerate(split(rows, weight, most))]
+
+
 def run(function: Callable[..., T], parts: Sequence[tuple[Any, ...]], *shared: Any) -> list[T]:
     """`function(*shared, *part)` for every part, side by side."""
     if len(parts) == 1:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 STRATEGIES = {
     "cpu": ("runs", "dense", "bitmap", "hash", "sort"),
-    "cuda": ("runs", "dense", "hash", "sort", "merge"),
+    "cuda": ("runs", "dense", "bitmap", "hash", "sort", "merge"),
 }
 
 
@@ -60,10 +60,10 @@ LIMITS = {
     ),
     "cuda": Limits(
         small_rows=1 << 18,
-        dense_bins=1 << 25,
+        dense_bins=1 << 20,
         dense_bins_per_row=2,
-        bitmap_bins=0,
-        bitmap_bins_per_row=0,
+        bitmap_bins=1 << 28,
+        bitmap_bins_per_row=14,
         hash_rows=0,
         hash_uniques=1 << 21,
         hash_share=0.2,

@@ -1,15 +1,20 @@
 // Moves results to their final arrays: trimmed to the number of uniques, padded to `size`, or reordered.
-#include "grid.cuh"
+#include "rows.cuh"
 
-// Unique r of job.source goes to place order[r] of job.out, or to r. The two may be the same arrays.
+// Unique r of job.source goes to place order[r] of job.out, or to r. Wide rows come from the input, by their index.
+// Without a source, job.out is only padded.
 KERNEL(256, 8) deliver(const Job job) {
     const Outputs &from = job.source, &to = job.out;
     u64 total = job.control ? job.control->total : 0, columns = FLAT ? 1 : job.columns;
-    u64 held = from.values == to.values ? 0 : least(total, from.capacity), start = grid_thread(), stride = grid_threads();
+    u64 held = least(total, from.capacity), start = grid_thread(), stride = grid_threads();
     if (job.total && start == 0) *job.total = total;
-    for (u64 i = start; i < held * columns; i += stride) {
-        u64 rank = i / columns, place = job.order ? job.order[rank] : rank;
-        if (place < to.capacity) to.values[place * columns + i % columns] = from.values[i];
+    for (u64 rank = start / columns, column = start % columns; rank < held;) {
+        u64 place = job.order ? job.order[rank] : rank;
+        if (place < to.capacity)
+            to.values[place * columns + column] =
+                is_wide(job) ? word_at(job, from.first[rank], column) : from.values[rank * columns + column];
+        rank += stride / columns, column += stride % columns;
+        if (column >= columns) column -= columns, ++rank;
     }
     for (u64 rank = start; rank < held; rank += stride) {
         u64 place = job.order ? job.order[rank] : rank;
@@ -17,7 +22,7 @@ KERNEL(256, 8) deliver(const Job job) {
         if (place < to.capacity && to.first) to.first[place] = from.first[rank];
     }
     for (u64 i = total * columns + start; i < to.capacity * columns; i += stride)
-        to.values[i] = job.paired && i & 1 ? job.fill[1] : job.fill[0];
+        to.values[i] = is_complex(job) && i & 1 ? job.fill[1] : job.fill[0];
     for (u64 rank = total + start; rank < to.capacity; rank += stride) {
         if (to.counts) to.counts[rank] = 0;
         if (to.first) to.first[rank] = job.first_fill;

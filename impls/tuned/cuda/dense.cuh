@@ -36,25 +36,12 @@ template <int N> DEVICE void group_dense(const Job& job, const Layout& layout, G
     // Each warp takes one stretch of bins. Few bins all fall to the first block, which saves a barrier.
     u32 warps = grid_threads() >> 5, span = ((bins + warps - 1) / warps + 31) & ~31u;
     u32 begin = least<u64>(u64(grid_thread() >> 5) * span, bins), end = least(begin + span, bins);
-    u32 present = 0, in_block, total, before;
+    u32 present = 0, in_block, total;
 #pragma unroll 8
     for (u32 bin = begin + lane_id(); bin < end; bin += 32) present += job.tally[bin] != 0;
     u32 rank = __shfl_sync(FULL_WARP, block_exclusive_sum(present, in_block), 0);
-    if (span * (blockDim.x >> 5) >= bins) {
-        total = in_block;
-    } else {
-        Partial* partials = job.control->partials;
-        if (threadIdx.x == 0) partials[blockIdx.x].values[0] = in_block;
-        grid.sync();
-        u32 all = 0, earlier = 0;
-        for (u32 block = threadIdx.x; block < gridDim.x; block += blockDim.x) {
-            all += partials[block].values[0];
-            if (block < blockIdx.x) earlier += partials[block].values[0];
-        }
-        block_exclusive_sum(all, total);
-        block_exclusive_sum(earlier, before);
-        rank += before;
-    }
+    if (span * (blockDim.x >> 5) >= bins) total = in_block;
+    else rank += grid_exclusive_sum(job, grid, in_block, total);
     if (grid_thread() == 0) report_total(job, total);
     rank_bins(job, layout, earliest, begin, end, rank);
     if (!job.inverse) return;

@@ -108,7 +108,7 @@ class Gpu:
         return words[1:]
 
     def capturing(self, stream: int) -> bool:
-        return bool(stream and self._runtime.streamIsCapturing(stream))
+        return bool(self._runtime.streamIsCapturing(stream))
 
 
 gpu_at = functools.cache(Gpu)

@@ -16,6 +16,17 @@ template <class T> DEVICE void post(T* address, T value) { *(volatile T*)address
 #define SPIN()
 #endif
 
+DEVICE void prefetch(const void* address) {
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
+// Start `length` elements on their way to the L2 cache. For a whole block.
+template <class T> DEVICE void prefetch(const T* array, u32 length) {
+    for (u32 i = threadIdx.x * (128 / sizeof(T)); i < length; i += blockDim.x * (128 / sizeof(T))) prefetch(array + i);
+}
+
 struct Sum { template <class T> DEVICE T operator()(T a, T b) const { return a + b; } };
 struct Least { template <class T> DEVICE T operator()(T a, T b) const { return least(a, b); } };
 struct Most { template <class T> DEVICE T operator()(T a, T b) const { return most(a, b); } };
@@ -25,6 +36,13 @@ template <class T, class Op> DEVICE T warp_reduce(T value, Op op) {
     for (int step = 16; step; step >>= 1) value = op(value, __shfl_xor_sync(FULL_WARP, value, step));
     return value;
 }
+
+#if __CUDA_ARCH__ >= 800
+DEVICE u32 warp_reduce(u32 value, Sum) { return __reduce_add_sync(FULL_WARP, value); }
+DEVICE u32 warp_reduce(u32 value, Least) { return __reduce_min_sync(FULL_WARP, value); }
+DEVICE u32 warp_reduce(u32 value, Most) { return __reduce_max_sync(FULL_WARP, value); }
+DEVICE u32 warp_reduce(u32 value, Either) { return __reduce_or_sync(FULL_WARP, value); }
+#endif
 
 template <class T> DEVICE T warp_inclusive_sum(T value) {
     for (int step = 1; step < 32; step <<= 1) {
@@ -52,6 +70,9 @@ class Grid {
     Control* control;
     u64 ticket;
     u32 expected = 0;
+#ifdef PHASES
+#define job_phase ((u64*)control->sketch)
+#endif
 
 public:
     DEVICE Grid(const Job& job, bool keep_failure = false) : control(job.control), ticket(job.ticket) {
@@ -76,10 +97,24 @@ public:
             if (!expected && blockIdx.x == 0) post(&control->ready, u64(0));  // a graph replays the ticket
             __threadfence();
         }
+#ifdef PHASES
+        if (grid_thread() == 0) { u64 t; asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t)); job_phase[expected / gridDim.x] = t; }
+#endif
         expected += gridDim.x;
         __syncthreads();
     }
 };
+
+// The sum of `value`, which a block's threads agree on, over the earlier blocks; `total` gets it over all.
+DEVICE u32 grid_exclusive_sum(const Job& job, Grid& grid, u32 value, u32& total) {
+    Partial* partials = job.control->partials;
+    if (threadIdx.x == 0) partials[blockIdx.x].values[0] = value;
+    grid.sync();
+    u32 own = threadIdx.x < gridDim.x ? partials[threadIdx.x].values[0] : 0, before;
+    block_exclusive_sum(own, total);
+    block_exclusive_sum(threadIdx.x < blockIdx.x ? own : 0, before);
+    return before;
+}
 
 template <class T> DEVICE void fill(T* array, u64 length, T value) {
     if (array)

@@ -1,16 +1,22 @@
 // An open-addressing table finds the uniques; only those are sorted. A slot holds the packed key if that is
 // exact, else 24 bits of the row's hash and the row's number. If the table or the outputs prove too small,
 // the kernel reports failure and the host tries again with more room.
+#define PACK_LOAD __ldcs
 #include "merge.cuh"
 #include "tally.cuh"
 
 constexpr u64 EMPTY = ~u64(0);  // the key that equals it has the slot after the last
 constexpr int MAX_PROBES = 512;
 
+// Each row with a NaN that stands alone gets a hash of its own.
 DEVICE u64 hash_row(const Job& job, Index row) {
     u64 hash = 0;
 #pragma unroll 4
-    for (u64 column = 0; column < (FLAT ? 1 : job.columns); ++column) hash = absorb(job, hash, key_at(job, row, column), row);
+    for (u64 column = 0; column < (FLAT ? 1 : job.columns); ++column) {
+        Field key = key_at(job, row, column);
+        if (splits_nan(job) && key == NAN_KEY) hash += mix(row);
+        hash = mix((hash ^ (hash >> 29)) + key + 0x2545F4914F6CDD1Dull);
+    }
     return hash;
 }
 
@@ -114,7 +120,6 @@ KERNEL(512, 2) hash(const Job job) {
         if (job.inverse) job.tally[slot] = rank;
         write_unique(job, layout, rank, job.keys[0][rank], row);
     }
-    gather_wide(job, grid);
     if (!job.inverse) return;
     grid.sync();
 

@@ -13,6 +13,7 @@ typedef long long i64;
 #define KEY u64    // a stored key
 #define INDEX u32  // a row number: u64 from 2^30 rows on
 #define FLAT 0     // whether a row is one word
+#define FLOATING 1
 #endif
 typedef WORD Word;
 typedef KEY Key;
@@ -36,6 +37,7 @@ struct Layout {
     bool whole;      // rows tie exactly when their keys do
     bool exact;      // ... and rows that tie are one unique
     bool unpackable; // a key gives back the row's words
+    bool plain;      // words tie only if they are the same
     bool ordered;
 };
 
@@ -52,7 +54,7 @@ struct Control {
     u64 listed;
     u64 total;  // the number of uniques
     Layout layout;
-    u32 passes, cut, next_tile[9], digit_of_pass[8];  // the radix sort's plan
+    u32 passes, cut, digit_of_pass[8];  // the radix sort's plan
     u32 sketch[SKETCH_REGISTERS];
     Partial partials[1];  // one for each block
 };
@@ -69,7 +71,7 @@ struct Outputs {
 struct Job {
     const Word* input;
     u64 rows, columns, row_step, column_step;
-    u64 sign, floating, limit, odd_nan, paired, split_nan;
+    u64 sign, limit, odd_nan, paired, split_nan;
     Outputs out;
     i64* inverse;
     Control* control;
@@ -98,4 +100,6 @@ struct Job {
 template <class T> DEVICE T least(T a, T b) { return b < a ? b : a; }
 template <class T> DEVICE T most(T a, T b) { return a < b ? b : a; }
 DEVICE int bit_length(u64 x) { return 64 - __clzll(x); }
+DEVICE bool splits_nan(const Job& job) { return FLOATING && job.split_nan; }
+DEVICE bool is_complex(const Job& job) { return FLOATING && !FLAT && sizeof(Word) >= 4 && job.paired; }
 DEVICE int column_count(const Job& job) { return FLAT ? 1 : int(least<u64>(job.columns, PACKED_COLUMNS)); }

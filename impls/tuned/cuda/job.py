@@ -6,7 +6,7 @@ import ctypes
 
 _FIELDS = """
     input rows columns row_step column_step
-    sign floating limit odd_nan paired split_nan
+    sign limit odd_nan paired split_nan
     values counts first capacity
     inverse control mailbox ticket
     keys0 keys1 ids0 ids1 ranks tally earliest slots bins shared_words status histograms step shortcut

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from typing import Any, Protocol
 
 from ...contract import Array
@@ -12,6 +13,7 @@ class Library(Protocol):
     """Made for one call, from its input."""
 
     x: Array
+    shape: tuple[int, ...]
     index: int
     """The input's device."""
     stream: int
@@ -21,7 +23,8 @@ class Library(Protocol):
     def elsewhere(self) -> contextlib.AbstractContextManager[Any] | None:
         """What makes the input's device current, or None if it is."""
 
-    def empty(self, length: int, dtype: Any) -> Array: ...
+    def empty(self, length: int, dtype: Any) -> tuple[Array, int]:
+        """A new 1-D array, and its address."""
 
     def address(self, array: Array) -> int: ...
 
@@ -31,6 +34,9 @@ class Library(Protocol):
     def head(self, array: Array, length: int) -> Array:
         """The start of a 1-D array that this call made."""
 
+    def shaped(self, array: Array, shape: tuple[int, ...]) -> Array:
+        """Such an array in another shape."""
+
     def moveaxis(self, array: Array, source: int, target: int) -> Array: ...
 
     def contiguous(self, array: Array) -> Array: ...
@@ -38,7 +44,7 @@ class Library(Protocol):
 
 class Torch:
     def __init__(self, x: Array) -> None:
-        import torch
+        torch = sys.modules["torch"]
 
         if x.layout != torch.strided:
             raise TypeError(f"expected a dense tensor, not {x.layout}")
@@ -47,13 +53,14 @@ class Torch:
         self.x, self._torch, self._device, self.index = x, torch, x.device, x.get_device()
         # The public torch.cuda.current_stream builds an object, which costs a tenth of a small call.
         self.stream: int = torch._C._cuda_getCurrentRawStream(self.index)
-        self.int64, self.uint8 = torch.int64, torch.uint8
+        self.shape, self.int64, self.uint8 = x.shape, torch.int64, torch.uint8
 
     def elsewhere(self) -> contextlib.AbstractContextManager[Any] | None:
         return None if self._torch._C._cuda_getDevice() == self.index else self._torch.cuda.device(self.index)
 
-    def empty(self, length: int, dtype: Any) -> Array:
-        return self._torch.empty(length, dtype=dtype, device=self._device)
+    def empty(self, length: int, dtype: Any) -> tuple[Array, int]:
+        array = self._torch.empty(length, dtype=dtype, device=self._device)
+        return array, array.data_ptr()
 
     def address(self, array: Array) -> int:
         return array.data_ptr()
@@ -63,6 +70,9 @@ class Torch:
 
     def head(self, array: Array, length: int) -> Array:
         return array.resize_(length)
+
+    def shaped(self, array: Array, shape: tuple[int, ...]) -> Array:
+        return array.resize_(shape)  # half the cost of a view
 
     def moveaxis(self, array: Array, source: int, target: int) -> Array:
         return array.movedim(source, target)
@@ -77,15 +87,16 @@ class Cupy:
 
         self.x, self._cupy, self.index = x, cupy, x.device.id
         self.stream: int = cupy.cuda.get_current_stream(self.index).ptr
-        self.int64, self.uint8 = cupy.int64, cupy.uint8
+        self.shape, self.int64, self.uint8 = x.shape, cupy.dtype("int64"), cupy.dtype("uint8")
 
     def elsewhere(self) -> contextlib.AbstractContextManager[Any] | None:
         return (
             None if self._cupy.cuda.runtime.getDevice() == self.index else self._cupy.cuda.Device(self.index)
         )
 
-    def empty(self, length: int, dtype: Any) -> Array:
-        return self._cupy.empty(length, dtype)
+    def empty(self, length: int, dtype: Any) -> tuple[Array, int]:
+        array = self._cupy.empty(length, dtype)
+        return array, array.data.ptr
 
     def address(self, array: Array) -> int:
         return array.data.ptr
@@ -95,6 +106,9 @@ class Cupy:
 
     def head(self, array: Array, length: int) -> Array:
         return array[:length]
+
+    def shaped(self, array: Array, shape: tuple[int, ...]) -> Array:
+        return array.reshape(shape)
 
     def moveaxis(self, array: Array, source: int, target: int) -> Array:
         return self._cupy.moveaxis(array, source, target)

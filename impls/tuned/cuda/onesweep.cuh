@@ -7,12 +7,20 @@
 #define SORT_THREADS 384
 #define SORT_ITEMS 16
 #define SORT_BLOCKS 2
+#define CARRIED 1  // whether ids travel with the keys
 #endif
 constexpr int DIGITS = 256, SORT_TILE = SORT_THREADS * SORT_ITEMS, SORT_WARPS = SORT_THREADS / 32;
 
 // A status word's top two bits are its stage. Each pass advances every word by two stages (partial, then
 // complete), so one pass's leftovers read as "not yet" in the next, and nothing is cleared in between.
 constexpr int STAGE_SHIFT = 8 * sizeof(Index) - 2;
+
+// Fetch the tile that will start when this one ends. job.bins is the number of resident blocks.
+template <class T> DEVICE void fetch_ahead(const Job& job, const T* array) {
+#ifndef NOFETCH
+    if (blockIdx.x + job.bins + 1 < gridDim.x) prefetch(array + (blockIdx.x + job.bins) * SORT_TILE, SORT_TILE);
+#endif
+}
 
 DEVICE u32 lanes_with_same(u32 digit) {
     u32 peers = FULL_WARP;
@@ -38,11 +46,7 @@ DEVICE void sweep(const Job& job, int pass, int shift, Index start, K* keys_out,
     SHARED_POOL(pool);
     __shared__ u16 warp_counts[SORT_WARPS][DIGITS];
     __shared__ Index offsets[DIGITS];
-    __shared__ u32 shared_tile;
-    if (threadIdx.x == 0) shared_tile = atomicAdd(&job.control->next_tile[job.step], 1u);
-    for (int i = threadIdx.x; i < SORT_WARPS * DIGITS / 2; i += SORT_THREADS) ((u32*)warp_counts)[i] = 0;
-    __syncthreads();
-    Index tile = shared_tile, base = tile * SORT_TILE;
+    Index tile = blockIdx.x, base = tile * SORT_TILE;  // blocks start in order, which CUB's scans rely on too
     int held = least<Index>(SORT_TILE, job.rows - base), own = warp_id() * 32 * SORT_ITEMS + lane_id();
     typedef typename Register<sizeof(K) == 8>::type Held;
     auto digit_of = [&](Held key) { return u32(key >> shift) & (DIGITS - 1); };
@@ -51,6 +55,8 @@ DEVICE void sweep(const Job& job, int pass, int shift, Index start, K* keys_out,
     load(keys, [&](int j) { return base + least(own + 32 * j, held - 1); });
     u32 places[SORT_ITEMS];
     u16* counts = warp_counts[warp_id()];
+    for (int i = lane_id(); i < DIGITS / 2; i += 32) ((u32*)counts)[i] = 0;
+    __syncwarp();
 #pragma unroll
     for (int j = 0; j < SORT_ITEMS; ++j) {
         if (own + 32 * j >= held) keys[j] = ~Held(0);  // padding sorts to the tile's end
@@ -89,12 +95,14 @@ DEVICE void sweep(const Job& job, int pass, int shift, Index start, K* keys_out,
         tile_keys[places[j]] = keys[j];
     }
     Index ids[SORT_ITEMS];
-    if (ids_out) {
+    if (CARRIED) {
 #pragma unroll
         for (int j = 0; j < SORT_ITEMS; ++j) ids[j] = id(base + least(own + 32 * j, held - 1));
     }
     if (digit < DIGITS) {
+        #ifndef REACH
         constexpr int REACH = 4;  // tiles read at a time
+#endif
         Index before = 0;
         bool done = false;
         for (i64 at = i64(tile) - 1; !done; at -= REACH) {
@@ -123,7 +131,7 @@ DEVICE void sweep(const Job& job, int pass, int shift, Index start, K* keys_out,
         keys[j] = digit_of(key);
         if (place < held) keys_out[offsets[keys[j]] + place] = key;
     }
-    if (!ids_out) return;
+    if (!CARRIED) return;
     __syncthreads();
     Index* tile_ids = (Index*)pool;
 #pragma unroll

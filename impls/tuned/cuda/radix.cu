@@ -10,20 +10,20 @@ constexpr int LONGEST_TIE = 32;
 KERNEL(1024, 1) plan_sort(const Job job) {
     __shared__ u32 counts[PLACES][DIGITS];
     __shared__ float information[PLACES];
+    __shared__ bool even[PLACES];  // no value of the digit stands out, so no large crowd of keys can share it
     Grid grid(job);
     const Layout& layout = load_layout(job);
     int places = most(1, (bit_length(layout.top) + 7) / 8);
     for (int i = threadIdx.x; i < PLACES * DIGITS; i += blockDim.x) counts[i / DIGITS][i % DIGITS] = 0;
     fill(job.histograms, PLACES * DIGITS, Index(0));
     fill((Index*)job.status, (job.rows + SORT_TILE - 1) / SORT_TILE * DIGITS, Index(0));
-    fill(job.control->next_tile, 9, 0u);
     grid.sync();
     auto count = [&](Index, Packed key) {
 #pragma unroll
         for (int place = 0; place < PLACES; ++place)
             if (place < places) atomicAdd(&counts[place][Key(key) >> 8 * place & (DIGITS - 1)], 1u);
     };
-    for_each_key<8>(job, layout, count, [] {});
+    for_each_key<FLAT ? 8 : 4>(job, layout, count, [] {});
     __syncthreads();
     for (int i = threadIdx.x; i < places * DIGITS; i += blockDim.x)
         if (counts[i / DIGITS][i % DIGITS]) atomicAdd(&job.histograms[i], Index(counts[i / DIGITS][i % DIGITS]));
@@ -33,25 +33,32 @@ KERNEL(1024, 1) plan_sort(const Job job) {
     if (warp_id() < places) {  // counts become starts; a digit's information is its collision entropy
         Index *histogram = job.histograms + warp_id() * DIGITS + lane_id() * 8, own[8], sum = 0;
         float collisions = 0;
-        bool constant = false;
+        Index fullest = 0;
 #pragma unroll
         for (int j = 0; j < 8; ++j) {
             sum += own[j] = histogram[j];
             collisions += float(own[j]) / job.rows * own[j] / job.rows;
-            constant |= own[j] == job.rows;
+            fullest = most(fullest, own[j]);
         }
         sum = warp_inclusive_sum(sum) - sum;
 #pragma unroll
         for (int j = 0; j < 8; ++j) histogram[j] = sum, sum += own[j];
         collisions = warp_reduce(collisions, Sum());
-        constant = __any_sync(FULL_WARP, constant);
-        if (lane_id() == 0) information[warp_id()] = constant ? -1 : most(0.0f, -log2f(collisions));
+        fullest = warp_reduce(fullest, Most());
+        float mean = float(job.rows) / DIGITS;
+        if (lane_id() == 0) {
+            information[warp_id()] = fullest == job.rows ? -1 : most(0.0f, -log2f(collisions));
+            even[warp_id()] = fullest < 1.01f * mean + 6 * sqrtf(mean);
+        }
     }
     __syncthreads();
     if (threadIdx.x) return;
     int lowest = places, passes = 0;
-    for (float lacking = log2f(float(job.rows)) + 3; lowest && (lacking > 0 || !job.shortcut);)
+    bool spread = false;
+    for (float lacking = log2f(float(job.rows)) + 3; lowest && !(job.shortcut && lacking <= 0 && spread);) {
         lacking -= most(0.0f, information[--lowest]);
+        spread |= even[lowest];
+    }
     for (int place = lowest; place < places; ++place)
         if (information[place] >= 0) job.control->digit_of_pass[passes++] = place;
     if (!passes) job.control->digit_of_pass[passes++] = 0;
@@ -79,6 +86,8 @@ KERNEL(SORT_THREADS, SORT_BLOCKS) next_pass(const Job job) {
     auto load = [&](auto& keys, auto place) {
 #pragma unroll
         for (int j = 0; j < SORT_ITEMS; ++j) keys[j] = __ldg(&from[place(j)]);
+        fetch_ahead(job, from);
+        if (CARRIED) fetch_ahead(job, ids);
     };
     run_pass(job, load, [&](Index place) { return __ldg(&ids[place]); });
 }

@@ -7,37 +7,33 @@ from .call import Call
 from .strategies import run_status_bytes
 
 _DIGITS = 256
-_SCATTER_STEP = 8  # the tile counter after those of the sort's passes
+_MOST_REREADS = 8  # of a group of ranks, by the blocks that share it; beyond that a plain scatter is faster
 
 
-def sort(call: Call, bits: int, unpackable: bool, shortcut: bool) -> int | None:
-    """Sort keys of up to `bits` bits, and write all outputs. None if the shortcut did not hold."""
-    job, wants, rows = call.job, call.wants, call.matrix.rows
-    key_bytes = 8 if bits > 32 else 4 if call.key_bytes > 2 else 2
+def sort(call: Call, bits: int, unpackable: bool, room: int, shortcut: bool) -> int | None:
+    """Sort keys of up to `bits` bits, and write the outputs. None if the shortcut did not hold."""
+    job, wants, matrix = call.job, call.wants, call.matrix
+    rows, index = matrix.rows, matrix.index_bytes
+    key = 8 if bits > 32 else 4 if matrix.key_bytes > 2 else 2
     carried = wants.inverse or wants.first or not unpackable
-    shape = tuning.SORT_SHAPES[key_bytes]
-    tile = shape.threads * shape.items
-    tiles = -(-rows // tile)
+    threads, items, _ = tuning.SORT_SHAPES[max(key, index), carried]
+    tiles, shared = -(-rows // (threads * items)), threads * items * max(key, index)
 
-    _status, job.histograms = call.scratch((key_bytes + tiles) * _DIGITS * call.index_bytes)
-    job.status = sort_status = job.histograms + key_bytes * _DIGITS * call.index_bytes
-    job.shortcut = shortcut
-    call.launch_together(call.kernel("radix", "plan_sort", key_bytes), rows, 1024)
-    keys, job.keys0 = call.scratch(rows * key_bytes)
-    spare_keys, job.keys1 = call.scratch(rows * key_bytes)
-    _ids, job.ids0 = call.scratch(rows * call.index_bytes) if carried else (None, 0)
-    spare_ids, job.ids1 = call.scratch(rows * call.index_bytes) if carried else (None, 0)
-    shared = tile * max(key_bytes, call.index_bytes)
-    for step in range(max(1, -(-bits // 8))):
-        job.step = step
-        call.launch(
-            call.kernel("radix", "next_pass" if step else "first_pass", key_bytes),
-            tiles,
-            shape.threads,
-            shared,
-        )
+    _status, job.histograms = call.scratch((key + tiles) * _DIGITS * index)
+    job.status = sort_status = job.histograms + key * _DIGITS * index
+    job.shortcut, job.inverse, job.ranks = shortcut, 0, 0
+    call.values = call.counts = call.first = call.inverse = None
+    call.launch_together(call.kernel("radix", "plan_sort", key, carried), rows, 1024)
+    keys, job.keys0 = call.scratch(rows * key)
+    spare_keys, job.keys1 = call.scratch(rows * key)
+    ids, job.ids0 = call.scratch(rows * index) if carried else (None, 0)
+    spare_ids, job.ids1 = call.scratch(rows * index) if carried else (None, 0)
+    first_pass, next_pass = (call.kernel("radix", name, key, carried) for name in ("first_pass", "next_pass"))
+    job.bins = call.gpu.resident(next_pass, threads, shared)
+    for job.step in range(max(1, -(-bits // 8))):
+        call.launch(next_pass if job.step else first_pass, tiles, threads, shared)
     if shortcut:
-        call.launch(call.kernel("radix", "mend_ties", key_bytes), -(-rows // 1024), 256)
+        call.launch(call.kernel("radix", "mend_ties", key, carried), -(-rows // 1024), 256)
 
     del spare_keys
     grouped = wants.inverse and rows >= tuning.GROUPED_SCATTER_ROWS
@@ -45,17 +41,35 @@ def sort(call: Call, bits: int, unpackable: bool, shortcut: bool) -> int | None:
         job.ranks = job.ids1
     else:
         del spare_ids
-    call.open_inverse()
-    call.open_outputs(call.capacity_for(rows))
+        call.open_inverse()
+    call.open_outputs(room)
     _run_status, job.status = call.scratch(run_status_bytes(rows))
-    ticket = call.launch_together(call.kernel("runs", "runs_sorted", key_bytes), rows // 4 + 1, 512)
+    ticket = call.launch_together(call.kernel("runs", "runs_sorted", key), rows // 4 + 1, 512)
     del keys
     if grouped:
-        _pairs, job.ids1 = call.scratch(2 * rows * call.index_bytes)
-        job.tally, job.status, job.step = job.ids1 + rows * call.index_bytes, sort_status, _SCATTER_STEP
+        _pairs, job.ids1 = call.scratch(2 * rows * index)
+        job.tally, job.status = job.ids1 + rows * index, sort_status
         call.launch(
-            call.kernel("scatter", "group_by_row", key_bytes), tiles, shape.threads, tile * call.index_bytes
+            call.kernel("scatter", "group_by_row", key, True), tiles, threads, threads * items * index
         )
-        call.launch(call.kernel("scatter", "scatter", key_bytes), -(-rows // 1024), 256)
+        del ids, spare_ids
+        _write_inverse(call, key)
     total, failed, _ = call.receive(ticket)
     return None if failed else total
+
+
+def _write_inverse(call: Call, key: int) -> None:
+    rows, index = call.matrix.rows, call.matrix.index_bytes
+    call.open_inverse()
+    group = 1 << max(0, (rows - 1).bit_length() - 8)
+    window = min(group, 1 << (call.gpu.shared_bytes // index).bit_length() - 1)
+    if group > _MOST_REREADS * window:
+        call.launch(call.kernel("scatter", "scatter_ranks", key, True), -(-rows // 256), 256)
+    else:
+        call.job.shared_words = window
+        call.launch(
+            call.kernel("scatter", "gather_ranks", key, True),
+            -(-rows // window),
+            1024,
+            max(8, window * index),
+        )

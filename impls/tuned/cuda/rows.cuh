@@ -4,23 +4,29 @@
 
 constexpr Field NAN_KEY = Word(~Word(0));
 
-DEVICE Field word_at(const Job& job, Index row, u64 column) {
-    return __ldg(job.input + (row * job.row_step + (FLAT ? 0 : column * job.column_step)));
+#ifndef PACK_LOAD  // a kernel that needs the L2 cache for a table streams its input past it
+#define PACK_LOAD __ldg
+#endif
+
+DEVICE const Word* address_of(const Job& job, Index row, u64 column) {
+    return job.input + (row * job.row_step + (FLAT ? 0 : column * job.column_step));
 }
 
+DEVICE Field word_at(const Job& job, Index row, u64 column) { return __ldg(address_of(job, row, column)); }
+
 DEVICE bool is_nan(const Job& job, Field word) {
-    return job.floating && ((word & Field(job.sign - 1)) > Field(job.limit) || word == Field(job.odd_nan));
+    return FLOATING && ((word & Field(job.sign - 1)) > Field(job.limit) || word == Field(job.odd_nan));
 }
 
 DEVICE Field key_of(const Job& job, Field word) {
     Field sign = job.sign, zero = sign - 1, magnitude = word & zero;
-    if (!job.floating) return word ^ sign;
+    if (!FLOATING) return word ^ sign;
     return is_nan(job, word) ? NAN_KEY : word & sign ? zero - magnitude : zero + magnitude;
 }
 
 // The key of `word`, which came from that place. Both parts of a complex number are NaN if either is.
 DEVICE Field key_in(const Job& job, Field word, Index row, u64 column) {
-    if (!FLAT && sizeof(Word) >= 4 && job.paired && is_nan(job, word_at(job, row, column ^ 1))) return NAN_KEY;
+    if (is_complex(job) && is_nan(job, word_at(job, row, column ^ 1))) return NAN_KEY;
     return key_of(job, word);
 }
 
@@ -30,7 +36,7 @@ DEVICE Field key_at(const Job& job, Index row, u64 column) {
 
 DEVICE Word word_of(const Job& job, const Layout& layout, Field key) {
     Field sign = job.sign, zero = sign - 1;
-    if (!job.floating) return key ^ sign;
+    if (!FLOATING) return key ^ sign;
     if (key == NAN_KEY) return layout.nan_word;
     return key == zero ? layout.zero_word : key > zero ? key - zero : (zero - key) | sign;
 }
@@ -46,7 +52,7 @@ DEVICE void pack(const Job& job, const Layout& layout, T (&keys)[N], Row row) {
         Field words[N], low = layout.low[column];
         int drop = layout.drop[column], shift = FLAT ? 0 : layout.shift[column];
 #pragma unroll
-        for (int j = 0; j < N; ++j) words[j] = word_at(job, least<Index>(row(j), last), column);
+        for (int j = 0; j < N; ++j) words[j] = PACK_LOAD(address_of(job, least<Index>(row(j), last), column));
 #pragma unroll
         for (int j = 0; j < N; ++j) {
             Field key = key_in(job, words[j], least<Index>(row(j), last), column);
@@ -84,7 +90,7 @@ DEVICE int compare_rows(const Job& job, Index a, Index b) {
         }
 #pragma unroll
         for (int j = 0; j < BATCH; ++j) {
-            if (left[j] == right[j] && !job.paired) continue;
+            if (left[j] == right[j] && !is_complex(job)) continue;
             u64 column = least(base + j, columns - 1);
             Field x = key_in(job, left[j], a, column), y = key_in(job, right[j], b, column);
             if (x != y) return x < y ? -1 : 1;
@@ -96,7 +102,7 @@ DEVICE int compare_rows(const Job& job, Index a, Index b) {
 // Whether the row holds a NaN that makes it differ from every row.
 DEVICE bool stands_alone(const Job& job, Index row) {
     bool found = false;
-    if (job.split_nan)
+    if (splits_nan(job))
         for (u64 column = 0; column < (FLAT ? 1 : job.columns); ++column) found |= is_nan(job, word_at(job, row, column));
     return found;
 }
@@ -106,15 +112,9 @@ DEVICE u64 mix(u64 value) {
     return (value ^ (value >> 32)) * 0xD6E8FEB86659FD93ull;
 }
 
-// Add one key to a row's hash. Each NaN that stands alone gets a hash of its own.
-DEVICE u64 absorb(const Job& job, u64 hash, Field key, Index row) {
-    if (job.split_nan && key == NAN_KEY) hash += mix(row);
-    return mix((hash ^ (hash >> 29)) + key + 0x2545F4914F6CDD1Dull);
-}
-
 DEVICE bool is_wide(const Job& job) { return !FLAT && job.columns > PACKED_COLUMNS; }
 
-// Write a unique's values from its row, and its index. Wide rows wait for `gather_wide`.
+// Write a unique's values from its row, and its index. Wide rows are left to `deliver`.
 DEVICE void write_row(const Job& job, u64 rank, Index row) {
     if (job.out.first) job.out.first[rank] = row;
     if (is_wide(job)) return;
@@ -131,21 +131,6 @@ DEVICE void write_unique(const Job& job, const Layout& layout, u64 rank, Packed 
         Field field = FLAT ? key : bits ? key >> layout.shift[column] & (~u64(0) >> (64 - bits)) : 0;
         Field column_key = Field(layout.low[column]) + (field << layout.drop[column]);
         job.out.values[rank * column_count(job) + column] = word_of(job, layout, column_key);
-    }
-}
-
-// Copy wide uniques with all threads. For these the host always asks for the index.
-DEVICE void gather_wide(const Job& job, Grid& grid) {
-    if (!is_wide(job)) return;
-    grid.sync();
-    u64 words = least(peek(&job.control->total), job.out.capacity) * job.columns;
-    u64 rank = grid_thread() / job.columns, column = grid_thread() % job.columns;
-    u64 more_ranks = grid_threads() / job.columns, more_columns = grid_threads() % job.columns;
-    for (u64 i = grid_thread(); i < words; i += grid_threads()) {
-        job.out.values[i] = word_at(job, job.out.first[rank], column);
-        rank += more_ranks;
-        column += more_columns;
-        if (column >= job.columns) column -= job.columns, ++rank;
     }
 }
 

@@ -11,17 +11,16 @@
 KERNEL(512, RUN_BLOCKS) runs_given(const Job job) {
     constexpr int N = FLAT ? RUN_ITEMS : 2;
     Grid grid(job);
-    fill((u64*)job.status, 2 * run_tiles<N>(job), u64(0));
+    fill((u32*)job.status, run_tiles<N>(job), 0u);
     grid.sync();
     group_runs<N>(job, GivenRows{job});
-    gather_wide(job, grid);
 }
 
 KERNEL(512, RUN_BLOCKS) runs_sorted(const Job job) {
     constexpr int N = FLAT ? RUN_ITEMS : 4;
     Grid grid(job, true);
     const Layout& layout = load_layout(job);
-    fill((u64*)job.status, 2 * run_tiles<N>(job), u64(0));
+    fill((u32*)job.status, run_tiles<N>(job), 0u);
     grid.sync();
     group_runs<N>(job, SortedRows{job, layout});
 }

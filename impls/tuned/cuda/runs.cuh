@@ -1,22 +1,11 @@
-// Every output in a single pass over runs of equal neighbours, with decoupled look-back between tiles.
-// job.status must be zero, two words a tile, behind a grid barrier.
+// Every output in a single pass over runs of equal neighbours. Blocks take tiles in turn, so all that lies
+// between a block's last tile and its next is one tile of each other block: it reads those in one step.
+// job.status must be zero, behind a grid barrier, and the grid must have no more blocks than a block threads.
 #pragma once
 #include "rows.cuh"
 
-constexpr u64 PARTIAL = u64(1) << 62, COMPLETE = u64(2) << 62, AMOUNT = PARTIAL - 1;
-
-// The sum of the amounts before `tile`, back to the nearest complete one. For one warp.
-DEVICE u64 look_back(const u64* status, i64 tile) {
-    u64 sum = 0;
-    for (i64 at = tile - 1 - lane_id();; at -= 32) {
-        u64 word = COMPLETE;
-        if (at >= 0)
-            while (!(word = peek(&status[2 * at]))) SPIN();
-        u32 complete = __ballot_sync(FULL_WARP, word & COMPLETE ? 1 : 0);
-        sum += warp_reduce(complete & lanes_below() ? 0 : word & AMOUNT, Sum());
-        if (complete) return sum;
-    }
-}
+// A tile's status word: that it is there, its number of heads, and the last one's place within the tile.
+constexpr u32 POSTED = 1u << 31;
 
 // The input in its own order.
 struct GivenRows {
@@ -25,7 +14,7 @@ struct GivenRows {
 
     DEVICE Item item(Index place) const { return FLAT ? word_at(job, place, 0) : 0; }
     DEVICE bool starts(Index place, Item previous, Item own) const {
-        if (FLAT) return key_of(job, previous) != key_of(job, own) || (job.split_nan && is_nan(job, own));
+        if (FLAT) return key_of(job, previous) != key_of(job, own) || (splits_nan(job) && is_nan(job, own));
         return compare_rows(job, place - 1, place) || stands_alone(job, place);
     }
     DEVICE void write(Index rank, Index place, Item own) const {
@@ -33,7 +22,10 @@ struct GivenRows {
         job.out.values[rank] = own;
         if (job.out.first) job.out.first[rank] = place;
     }
-    DEVICE void label(Index place, Index rank) const { job.inverse[place] = rank; }
+    DEVICE void label(Index place, Index rank) const { __stcs(&job.inverse[place], i64(rank)); }
+    DEVICE void fetch(Index place, u32 length) const {
+        if (!is_wide(job) && job.row_step == column_count(job)) prefetch(address_of(job, place, 0), length * column_count(job));
+    }
 };
 
 // The input as a sort left it.
@@ -56,21 +48,26 @@ struct SortedRows {
         if (job.ranks) job.ranks[place] = rank;
         else job.inverse[job.ids[0][place]] = rank;
     }
+    DEVICE void fetch(Index place, u32 length) const { prefetch(job.keys[0] + place, length); }
 };
 
-template <int N> DEVICE u64 run_tiles(const Job& job) { return (job.rows + blockDim.x * N - 1) / (blockDim.x * N); }
+template <int N> DEVICE Index run_tiles(const Job& job) { return (Index(job.rows) - 1) / (blockDim.x * N) + 1; }
 
 template <int N, class Rows> DEVICE void group_runs(const Job& job, const Rows& source) {
     typedef typename Rows::Item Item;
-    __shared__ Index heads_in[32], last_in[32], heads_before, last_before;  // `last` is a head's place
-    Index rows = job.rows;
+    // Heads and the last head's place: in each warp's part of this tile, and in the tiles that a warp read.
+    __shared__ u32 heads_in[32], last_in[32], heads_between[32];
+    __shared__ Index last_between[32];
+    u32 *status = (u32*)job.status, length = blockDim.x * N;
+    Index rows = job.rows, tiles = run_tiles<N>(job), heads_before = 0, last_before = 0;
     int lane = lane_id(), warps = blockDim.x >> 5;
-    for (Index tile = blockIdx.x; tile < run_tiles<N>(job); tile += gridDim.x) {
-        Index base = (tile * warps + warp_id()) * 32 * N, heads = 0, last = 0;
+    for (Index tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+        Index base = tile * length + warp_id() * 32 * N, heads = 0, last = 0;
         Item items[N], edge = source.item(least(most<Index>(base, 1), rows) - 1);
         u32 ballots[N];
 #pragma unroll
         for (int j = 0; j < N; ++j) items[j] = source.item(least(base + 32 * j + lane, rows - 1));
+        if (tile + gridDim.x + 1 < tiles) source.fetch((tile + gridDim.x) * length, length);
 #pragma unroll
         for (int j = 0; j < N; ++j) {
             Index place = base + 32 * j + lane;
@@ -79,26 +76,26 @@ template <int N, class Rows> DEVICE void group_runs(const Job& job, const Rows& 
             heads += __popc(ballots[j]);
             if (ballots[j]) last = base + 32 * j + 31 - __clz(ballots[j]);
         }
-        if (lane == 0) heads_in[warp_id()] = heads, last_in[warp_id()] = last;
+        if (lane == 0) heads_in[warp_id()] = heads, last_in[warp_id()] = heads ? last - tile * length : 0;
         __syncthreads();
-        Index warp_heads = lane < warps ? heads_in[lane] : 0, warp_last = lane < warps ? last_in[lane] : 0;
-        u64* status = (u64*)job.status;
-        if (warp_id() == 0) {
-            u64 own = warp_reduce(warp_heads, Sum());
-            if (lane == 0) post(&status[2 * tile], PARTIAL | own);
-            u64 before = look_back(status, tile);
-            if (lane == 0) post(&status[2 * tile], COMPLETE | (before + own)), heads_before = before;
-        } else if (warp_id() == 1 && job.out.counts) {  // a tile with no head adds nothing to the last one's place
-            u64 own = warp_reduce(warp_last, Most());
-            if (lane == 0) post(&status[2 * tile + 1], own ? COMPLETE | own : PARTIAL);
-            u64 before = look_back(status + 1, tile);
-            if (lane == 0) post(&status[2 * tile + 1], COMPLETE | (own ? own : before)), last_before = before;
+        u32 warp_heads = lane < warps ? heads_in[lane] : 0, warp_last = lane < warps ? last_in[lane] : 0;
+        if (warp_id() == warps - 1) {
+            u32 word = POSTED | warp_reduce(warp_heads, Sum()) << 16 | warp_reduce(warp_last, Most());
+            if (lane == 0) post(&status[tile], word);
         }
-        heads = warp_reduce(lane < warp_id() ? warp_heads : 0, Sum());
-        last = warp_reduce(lane < warp_id() ? warp_last : 0, Most());
+        u32 word = 0;
+        Index other = tile - 1 - threadIdx.x;
+        if (threadIdx.x < least<Index>(gridDim.x, tile))
+            while (!(word = peek(&status[other]))) SPIN();
+        u32 other_heads = (word & ~POSTED) >> 16, sum = warp_reduce(other_heads, Sum());
+        Index latest = warp_reduce(other_heads ? other * length + (word & 0xffff) : 0, Most());
+        if (lane == 0) heads_between[warp_id()] = sum, last_between[warp_id()] = latest;
         __syncthreads();
+        heads_before += warp_reduce(lane < warps ? heads_between[lane] : 0, Sum());
+        last_before = most(last_before, warp_reduce(lane < warps ? last_between[lane] : 0, Most()));
+        heads = warp_reduce(lane < warp_id() ? warp_heads : 0, Sum());
+        last = heads ? tile * length + warp_reduce(lane < warp_id() ? warp_last : 0, Most()) : last_before;
         heads += heads_before;
-        if (job.out.counts) last = most(last, last_before);
 #pragma unroll
         for (int j = 0; j < N; ++j) {
             Index place = base + 32 * j + lane;
@@ -108,7 +105,7 @@ template <int N, class Rows> DEVICE void group_runs(const Job& job, const Rows& 
             heads += __popc(ballots[j]);
             if (ballots[j]) last = base + 32 * j + 31 - __clz(ballots[j]);
             if (place >= rows) continue;
-            if (job.inverse) source.label(place, rank);
+            if (job.inverse || job.ranks) source.label(place, rank);
             if (head && rank < job.out.capacity) source.write(rank, place, items[j]);
             if (head && job.out.counts && rank && rank <= job.out.capacity) job.out.counts[rank - 1] = place - start;
             if (place == rows - 1) {

@@ -11,7 +11,7 @@ KERNEL(512, 2) single(const Job job) {
     survey_rows<1>(job, sketch);
     fill(job.tally, job.bins, Index(0));
     fill(job.earliest, job.bins, ~Index(0));
-    fill((u64*)job.status, 2 * run_tiles<1>(job), u64(0));
+    fill((u32*)job.status, run_tiles<1>(job), 0u);
     grid.sync();
     const Layout& layout = combine_survey(job);
     if (layout.exact && layout.top < job.bins) return group_dense<1>(job, layout, grid);
@@ -26,5 +26,4 @@ KERNEL(512, 2) single(const Job job) {
         });
         group_runs<1>(job, SortedRows{job, layout});
     }
-    gather_wide(job, grid);
 }

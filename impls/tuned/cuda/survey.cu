@@ -9,8 +9,8 @@ struct Sketch {
     u32 *live, *snapshot;  // the snapshot spares most atomics, and is read without racing them
     u32 batches = 0;
 
-    DEVICE void add(u64 hash) {
-        u32 index = hash >> 55, rarity = __clz(u32(hash >> 23)) + 1;
+    DEVICE void add(u32 hash) {
+        u32 index = hash >> 23, rarity = __clz(hash << 9 | 256) + 1;
         if (wanted && rarity > snapshot[index]) atomicMax(&live[index], rarity);
     }
     DEVICE void between() {
@@ -41,14 +41,14 @@ KERNEL(THREADS, 2) survey(const Job job) {
     survey_rows<FLAT ? 8 : 2>(job, sketch);
     grid.sync();
     if (Sketch::wanted) {
-        if (live[threadIdx.x]) atomicMax(&job.control->sketch[threadIdx.x], live[threadIdx.x]);
+        if (live[threadIdx.x] > peek(&job.control->sketch[threadIdx.x])) atomicMax(&job.control->sketch[threadIdx.x], live[threadIdx.x]);
         grid.sync();
     }
     if (blockIdx.x) return;
     const Layout& layout = combine_survey(job);
     u64 distinct = Sketch::wanted ? estimate(peek(&job.control->sketch[threadIdx.x])) : job.rows;
     if (threadIdx.x == 0) {
-        u32 flags = layout.whole | layout.exact << 1 | layout.unpackable << 2 | layout.ordered << 3;
+        u32 flags = layout.whole | layout.exact << 1 | layout.unpackable << 2 | layout.ordered << 3 | layout.plain << 4;
         job.control->layout = layout;
         tell_host(job, layout.top, flags, distinct);
     }

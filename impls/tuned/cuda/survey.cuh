@@ -6,7 +6,7 @@ enum Seen : u32 { PLUS_ZERO = 1, MINUS_ZERO = 2, DESCENT = 4 };
 
 struct NoSketch {
     static constexpr bool wanted = false;
-    DEVICE void add(u64) {}
+    DEVICE void add(u32) {}
     DEVICE void between() {}
 };
 
@@ -18,11 +18,20 @@ struct Combine {
     }
 };
 
+// Add one key to a row's hash, which need only be good enough to count by. Each NaN that stands alone counts.
+DEVICE u32 absorb(const Job& job, u32 hash, Field key, Index row) {
+    if (splits_nan(job) && key == NAN_KEY) key = row;
+    if (sizeof(Field) == 8) hash += u32(u64(key) >> 32) * 0x9E3779B1u;
+    hash = (hash ^ hash >> 15 ^ u32(key)) * 0x85EBCA6Bu;
+    return (hash ^ hash >> 16) * 0xC2B2AE35u;
+}
+
 // Fill this block's Partial.
 template <int N, class Sketch> DEVICE void survey_rows(const Job& job, Sketch& sketch) {
     Field low[MAX_COLUMNS], high[MAX_COLUMNS], nan_word = 0;
     u32 varied[MAX_COLUMNS], flags = 0;  // only the low 32 bits of a key can be dropped
     Index rows = job.rows, stride = grid_threads();
+    bool in_order = true;  // as far as this warp knows
 #pragma unroll
     for (int c = 0; c < MAX_COLUMNS; ++c) {
         low[c] = high[c] = c < column_count(job) ? key_at(job, 0, c) : 0;
@@ -30,7 +39,7 @@ template <int N, class Sketch> DEVICE void survey_rows(const Job& job, Sketch& s
     }
     for (Index base = Index(blockIdx.x) * blockDim.x; base < rows; base += N * stride) {
         auto row = [&](int j) { return least<Index>(base + j * stride + threadIdx.x, rows - 1); };
-        u64 hashes[N] = {};
+        u32 hashes[N] = {};
 #pragma unroll
         for (int c = 0; c < MAX_COLUMNS; ++c) {
             if (c >= column_count(job)) break;
@@ -44,7 +53,7 @@ template <int N, class Sketch> DEVICE void survey_rows(const Job& job, Sketch& s
                 high[c] = most(high[c], key);
                 varied[c] |= u32(key ^ reference);
                 if (Sketch::wanted) hashes[j] = absorb(job, hashes[j], key, row(j));
-                if (job.floating) {
+                if (FLOATING) {
                     flags |= words[j] == 0 ? PLUS_ZERO : words[j] == Field(job.sign) ? MINUS_ZERO : 0;
                     if (is_nan(job, words[j])) nan_word = most(nan_word, words[j]);
                 }
@@ -52,9 +61,11 @@ template <int N, class Sketch> DEVICE void survey_rows(const Job& job, Sketch& s
         }
 #pragma unroll
         for (int j = 0; j < N; ++j) sketch.add(hashes[j]);
-        for (int j = 0; j < N && !__any_sync(FULL_WARP, flags & DESCENT); ++j) {
-            Index at = base + j * stride + threadIdx.x;
-            if (at && at < rows && compare_rows(job, at - 1, at) > 0) flags |= DESCENT;
+        if (in_order) {
+#pragma unroll
+            for (int j = 0; j < N; ++j)
+                if (row(j) && compare_rows(job, row(j) - 1, row(j)) > 0) flags |= DESCENT;
+            in_order = !__any_sync(FULL_WARP, flags & DESCENT);
         }
         sketch.between();
     }
@@ -101,8 +112,9 @@ DEVICE void arrange(const Job& job, const u64* values, Layout& layout) {
     layout.nan_word = values[0];
     layout.zero_word = values[1] & PLUS_ZERO ? 0 : job.sign;
     layout.whole = whole;
-    layout.exact = whole && !(has_nan && job.split_nan);
-    layout.unpackable = whole && (FLAT || !(has_nan || values[1] & MINUS_ZERO));
+    layout.exact = whole && !(has_nan && splits_nan(job));
+    layout.plain = !FLOATING || !(is_wide(job) || has_nan || values[1] & MINUS_ZERO);
+    layout.unpackable = whole && (FLAT || layout.plain);
     layout.ordered = !(values[1] & DESCENT);
 }
 

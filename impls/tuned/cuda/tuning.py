@@ -13,20 +13,29 @@ class SortShape(NamedTuple):
     """Resident blocks a multiprocessor, which caps the registers."""
 
 
-SORT_SHAPES = {2: SortShape(384, 16, 2), 4: SortShape(384, 16, 2), 8: SortShape(384, 16, 2)}
-"""By the bytes of a key."""
+SORT_SHAPES = {
+    (4, False): SortShape(256, 16, 4),
+    (4, True): SortShape(384, 16, 2),
+    (8, False): SortShape(256, 16, 3),
+    (8, True): SortShape(384, 16, 2),
+}
+"""By the bytes of the wider of key and row number, and whether row numbers travel with the keys."""
 
 WIDE_INDEX_ROWS = 1 << 30
 """From here on, row numbers have 64 bits; below, two of their 32 are free for look-back."""
 
-GROUPED_SCATTER_ROWS = 3 << 20
+GROUPED_SCATTER_ROWS = 2 << 20
 """From here on, the inverse outgrows the L2 cache, and is written in two steps."""
 
-SLOTS_PER_UNIQUE = 3
+ESTIMATE_MARGIN = 1.2
+"""Room for the survey's estimate of the uniques, whose standard error is 4.6%."""
+
+SLOTS_PER_UNIQUE = 2.0
+
 POOL_BYTES = 16 << 10
 """Dynamic shared memory for a tally's cache or a merge's tiles."""
 
-KEPT_BYTES = 4096
-"""A result is copied out of a buffer that is more than twice its size, unless that wastes less than this."""
+KEPT_FACTOR, KEPT_UNIQUES = 8, 1024
+"""A result stays in its buffer if that has room for at most this many times its uniques, or this many in all."""
 
 EXTRA_DEFINES: tuple[str, ...] = ()

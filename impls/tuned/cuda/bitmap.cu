@@ -1,0 +1,82 @@
+// A bit for every possible key: for ranges whose counters would not fit the L2 cache. A cell holds 32 bits
+// and the number of bits before them, so one load gives a rank; rows are then counted by rank.
+#define PACK_LOAD __ldcs
+#include "rows.cuh"
+#include "tally.cuh"
+
+struct alignas(8) Cell {
+    u32 bits, before;
+};
+
+// Number the keys of the cells [begin, end) from `rank` on, and write them. For one warp.
+DEVICE void rank_cells(const Job& job, const Layout& layout, Cell* cells, u32 begin, u32 end, u32 rank, bool write) {
+    for (u32 base = begin; base < end; base += 32) {
+        u32 cell = base + lane_id(), bits = cell < end ? peek(&cells[cell].bits) : 0;
+        u32 through = warp_inclusive_sum(u32(__popc(bits))), own = rank + through - __popc(bits);
+        rank += __shfl_sync(FULL_WARP, through, 31);
+        if (bits) cells[cell].before = own;
+        for (; write && bits && own < job.out.capacity; bits &= bits - 1)
+            write_unique(job, layout, own++, 32 * cell + __ffs(bits) - 1, 0);
+    }
+}
+
+// job.bins is the number of cells. The tally and `earliest` have room for every unique.
+KERNEL(1024, 1) bitmap(const Job job) {
+    constexpr int N = FLAT ? 8 : 4;
+    Grid grid(job);
+    const Layout& layout = load_layout(job);
+    Cell* cells = (Cell*)job.slots;
+    Index rows = job.rows, stride = grid_threads();
+    fill(job.slots, job.bins, u64(0));
+    grid.sync();
+    for (Index base = grid_thread(); base < rows; base += N * stride) {
+        u32 keys[N], seen[N];
+        pack(job, layout, keys, [&](int j) { return base + j * stride; });
+#pragma unroll
+        for (int j = 0; j < N; ++j) seen[j] = cells[keys[j] / 32].bits;  // if stale, it costs an atomic
+#pragma unroll
+        for (int j = 0; j < N; ++j)
+            if (!(seen[j] >> keys[j] % 32 & 1)) atomicOr(&cells[keys[j] / 32].bits, 1u << keys[j] % 32);
+    }
+    grid.sync();
+
+    u32 span = ((u32(job.bins) - 1) / (stride >> 5) + 32) & ~31u;
+    u32 begin = least<u64>(u64(grid_thread() >> 5) * span, job.bins), end = least<u64>(begin + span, job.bins);
+    u32 present = 0, in_block, total;
+#pragma unroll 8
+    for (u32 cell = begin + lane_id(); cell < end; cell += 32) present += __popc(cells[cell].bits);
+    u32 rank = __shfl_sync(FULL_WARP, block_exclusive_sum(present, in_block), 0);
+    rank += grid_exclusive_sum(job, grid, in_block, total);
+    if (grid_thread() == 0) report_total(job, total);
+    if (total > job.out.capacity) return;
+    rank_cells(job, layout, cells, begin, end, rank, !job.earliest);
+    if (!job.inverse && !job.tally && !job.earliest) return;
+    fill(job.tally, total, Index(0));
+    fill(job.earliest, total, ~Index(0));
+    grid.sync();
+
+    Tally tally(job, total, job.tally);
+    for (Index base = Index(blockIdx.x) * blockDim.x; base < rows; base += N * stride) {
+        auto row = [&](int j) { return base + j * stride + threadIdx.x; };
+        u32 keys[N];
+        Cell found[N];
+        pack(job, layout, keys, row);
+#pragma unroll
+        for (int j = 0; j < N; ++j) found[j] = cells[keys[j] / 32];
+#pragma unroll
+        for (int j = 0; j < N; ++j) {
+            if (row(j) >= rows) continue;
+            u32 own = found[j].before + __popc(found[j].bits & ((1u << keys[j] % 32) - 1));
+            if (job.inverse) __stcs(&job.inverse[row(j)], i64(own));
+            if (job.tally) tally.add(own);
+            note_row(job.earliest, own, row(j));
+        }
+        tally.between();
+    }
+    tally.flush();
+    grid.sync();
+    for (Index own = grid_thread(); own < total; own += stride) {
+        if (job.tally) job.out.counts[own] = job.tally[own];
+        if (job.earliest) write_row(job, own, job.earliest[own]);
+    }
+}

@@ -44,18 +44,22 @@ def generated(name: str, size: int | None) -> generators.Data:
     return array
 
 
+def digest_of(answer: list[generators.Data | None], question: str = "") -> str:
+    digest = hashlib.sha256(question.encode())
+    for output in answer:
+        digest.update(repr(None if output is None else (output.dtype, output.shape)).encode())
+        if output is not None:
+            digest.update(np.ascontiguousarray(output).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
 def checked(
     question: str, answer: list[generators.Data | None], checker: Path, check: Callable[[], str | None]
 ) -> str | None:
     """`check()`, unless the code in the folder `checker` has passed these very bytes for this question."""
     if (folder := _folder(*sorted(checker.glob("*.py")))) is None:
         return check()
-    digest = hashlib.sha256(question.encode())
-    for output in answer:
-        digest.update(repr(None if output is None else (output.dtype, output.shape)).encode())
-        if output is not None:
-            digest.update(np.ascontiguousarray(output).reshape(-1).view(np.uint8).data)
-    passed = folder / digest.hexdigest()
+    passed = folder / digest_of(answer, question)
     if passed.exists():
         return None
     if (problem := check()) is None:

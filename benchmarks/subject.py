@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from . import cache, door, inputs
+from . import cache, door
 from .cases import Case
 from .generators import Data
 
 
 class Subject:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, host: Data | None = None) -> None:
+        """`host` is the case's input, if it has been made already."""
         self.source = _source(case)
-        host = inputs.read_array(case.path) if case.path else cache.generated(case.workload, case.size)
+        host = _made(case) if host is None else host
         self.host: Data = host.astype(host.dtype.newbyteorder("="), copy=False)
         """Never handed to an implementation, so no implementation can change it."""
         self._device = case.device
@@ -67,6 +68,14 @@ class Subject:
             copy = np.array if self._device == "cpu" else np.asarray  # a host output may be a reused buffer
             self._passed = case, [None if out is None else copy(out) for out in answer]
         return problem
+
+
+def _made(case: Case) -> Data:
+    if not case.path:
+        return cache.generated(case.workload, case.size)
+    from . import inputs  # its readers need packages that a compared environment may lack
+
+    return inputs.read_array(case.path)
 
 
 def _source(case: Case) -> tuple[Any, ...]:

@@ -19,7 +19,7 @@ from .cases import Case
 from .settings import Settings
 
 _HARNESS_TIMEOUT = 1800  # seconds; making and checking the largest inputs takes minutes
-_DEFAULT_ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # or JAX takes most of the GPU
+DEFAULT_ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # or JAX takes most of the GPU
 
 
 class WorkerLost(RuntimeError):
@@ -101,7 +101,7 @@ class Supervisor:
             arguments = map(str, (self._folder, self._owner, descriptor))
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-m", "uniqbench.benchmarks.worker", *arguments],
-                env={**_DEFAULT_ENVIRONMENT, **os.environ, "PYTHONPATH": path, **self._environment},
+                env={**DEFAULT_ENVIRONMENT, **os.environ, "PYTHONPATH": path, **self._environment},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -117,12 +117,17 @@ class Supervisor:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 code = self._child.wait(5)
         self.stop()
-        if code is not None and code < 0:
-            return f"killed by signal {-code} ({signal.strsignal(-code)})"
-        lines = self._log.read_text(errors="replace").strip().splitlines()
-        fatal = [line for line in lines if line.startswith("Fatal Python error")]
-        ending = "the process ended" if code is None else f"exit status {code}"
-        return ": ".join([ending, *(fatal or lines)[-1:]])[:500]
+        return last_words(code, self._log.read_text(errors="replace"))
+
+
+def last_words(code: int | None, log: str) -> str:
+    """How a process ended, from its exit status (if known) and what it printed."""
+    if code is not None and code < 0:
+        return f"killed by signal {-code} ({signal.strsignal(-code)})"
+    lines = log.strip().splitlines()
+    fatal = [line for line in lines if line.startswith("Fatal Python error")]
+    ending = "the process ended" if code is None else f"exit status {code}"
+    return ": ".join([ending, *(fatal or lines)[-1:]])[:500]
 
 
 @contextlib.contextmanager

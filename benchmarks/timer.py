@@ -7,10 +7,12 @@ import gc
 import importlib.util
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 _WARM_UP = 0.005  # seconds; lets the last rival's threads stop spinning and the clocks rise
 _COPY_BYTES = {"cpu": 2**28, "cuda": 2**30}
+_GPU_FLUSH_BYTES = 2**28  # five times an H100's L2 cache
 
 
 @functools.cache
@@ -51,6 +53,51 @@ def burst(call: Callable[[], Any], device: str, estimate: float, seconds: float,
     while len(samples) < most and time.perf_counter() - start + samples[-1] < seconds:
         samples.append(once(call, device)[0])
     return samples
+
+
+def on_gpu(call: Callable[[], Any]) -> float:
+    """The seconds between CUDA events queued on the current stream before and after one call."""
+    start, end, milliseconds = _events()
+
+    def marked() -> Any:
+        start.record()
+        result = call()
+        end.record()
+        return result
+
+    once(marked, "cuda")
+    return float(milliseconds(start, end)) / 1000
+
+
+@functools.cache
+def _events() -> tuple[Any, Any, Callable[[Any, Any], float]]:
+    if importlib.util.find_spec("cupy"):
+        from cupy import cuda
+
+        return cuda.Event(), cuda.Event(), cuda.get_elapsed_time
+    from torch.cuda import Event
+
+    return Event(enable_timing=True), Event(enable_timing=True), Event.elapsed_time
+
+
+@functools.cache
+def flusher(device: str) -> Callable[[], Any]:
+    """A function that empties the device's caches, by rewriting a buffer that is larger than they are."""
+    if device == "cpu":
+        import numpy as np
+
+        words = np.zeros(2 * _largest_cpu_cache() // 8, np.int64)
+        return functools.partial(np.add, words, 1, out=words)  # a plain fill may bypass the caches
+    library = importlib.import_module("cupy" if importlib.util.find_spec("cupy") else "torch")
+    where = {"device": "cuda"} if library.__name__ == "torch" else {}
+    buffer = library.zeros(_GPU_FLUSH_BYTES // 8, dtype=library.int64, **where)
+    return functools.partial(library.add, buffer, 1, out=buffer)
+
+
+def _largest_cpu_cache() -> int:
+    """In bytes; a generous guess where the system does not say."""
+    sizes = [path.read_text().strip() for path in Path("/sys/devices/system/cpu/cpu0/cache").glob("*/size")]
+    return max((1024 * int(size[:-1]) for size in sizes if size.endswith("K")), default=0) or 2**27
 
 
 def copy_bandwidth(device: str) -> float:

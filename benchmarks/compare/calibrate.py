@@ -1,0 +1,105 @@
+"""Counts `compare`'s false alarms and detections here: `python -m uniqbench.benchmarks.compare.calibrate`.
+
+Every run gets fresh processes and the default rules. Only the fork server, the input and the verdicts on
+answers already seen are shared.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import statistics
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .. import cases
+from . import lab, sides
+from .comparison import Comparison
+from .rules import Rules
+
+
+def _schedule(identical: int, planted: int) -> list[str]:
+    """The two kinds of run, evenly mixed, so that both meet the same conditions."""
+    counts = {"identical": identical, "planted": planted}
+    return [kind for _, kind in sorted((i / n, kind) for kind, n in counts.items() for i in range(n))]
+
+
+def _summary(kind: str, runs: list[dict[str, Any]]) -> Iterator[str]:
+    if not runs:
+        return
+    verdicts = Counter(run["verdict"] for run in runs)
+    if kind == "identical":
+        yield f"identical: false alarms in {verdicts['slower'] + verdicts['faster']} of {len(runs)} runs"
+    else:
+        yield f"planted: found in {verdicts['slower']} of {len(runs)} runs"
+    ratios, seconds = [run["wall"]["ratio"] for run in runs], [run["seconds"] for run in runs]
+    yield (
+        f"  {', '.join(f'{count} {verdict}' for verdict, count in verdicts.most_common())}; "
+        f"ratios {min(ratios):.3f} to {max(ratios):.3f}, median {statistics.median(ratios):.3f}; "
+        f"median {statistics.median(seconds):.1f} s, longest {max(seconds):.1f} s"
+    )
+
+
+def main(
+    spec: Annotated[str, typer.Option("--impl", help="The SPEC on both sides.")] = "torch",
+    workload: Annotated[str, typer.Option(help="One workload's name.")] = "seed_rows",
+    device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
+    identical: Annotated[int, typer.Option(min=0, help="Runs of identical code.")] = 50,
+    planted: Annotated[int, typer.Option(min=0, help="Runs with a slowdown.")] = 20,
+    slowdown: Annotated[float, typer.Option(min=0, metavar="PERCENT", help="The planted slowdown.")] = 10,
+    seconds: Annotated[float, typer.Option(help="Start no run after this long.")] = math.inf,
+    log: Annotated[Path | None, typer.Option(help="Append each run's cell here, as a line of JSON.")] = None,
+) -> None:
+    """Compare identical code, and code with a planted slowdown, many times over."""
+    runs: dict[str, list[dict[str, Any]]] = {"identical": [], "planted": []}
+    deadline = time.monotonic() + seconds
+    with lab.opened() as shared:
+        try:
+            (case, *others), side = (
+                cases.of_workloads([workload], [device]),
+                sides.resolve(spec, None, shared.folder),
+            )
+            if others:
+                raise ValueError(f"{workload} is more than one case")
+            for kind in _schedule(identical, planted):
+                if time.monotonic() > deadline:
+                    break
+                run = _run(shared, side, case, slowdown / 100 if kind == "planted" else 0.0)
+                runs[kind].append(run)
+                _note(kind, run, log)
+        except (ValueError, KeyError, OSError) as error:
+            raise typer.BadParameter(str(error)) from None
+    typer.echo("\n".join(line for kind in runs for line in _summary(kind, runs[kind])))
+
+
+def _run(shared: lab.Lab, side: sides.Side, case: cases.Case, slowdown: float) -> dict[str, Any]:
+    """Both sides go through the wrapper that prolongs calls, so that its own cost is not a slowdown."""
+    start = time.monotonic()
+    base, new = replace(side, slowdown=0.0), replace(side, slowdown=slowdown)
+    comparison = Comparison(shared, base, new, [case], ["warm"], Rules())
+    comparison.run()
+    document = comparison.document()
+    (cell,) = document["cells"]
+    if "problems" in cell:
+        raise ValueError("{status}: {reason}".format(**next(iter(cell["problems"].values()))))
+    about = {"format_version": document["format_version"], "slowdown": slowdown}
+    return about | {"seconds": round(time.monotonic() - start, 2), **cell}
+
+
+def _note(kind: str, run: dict[str, Any], log: Path | None) -> None:
+    ratio, (low, high) = run["wall"]["ratio"], run["wall"]["interval"]
+    figures = f"{ratio:.3f} ({low:.3f} to {high:.3f}), {run['pairs']} pairs, {run['seconds']:.1f} s"
+    typer.echo(f"{kind}: {run['verdict']}, {figures}", err=True)
+    if log:
+        with log.open("a") as file:
+            print(json.dumps(run), file=file)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,67 @@
+"""One row of a comparison: its samples so far, whether it needs more, and how it is stored."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..cases import Case
+from .estimate import Estimate, estimate
+from .processes import Failure
+from .rules import Rules
+
+ROLES = ("base", "new")
+FAILURES = ("wrong", "crashed", "timed out")
+FEWEST_PAIRS, USUAL_PAIRS = 3, 4
+"""Before the budget can end a cell, and before the noise target can."""
+
+Clocks = dict[str, list[float]]
+"""One process's samples, by clock: wall, and on a GPU also gpu."""
+
+
+@dataclass
+class Cell:
+    case: Case
+    caches: str
+    about: dict[str, Any] = field(default_factory=dict)
+    pairs: list[dict[str, Clocks]] = field(default_factory=list)
+    failures: dict[str, Failure] = field(default_factory=dict)
+    seconds: float = 0.0
+
+    def stopped(self, cells: int, rules: Rules) -> str | None:
+        """Why it needs no more processes, or None."""
+        if self.failures:
+            return "failure"
+        if len(self.pairs) >= USUAL_PAIRS and self._estimate("wall", cells, rules).precise(rules):
+            return "noise target"
+        return "budget" if len(self.pairs) >= FEWEST_PAIRS and self.seconds >= rules.budget else None
+
+    def _samples(self, role: str, clock: str) -> list[list[float]]:
+        return [pair[role][clock] for pair in self.pairs]
+
+    def _estimate(self, clock: str, cells: int, rules: Rules) -> Estimate:
+        return estimate(self._samples("base", clock), self._samples("new", clock), cells, rules.confidence)
+
+    def record(self, cells: int, rules: Rules) -> dict[str, Any]:
+        record = dataclasses.asdict(self.case) | {"caches": self.caches} | self.about
+        del record["path"]
+        record["stopped"] = self.stopped(cells, rules)
+        if self.failures:
+            failed = any(failure.status in FAILURES for failure in self.failures.values())
+            problems = {role: {"status": f.status, "reason": f.reason} for role, f in self.failures.items()}
+            return record | {"verdict": "failed" if failed else "skipped", "problems": problems}
+        if len(self.pairs) < FEWEST_PAIRS:
+            return record | {"verdict": "unfinished"}
+        record |= {"verdict": self._estimate("wall", cells, rules).verdict(rules), "pairs": len(self.pairs)}
+        return record | {clock: self._figures(clock, cells, rules) for clock in self.pairs[0]["base"]}
+
+    def _figures(self, clock: str, cells: int, rules: Rules) -> dict[str, Any]:
+        found = self._estimate(clock, cells, rules)
+        return {
+            "base": found.base,
+            "new": found.new,
+            "ratio": found.ratio,
+            "interval": list(found.interval),
+            "samples": {role: self._samples(role, clock) for role in ROLES},
+        }

@@ -1,0 +1,22 @@
+"""How a comparison is run and judged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..settings import Settings
+
+
+@dataclass(frozen=True)
+class Rules:
+    threshold: float = 0.05
+    """A ratio must be further than this from 1 to be faster or slower."""
+    noise: float = 0.03
+    """A cell is done once its interval reaches no further than this from its ratio."""
+    confidence: float = 0.99
+    """The chance that all the intervals of a run hold their true ratios."""
+    budget: float = 20.0
+    """Seconds after which a cell gets no more processes."""
+    timeout: float = Settings.timeout
+    style: str = Settings.style
+    op: str | None = None

@@ -1,0 +1,125 @@
+"""What a side's fresh process does. `uniqbench` is the side's own here; relative imports are today's."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+from .. import cache, door, timer
+from ..cases import Case
+from ..settings import Settings
+from ..subject import Subject
+from . import exchange
+
+_TURN = 0.008  # seconds, with the warm-up; short, so that both sides meet the same disturbances
+_SAMPLES_PER_TURN = 8
+_LIBRARIES = ("numpy", "torch", "cupy", "jax", "numba", "pandas", "fastremap")
+
+
+class _NoTime(Exception):
+    """The status and the reason of a side that gets no time."""
+
+
+class Runner:
+    """The requests that the caller can make, by method name."""
+
+    def __init__(self, side: dict[str, Any]) -> None:
+        self._side = side
+        self._result: Any = None
+        self._answer: list[Any] = []
+
+    def load(self, style: str, op: str | None) -> None:
+        spec, moved = self._side["spec"], self._side["moved"]
+        self._impl = door.load(spec, Settings(style=style, op=op))
+        module = sys.modules.get(spec.rpartition(":")[0])
+        if moved and module and not os.path.realpath(getattr(module, "__file__", "")).startswith(moved[1]):
+            raise _NoTime("unavailable", f"that revision does not hold {module.__name__}")
+
+    def start(self, fields: dict[str, Any], parcel: exchange.Parcel, flushed: bool) -> None:
+        """Uploads the input and makes the first call."""
+        self._case = case = Case(**fields)
+        self._subject, self._flushed = Subject(case, exchange.load(parcel)), flushed
+        if skip := door.skip(self._impl, case, self._subject.host):
+            raise _NoTime(skip.kind, skip.reason)
+        self._contender = door.enter(self._impl, case)
+        self._call = self._contender.bind(self._subject.native(self._contender.library))
+        if self._side["slowdown"] is not None:
+            self._call = _prolonged(self._call, case.device, self._side["slowdown"])
+        self._estimate, self._result = timer.once(self._call, case.device)
+
+    def turn(self) -> dict[str, list[float]]:
+        """A few samples by each clock. The last timed call's result is kept for `digest`."""
+        device, self._result = self._case.device, None
+        ready = timer.flusher(device) if self._flushed else lambda: None
+        samples: dict[str, list[float]] = {"wall": []}
+        if not self._flushed and self._estimate < _TURN:
+            samples["wall"] = timer.burst(self._call, device, self._estimate, _TURN, _SAMPLES_PER_TURN - 1)
+        if device == "cuda":
+            ready()
+            samples["gpu"] = [timer.on_gpu(self._call)]
+        ready()
+        seconds, self._result = timer.once(self._call, device)
+        samples["wall"].append(seconds)
+        self._estimate = min(samples["wall"])
+        return samples
+
+    def digest(self) -> str:
+        """Names the last answer, so that the caller need fetch only one that it has not checked."""
+        if self._subject.changed(self._contender.library):
+            raise _NoTime("wrong", "changes its input")
+        result = self._contender.unpack(self._result)
+        try:
+            self._answer = [None if out is None else door.to_numpy(out) for out in result]
+        except TypeError as error:
+            problem = getattr(result.values, "problem", f"an output is not an array: {error}")
+            raise _NoTime("wrong", problem) from None
+        return cache.digest_of(self._answer)
+
+    def answer(self, stem: str) -> list[exchange.Parcel | None]:
+        return [
+            None if out is None else exchange.save(out, f"{stem}{i}") for i, out in enumerate(self._answer)
+        ]
+
+    def environment(self) -> dict[str, Any]:
+        loaded = {name: sys.modules[name] for name in _LIBRARIES if name in sys.modules}
+        versions = {name: str(getattr(module, "__version__", "unknown")) for name, module in loaded.items()}
+        threads = loaded["torch"].get_num_threads() if "torch" in loaded else None
+        return {"versions": {"python": platform.python_version()} | versions, "threads": threads}
+
+
+def _prolonged(call: Callable[[], Any], device: str, share: float) -> Callable[[], Any]:
+    synchronize, clock = timer.synchronizer(device), time.perf_counter
+
+    def slower() -> Any:
+        start = clock()
+        result = call()
+        synchronize()
+        end = start + (clock() - start) * (1 + share)
+        while clock() < end:
+            pass
+        return result
+
+    return slower
+
+
+def serve(connection: Connection, side: dict[str, Any]) -> None:
+    """Replies are a status and plain data: the result if the status is `ok`, else the reason."""
+    runner = Runner(side)
+    while True:
+        request, arguments = connection.recv()
+        try:
+            reply = "ok", getattr(runner, request)(*arguments)
+        except _NoTime as verdict:
+            reply = verdict.args
+        except door.registry.UnknownImplementationError as error:
+            reply = "unavailable", str(error)
+        except NotImplementedError as error:
+            reply = "unsupported", str(error) or "raises NotImplementedError"
+        except Exception as error:
+            reply = "crashed", f"{type(error).__name__}: {error}".strip()[:500]
+        connection.send(reply)

@@ -1,0 +1,143 @@
+"""`uniqbench compare`."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..benchmarks.compare.rules import Rules
+from . import _input
+from ._shared import (
+    STDOUT,
+    DeviceOption,
+    DimOption,
+    InputOption,
+    Op,
+    Style,
+    check_writable,
+    devices,
+    fail,
+    failing_on,
+    write,
+)
+from .bench import Outputs, _guess_operator, _seconds_option, _size
+
+if TYPE_CHECKING:
+    from ..benchmarks.cases import Case
+
+Caches = enum.StrEnum("Caches", ("warm", "flushed"))
+_SIDE = "A SPEC, or SPEC@REVISION. Without a revision, the working tree."
+
+
+def _percent(text: str) -> float:
+    percent = float(str(text).removesuffix("%"))
+    if not 0 < percent < 1e6:
+        raise typer.BadParameter(f"{text} is not a positive percentage, such as 5")
+    return percent
+
+
+def _percent_option(help: str) -> typer.models.OptionInfo:
+    return typer.Option(parser=_percent, metavar="PERCENT", help=help)
+
+
+def command(
+    base: Annotated[str, typer.Argument(help=f"Before. {_SIDE}")],
+    new: Annotated[str, typer.Argument(help="After, in the same form.")],
+    base_python: Annotated[str | None, typer.Option(metavar="PYTHON", help="BASE's interpreter.")] = None,
+    new_python: Annotated[str | None, typer.Option(metavar="PYTHON", help="NEW's interpreter.")] = None,
+    workload: Annotated[
+        list[str] | None, typer.Option(metavar="W", help="As for bench. Default: seed and standard.")
+    ] = None,
+    size: Annotated[list[int] | None, typer.Option(parser=_size, metavar="N", help="As for bench.")] = None,
+    input: InputOption = None,
+    dim: DimOption = None,
+    op: Annotated[Op | None, typer.Option(help="As for bench.")] = None,
+    outputs: Annotated[list[Outputs] | None, typer.Option(help="As for bench. Default: both.")] = None,
+    unsorted: Annotated[bool, typer.Option("--unsorted", help="Pass sorted=False.")] = False,
+    device: DeviceOption = None,
+    style: Annotated[Style, typer.Option(help="The signature of your functions.")] = Style.torch,
+    caches: Annotated[
+        list[Caches] | None, typer.Option(help="Their state before each call. Default: warm.")
+    ] = None,
+    threshold: Annotated[float, _percent_option("A slowdown past this exits 1.")] = 100 * Rules.threshold,
+    noise: Annotated[float, _percent_option("Stop once a ratio is known this well.")] = 100 * Rules.noise,
+    budget: Annotated[float, _seconds_option("Else stop a cell after this long.")] = Rules.budget,
+    timeout: Annotated[float, _seconds_option("Kill a call that takes longer.")] = Rules.timeout,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the table for a pull request; - is stdout.")
+    ] = None,
+    json: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Store verdicts and raw samples; - is stdout.")
+    ] = None,
+    key: _input.KeyOption = None,
+    column: _input.ColumnOption = None,
+    header: _input.HeaderOption = False,
+    decimal: _input.DecimalOption = None,
+    encoding: _input.EncodingOption = None,
+) -> None:
+    """Tell whether NEW is faster or slower than BASE. A regression or a failure exits 1."""
+    from ..benchmarks import cases, workloads
+    from ..benchmarks.compare.sides import parse
+
+    if input and (workload or size):
+        fail("--input cannot be combined with --workload or --size")
+    if markdown and json and markdown.resolve() == json.resolve():
+        fail(f"--markdown and --json cannot both be {json}")
+    for path in (markdown, json):
+        check_writable(path, input)
+    operator, present = str(op or _guess_operator([parse(base)[0], parse(new)[0]])), devices(device)
+    named = [str(name) for name in outputs or [Outputs.both]]
+    asked = list(cases.OUTPUTS) if "all" in named else named
+    rules = Rules(
+        threshold / 100, noise / 100, budget=budget, timeout=timeout, style=str(style), op=op and str(op)
+    )
+    request = _input.request(key, column, header, decimal, encoding)
+    with _input.cases_of(input, request, dim, operator, present, asked, not unsorted) as chosen:
+        if not input:
+            with failing_on(workloads.UnknownWorkloadError):
+                patterns = workload or workloads.default_patterns(operator)
+                every = cases.of_workloads(patterns, present, size or (), asked, not unsorted)
+            if not (chosen := [case for case in every if op in (None, case.op)]):
+                fail(f"none of these workloads is for {op}")
+        states = [str(state) for state in caches or [Caches.warm]]
+        document, status = _compare([(base, base_python), (new, new_python)], chosen, states, rules)
+    _deliver(document, markdown, json)
+    raise typer.Exit(status)
+
+
+def _compare(
+    named: Sequence[tuple[str, str | None]], cases: Sequence[Case], caches: Sequence[str], rules: Rules
+) -> tuple[dict[str, Any], int]:
+    """The document and the exit status. A run that is cut short keeps what it had measured."""
+    from ..benchmarks.compare import comparison, lab, sides
+    from ..impls.registry import UnknownImplementationError
+    from ._timing import INTERRUPTED
+
+    with (
+        failing_on(sides.SideError, UnknownImplementationError, OSError, MemoryError),
+        lab.opened() as shared,
+    ):
+        base, new = (sides.resolve(text, python, shared.folder) for text, python in named)
+        run = comparison.Comparison(shared, base, new, cases, caches, rules)
+        try:
+            run.run(lambda text: typer.echo(text, err=True))
+        except KeyboardInterrupt:
+            return run.document(), INTERRUPTED
+        document = run.document()
+    return document, comparison.exit_status(document)
+
+
+def _deliver(document: dict[str, Any], markdown: Path | None, json: Path | None) -> None:
+    from rich.console import Console
+
+    from ..reports import comparison, store
+
+    comparison.show(document, Console(stderr=STDOUT in (markdown, json)))
+    if json:
+        write(json, store.to_json(document))
+    if markdown:
+        write(markdown, comparison.markdown(document))

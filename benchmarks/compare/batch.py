@@ -14,7 +14,9 @@ from .processes import Failure, Process
 from .rules import Rules
 from .sides import Side, SideError
 
-_PAIR_SECONDS = {"cpu": 0.6, "cuda": 0.1}  # of turns; after that, a new pair tells more than further calls
+# After either of these, a new pair of processes tells more than further calls.
+_TURNS = {"cpu": 10, "cuda": 4}
+_PAIR_SECONDS = 0.6
 
 Pair = dict[str, Process]
 
@@ -64,14 +66,14 @@ class Batch:
 
     def _take_turns(self, cell: Cell, pair: Pair) -> dict[str, Clocks]:
         samples: dict[str, Clocks] = {role: {} for role in ROLES}
-        end = time.perf_counter() + _PAIR_SECONDS[cell.case.device]
-        while not cell.failures:
+        end = time.perf_counter() + _PAIR_SECONDS
+        for _ in range(_TURNS[cell.case.device]):
             # At random, since a fixed order can fall into step with the scheduler.
             for role in random.sample(ROLES, 2):
                 with _blaming(cell, role):
                     for clock, seconds in pair[role].ask("turn").items():
-                        samples[role].setdefault(clock, []).extend(float(f"{s:.5g}") for s in seconds)
-            if time.perf_counter() > end:
+                        samples[role].setdefault(clock, []).append([float(f"{s:.5g}") for s in seconds])
+            if cell.failures or time.perf_counter() > end:
                 break
         return samples
 

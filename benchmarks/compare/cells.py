@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..cases import Case
-from .estimate import Estimate, estimate
+from .estimate import Estimate, Samples, estimate
 from .processes import Failure
 from .rules import Rules
 
@@ -16,8 +16,8 @@ FAILURES = ("wrong", "crashed", "timed out")
 FEWEST_PAIRS, USUAL_PAIRS = 3, 4
 """Before the budget can end a cell, and before the noise target can."""
 
-Clocks = dict[str, list[float]]
-"""One process's samples, by clock: wall, and on a GPU also gpu."""
+Clocks = dict[str, list[list[float]]]
+"""One process's samples by turn, for each clock: wall, and on a GPU also gpu."""
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Cell:
             return "noise target"
         return "budget" if len(self.pairs) >= FEWEST_PAIRS and self.seconds >= rules.budget else None
 
-    def _samples(self, role: str, clock: str) -> list[list[float]]:
+    def _samples(self, role: str, clock: str) -> Samples:
         return [pair[role][clock] for pair in self.pairs]
 
     def _estimate(self, clock: str, cells: int, rules: Rules) -> Estimate:

@@ -14,10 +14,13 @@ import numpy as np
 
 from .rules import Rules
 
-Samples = Sequence[Sequence[float]]
-"""One side's seconds, by process. The sides' processes pair up by position."""
+Turns = Sequence[Sequence[float]]
+"""One process's seconds, by turn."""
+Samples = Sequence[Turns]
+"""One side's, by process. The two sides' processes, and their turns, pair up by position."""
 
 _CLEAR = 5  # a change of this many times its interval's reach needs no more digits
+_WIDEST = 50.0  # keeps an interval's ends finite
 
 
 @dataclass(frozen=True)
@@ -53,13 +56,17 @@ def estimate(base: Samples, new: Samples, cells: int, confidence: float) -> Esti
     """Student's interval on the log ratios of two or more pairs, with Bonferroni's allowance for `cells`."""
     from scipy.special import stdtrit
 
-    before, after = (np.log([_typical(samples) for samples in side]) for side in (base, new))
-    pairs = len(before)
-    quantile = float(stdtrit(pairs - 1, 1 - (1 - confidence) / cells / 2))
-    reach = quantile * statistics.stdev((after - before).tolist()) / math.sqrt(pairs)
-    return Estimate(math.exp(before.mean()), math.exp(after.mean()), min(reach, 50.0))
+    levels, changes = np.transpose([_pair(*processes) for processes in zip(base, new, strict=True)])
+    quantile = float(stdtrit(len(changes) - 1, 1 - (1 - confidence) / cells / 2))
+    reach = quantile * changes.std(ddof=1) / math.sqrt(len(changes))
+    level, half = levels.mean(), changes.mean() / 2
+    return Estimate(math.exp(level - half), math.exp(level + half), min(float(reach), _WIDEST))
 
 
-def _typical(samples: Sequence[float]) -> float:
-    """The lower quartile: other programs only ever add time, and on a busy machine they reach the median."""
-    return float(np.quantile(samples, 0.25))
+def _pair(base: Turns, new: Turns) -> tuple[float, float]:
+    """The logarithms of the two processes' middle time, and of their ratio.
+
+    Only neighbouring turns are divided, because a busy machine's speed drifts within a second.
+    """
+    before, after = (np.log([statistics.median(turn) for turn in turns]) for turns in (base, new))
+    return float(np.median(before + after)) / 2, float(np.median(after - before))

@@ -81,5 +81,7 @@ if __name__ == "__main__":
     for name in sys.argv[2:]:
         with contextlib.suppress(Exception):  # the side that needs it will say so
             importlib.import_module(name)
+    with contextlib.suppress(Exception):  # Numba leaves half a second of its imports to the first call
+        sys.modules["numba.core.registry"].cpu_target.target_context.refresh()
     gc.freeze()  # or each child's first collection copies every page
     serve(socket.socket(fileno=int(sys.argv[1])))

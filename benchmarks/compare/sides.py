@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import uniqbench
+from uniqbench.impls import registry
 from uniqbench.impls import spec as specs
 
 _FORMS = (r"(.+?:[\w.]+)(?:@(.*))?", r"([\w-]+)@(.*)")  # a path may hold an @, and so may a revision
@@ -65,8 +66,8 @@ def resolve(text: str, python: str | None, scratch: Path) -> Side:
         package = root / "uniqbench"
     side = Side(text, spec, _interpreter(python), str(package), os.getcwd())
     if revision is None:
-        # A module may be installed from anywhere, so this repository's commit would say nothing of it.
-        return _in_working_tree(side, root) if root and (file or not source) else side
+        # A module or a stock library is installed from elsewhere, so the commit would say nothing of it.
+        return _in_working_tree(side, root) if root and (file or not (source or _is_stock(spec))) else side
     if root is None:
         where = "a checkout of uniqbench" if source is None else f"a git repository that holds {source}"
         raise SideError(f"{text}: a revision needs {where}")
@@ -110,6 +111,10 @@ def _interpreter(python: str | None) -> str:
     if not (found := shutil.which(os.path.expanduser(python))):
         raise SideError(f"{python}: no such interpreter; name an executable, such as .venv/bin/python")
     return os.path.abspath(found)  # following the link would leave its virtual environment
+
+
+def _is_stock(name: str) -> bool:
+    return name in registry.names() and registry.get(name).origin == "library"
 
 
 def _is_checkout(root: Path | None) -> bool:

@@ -59,8 +59,9 @@ def unique(
     array: Any = ar if hasattr(ar, "__array_function__") else np.asanyarray(ar)
     index, inverse, counts, equal_nan = map(bool, (return_index, return_inverse, return_counts, equal_nan))
     if not _suits_tuned(array, axis, equal_nan):
-        order: dict[str, Any] = {"sorted": False} if not sorted and _NUMPY_TAKES_SORTED else {}
-        return np.unique(array, index, inverse, counts, axis, equal_nan=equal_nan, **order)
+        flags: Any = (index, inverse, counts)
+        order: Any = {"sorted": False} if not sorted and _NUMPY_TAKES_SORTED else {}
+        return np.unique(array, *flags, axis=axis, equal_nan=equal_nan, **order)
     dim = None if axis is None else normalize_axis_index(axis, array.ndim)
     result = tuned.unique(array, Options(bool(sorted), inverse, counts, dim, index, equal_nan))
     if not (index or inverse or counts):

@@ -43,6 +43,8 @@ class Limits(NamedTuple):
     """The same, against a sort that carries no positions."""
     hash_share_rows: float
     """The share for rows that do not pack, where sorting is dearer."""
+    hash_cached: int = 0
+    """Up to this many uniques the table stays in a fast cache, and the shares count double."""
 
 
 LIMITS = {
@@ -51,12 +53,13 @@ LIMITS = {
         dense_bins=1 << 20,
         dense_bins_per_row=2,
         bitmap_bins=1 << 28,
-        bitmap_bins_per_row=48,
+        bitmap_bins_per_row=64,
         hash_rows=2048,
         hash_uniques=1 << 20,
-        hash_share=0.1,
-        hash_share_values=0.03,
-        hash_share_rows=0.3,
+        hash_share=0.17,
+        hash_share_values=0.13,
+        hash_share_rows=0.15,
+        hash_cached=1 << 13,
     ),
     "cuda": Limits(
         small_rows=1 << 18,
@@ -67,7 +70,7 @@ LIMITS = {
         hash_rows=0,
         hash_uniques=1 << 21,
         hash_share=0.2,
-        hash_share_values=0.06,
+        hash_share_values=0.1,
         hash_share_rows=0.7,
     ),
 }
@@ -106,9 +109,11 @@ def direct_table(facts: Facts, limits: Limits) -> str | None:
 def hash_budget(facts: Facts, limits: Limits) -> int:
     """The number of uniques up to which hashing is expected to beat sorting."""
     if not facts.exact and facts.row_bytes > 8:
-        return int(limits.hash_share_rows * facts.rows)
-    share = limits.hash_share if facts.positions else limits.hash_share_values
-    return min(limits.hash_uniques, int(share * facts.rows))
+        budget = int(limits.hash_share_rows * facts.rows)
+    else:
+        share = limits.hash_share if facts.positions else limits.hash_share_values
+        budget = min(limits.hash_uniques, int(share * facts.rows))
+    return max(budget, min(2 * budget, limits.hash_cached))
 
 
 def _possible(strategy: str, facts: Facts) -> bool:

@@ -77,7 +77,7 @@ def test_ties_that_span_the_borders_between_threads(parts):
 @pytest.mark.parametrize(("distinct", "gives_up"), [(2000, False), (10**9, True)])
 def test_a_low_estimate_grows_the_table_or_falls_back_to_sorting(distinct, gives_up, monkeypatch):
     answers, group = [], hashing.group
-    monkeypatch.setattr(engine, "estimate_distinct", lambda matrix: 1)
+    monkeypatch.setattr(engine, "estimate_distinct", lambda *_: 1)
     monkeypatch.setattr(hashing, "group", lambda *args: answers.append(group(*args)) or answers[-1])
     x = np.random.default_rng(2).integers(0, distinct, 100_000) * 3**17
     assert problem("unique", x, BOTH, tuned.unique(x, BOTH)) is None

@@ -21,7 +21,7 @@ WIDE = Facts(N, row_bytes=8, bins=2**64, exact=True, ordered=False, distinct=N, 
         ({"bins": 150, "exact": False}, "sort"),
         ({"distinct": 1000}, "hash"),
         ({"distinct": 10, "rows": 100}, "sort"),
-        ({"distinct": N // 4, "row_bytes": 256, "exact": False}, "hash"),
+        ({"distinct": N // 10, "row_bytes": 256, "exact": False}, "hash"),
     ],
 )
 def test_choice(changes, strategy):

@@ -8,7 +8,7 @@ from numba import int64, uint32
 from ...contract import Array
 from . import threads
 from .jit import BLOCK, kernel
-from .machine import at, popcount, prefetch, stack, trailing_zeros
+from .machine import at, popcount, stack, trailing_zeros
 from .matrix import INDEX, NONE, Groups, Matrix, Wants, output
 from .packing import pack
 from .ranks import from_keys, needs_inverse
@@ -22,13 +22,13 @@ def group(matrix: Matrix, layout: Array, bins: int, wants: Wants) -> Groups:
     raw, form, rows, columns = matrix[:4]
     length, budget = (bins + 63) // 64, _BYTES_PER_ROW * rows
     parts = threads.split(rows, _WEIGHT * columns, max(1, budget // (8 * length)))
-    bitmaps = threads.run(_bitmap_of, parts, matrix, layout, length)
+    inverse, counts = output(rows, needs_inverse(matrix, wants)), NONE
+    bitmaps = threads.run(_bitmap_of, parts, matrix, layout, length, inverse)
     bits = bitmaps.pop()
     while bitmaps:
         bits |= bitmaps.pop()
     before = np.empty(length, np.uint32)
     total = _count_bits(bits, before)
-    inverse, counts = output(rows, needs_inverse(matrix, wants)), NONE
     if len(inverse) or wants.counts:
         numbered = threads.numbered(rows, _WEIGHT * columns, max(1, budget // (4 * total)))
         tallies = np.zeros((len(numbered), total if wants.counts else 0), np.uint32)
@@ -43,17 +43,23 @@ def group(matrix: Matrix, layout: Array, bins: int, wants: Wants) -> Groups:
     return from_keys(matrix, layout, wants, keys, inverse, counts)
 
 
-def _bitmap_of(matrix: Matrix, layout: Array, length: int, start: int, stop: int) -> Array:
+def _bitmap_of(matrix: Matrix, layout: Array, length: int, inverse: Array, start: int, stop: int) -> Array:
     bits = np.zeros(length, INDEX)
-    _set_bits(matrix.raw, matrix.form, layout, bits, start, stop)
+    _set_bits(matrix.raw, matrix.form, layout, bits, inverse, start, stop)
     return bits
 
 
 @kernel
-def _set_bits(raw: Array, form: Array, layout: Array, bitmap: Array, start: int, stop: int) -> None:
-    m, bits, keys = view_of(raw, form), at(bitmap, 0), stack(BLOCK, int64)
+def _set_bits(
+    raw: Array, form: Array, layout: Array, bitmap: Array, inverse: Array, start: int, stop: int
+) -> None:
+    """Packing rows is dear, so their keys wait in `inverse`."""
+    m, bits, buffer = view_of(raw, form), at(bitmap, 0), stack(BLOCK, int64)
     for base in range(start, stop, BLOCK):
-        length = min(BLOCK, stop - base)
+        length, keys = (
+            min(BLOCK, stop - base),
+            at(inverse, base) if len(inverse) and m.columns > 1 else buffer,
+        )
         pack(m, layout, base, length, keys)
         for i in range(length):
             bits[keys[i] >> 6] |= 1 << (keys[i] & 63)
@@ -95,10 +101,10 @@ def _look_up(
     tally = at(tallies, part * tallies.shape[1])
     for base in range(start, stop, BLOCK):
         length, keys = min(BLOCK, stop - base), at(inverse, base) if len(inverse) else buffer
-        pack(m, layout, base, length, keys)
+        if m.columns == 1 or not len(inverse):
+            pack(m, layout, base, length, keys)
         for i in range(length):
             word, lower = keys[i] >> 6, ~(-1 << (keys[i] & 63))
             keys[i] = before[word] + popcount(bits[word] & lower)
-            prefetch(tally, keys[i])
         for i in range(length if tallies.shape[1] else 0):
             tally[keys[i]] = uint32(tally[keys[i]] + 1)

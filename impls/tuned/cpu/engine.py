@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...contract import Array
-from ..plan import LIMITS, Facts, choose, direct_table
+from ..plan import LIMITS, Facts, choose, hash_budget
 from . import bitmap, dense, hashing, runs, sorting
 from .matrix import Groups, Matrix, Wants
 from .survey import estimate_distinct, survey
@@ -15,8 +15,7 @@ def group(matrix: Matrix, wants: Wants, force: str | None = None) -> Groups:
     """The uniques of a matrix with at least one row, in ascending order."""
     if force is None and matrix.rows <= _LIMITS.small_rows:
         return sorting.group_few(matrix, wants)
-    layout, facts = _examine(matrix, wants, force)
-    strategy = choose(facts, "cpu", force)
+    layout, facts, strategy = _examine(matrix, wants, force)
     if strategy == "runs":
         return runs.group(matrix, wants)
     if strategy == "dense":
@@ -25,16 +24,19 @@ def group(matrix: Matrix, wants: Wants, force: str | None = None) -> Groups:
         return bitmap.group(matrix, layout, facts.bins, wants)
     if strategy == "hash" and (groups := hashing.group(matrix, layout, facts, wants, force == "hash")):
         return groups
-    return sorting.group(matrix, layout, facts, wants)
+    return sorting.group(matrix, layout, facts.bins, facts.exact, wants)
 
 
 def strategy(matrix: Matrix, wants: Wants) -> str:
-    return "small" if matrix.rows <= _LIMITS.small_rows else choose(_examine(matrix, wants, None)[1], "cpu")
+    return "small" if matrix.rows <= _LIMITS.small_rows else _examine(matrix, wants, None)[2]
 
 
-def _examine(matrix: Matrix, wants: Wants, force: str | None) -> tuple[Array, Facts]:
+def _examine(matrix: Matrix, wants: Wants, force: str | None) -> tuple[Array, Facts, str]:
+    """The uniques are estimated only where that can change the choice."""
     layout, facts = survey(matrix, wants.inverse or wants.first)
-    could_hash = matrix.rows >= _LIMITS.hash_rows and not (facts.ordered or direct_table(facts, _LIMITS))
-    if could_hash or force == "hash":
-        facts = Facts(*facts[:5], estimate_distinct(matrix), facts.positions)
-    return layout, facts
+    choice = choose(facts, "cpu", force)
+    if choice == "hash" or (choice == "sort" != force and matrix.rows >= _LIMITS.hash_rows):
+        distinct = estimate_distinct(matrix, hash_budget(facts, _LIMITS))
+        facts = Facts(*facts[:5], distinct, facts.positions)
+        choice = choose(facts, "cpu", force)
+    return layout, facts, choice

@@ -66,6 +66,18 @@ def stack(_: Any, length: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def call(_: Any, address: Any, arguments: Any) -> Any:
+    """Call a `jit.callback` with a tuple of pointers and 64-bit integers."""
+
+    def build(b: Any, target: Any, packed: Any) -> None:
+        values = cgutils.unpack_tuple(b, packed)
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        b.call(b.inttoptr(target, kind.as_pointer()), values)
+
+    return instruction(types.void(types.uint64, arguments), build)
+
+
+@intrinsic
 def popcount(_: Any, word: Any) -> Any:
     return instruction(types.int64(types.uint64), lambda b, x: b.ctpop(x))
 
@@ -105,16 +117,26 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def touch(_: Any, array: Any, index: Any) -> Any:
+    """Load `array[index]` and drop it. In a burst this beats `prefetch`, which a busy core may ignore."""
+
+    def build(b: Any, data: Any, i: Any) -> None:
+        b.load_atomic(b.bitcast(b.gep(data, [i]), cgutils.voidptr_t), "monotonic", 1)
+
+    return instruction(types.void(array, types.int64), build)
+
+
+@intrinsic
 def eight_bytes(_: Any, data: Any, offset: Any) -> Any:
     return instruction(types.uint64(data, types.int64), lambda b, bytes_, i: load_bytes(b, bytes_, i, 8))
 
 
 @intrinsic
-def same_32_bytes(_: Any, data: Any, left: Any, right: Any) -> Any:
-    def build(b: Any, bytes_: Any, i: Any, j: Any) -> Any:
-        return b.icmp_unsigned("==", load_bytes(b, bytes_, i, 32), load_bytes(b, bytes_, j, 32))
+def same_32_bytes(_: Any, left: Any, right: Any) -> Any:
+    def build(b: Any, *places: Any) -> Any:
+        return b.icmp_unsigned("==", *(load_bytes(b, place, I64(0), 32) for place in places))
 
-    return instruction(types.boolean(data, types.int64, types.int64), build)
+    return instruction(types.boolean(left, right), build)
 
 
 @intrinsic

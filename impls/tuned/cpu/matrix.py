@@ -31,6 +31,7 @@ class Matrix(NamedTuple):
     word: Array
     """The words' unsigned dtype."""
     row_bytes: int
+    transposed: bool
 
     @property
     def words(self) -> Array:
@@ -66,7 +67,7 @@ def _description(
     steps = (1, rows) if transposed else (columns, 1)
     rules = (codec.width, codec.floating, codec.sign, codec.limit, codec.odd_nan, split_nan)
     form = np.array((rows, columns, *steps, *rules, _SEED), np.uint64).view(INDEX)
-    return form, rows, columns, codec, split_nan, np.dtype(f"u{codec.width}"), row_bytes
+    return form, rows, columns, codec, split_nan, np.dtype(f"u{codec.width}"), row_bytes, transposed
 
 
 def output(length: int, wanted: bool) -> Array:

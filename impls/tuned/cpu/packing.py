@@ -6,17 +6,15 @@ import functools
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import int64, types, uint64
-from numba.extending import intrinsic
 
 from ...contract import Array
 from ..keys import PACKED_COLUMNS
 from . import threads
-from .jit import BLOCK, callback, kernel, kernel_by_width
-from .machine import I64, Pointer, at, bit_length, instruction, trailing_zeros
+from .jit import BLOCK, callback, inline, kernel, kernel_by_width
+from .machine import Pointer, at, bit_length, call, stack, trailing_zeros
 from .matrix import BYTE, Matrix
-from .words import field, is_nan, key_of, view_of, word_of
+from .words import View, is_nan, key_of, view_of, word_of
 
 # A layout is a uint64 array of these sections, each with one entry for a column. The survey fills the first
 # three. A column's field is (key - LOW) >> DROP; it has BITS bits and starts at bit SHIFT of the packed key.
@@ -58,20 +56,23 @@ def arrange(raw: Array, form: Array, layouts: Array, packer: int) -> Any:
 @functools.cache
 def packer(width: int) -> Any:
     """Kernels call this through its address, so that they need not be compiled for each width."""
+    return _converter(_pack, width)
+
+
+@functools.cache
+def unpacker(width: int) -> Any:
+    return _converter(_unpack, width)
+
+
+def _converter(function: Any, width: int) -> Any:
     words, form, keys = map(types.CPointer, (types.Integer(f"uint{8 * width}"), int64, uint64))
-    return callback(_pack, types.void(words, form, keys, int64, int64, keys), width)
+    return callback(function, types.void(words, form, keys, int64, int64, keys), width)
 
 
-@intrinsic
-def pack(_: Any, view: Any, layout: Any, start: Any, count: Any, keys: Any) -> Any:
+@inline
+def pack(m: View, layout: Array, start: int, count: int, keys: Pointer) -> None:
     """Fill `keys` with the packed keys of `count` rows from `start` on."""
-
-    def build(b: Any, m: Any, entries: Any, *rest: Any) -> None:
-        arguments = [field(b, m, "data"), field(b, m, "form"), entries, *rest]
-        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        b.call(b.inttoptr(b.load(b.gep(entries, [I64(PACKER)])), kind.as_pointer()), arguments)
-
-    return instruction(types.void(view, layout, int64, int64, keys), build)
+    call(at(layout, PACKER)[0], (m.data, m.form, at(layout, 0), start, count, keys))
 
 
 def _pack(words: Pointer, form: Pointer, layout: Pointer, start: int, count: int, keys: Pointer) -> None:
@@ -97,37 +98,45 @@ def can_unpack(matrix: Matrix) -> bool:
 
 def unpack(matrix: Matrix, layout: Array, keys: Array) -> Array:
     """The bytes of ascending, exactly packed `keys`, which it may overwrite."""
-    width = matrix.codec.width
-    in_place = matrix.columns == 1 and keys.itemsize == width
-    values = keys if in_place else np.empty(len(keys) * matrix.columns, matrix.word)
-    parts = threads.split(len(keys), matrix.columns)
-    threads.run(_unpack(keys.itemsize, width), parts, matrix.form, layout, keys, values)
-    if matrix.codec.floating:
-        _restore(width)(matrix.words, matrix.form, values)
-    return values.view(BYTE)
+    in_place = keys.itemsize == matrix.row_bytes
+    values = keys.view(BYTE) if in_place else np.empty(len(keys) * matrix.row_bytes, BYTE)
+    parts, address = threads.split(len(keys), matrix.columns), unpacker(matrix.codec.width).address
+    threads.run(_unpack_part(keys.itemsize), parts, address, matrix.form, layout, keys, values)
+    return restore(matrix, values)
 
 
 @kernel_by_width
-def _unpack(form: Array, layout: Array, keys: Array, values: Array, start: int, stop: int) -> None:
-    m, narrow = view_of(values, form), values.dtype.type
-    if m.columns == 1 and keys.ctypes.data == values.ctypes.data:  # one pointer lets the loop vectorise
-        out, low, drop = at(values, start), layout[LOW], layout[DROP]
-        for i in range(stop - start):
-            out[i] = word_of(narrow(low + (uint64(out[i]) << drop)), m)
-        return
+def _unpack_part(
+    address: int, form: Array, layout: Array, keys: Array, values: Array, start: int, stop: int
+) -> None:
+    m, wide = view_of(values, form), stack(BLOCK, uint64)
     for base in range(start, stop, BLOCK):
-        block = at(keys, base)
-        for column in range(m.columns):
-            own, out = at(layout, column), at(values, base * m.columns + column)
-            low, drop, shift = own[LOW], own[DROP], own[SHIFT]
-            mask = ~uint64(0) >> (uint64(64) - own[BITS]) if own[BITS] else uint64(0)
-            for i in range(min(BLOCK, stop - base)):
-                out[i * m.columns] = word_of(narrow(low + ((uint64(block[i]) >> shift & mask) << drop)), m)
+        block, length = at(keys, base), min(BLOCK, stop - base)
+        for i in range(length):
+            wide[i] = uint64(block[i])
+        call(address, (at(values, base * m.columns * m.width), m.form, at(layout, 0), 0, length, wide))
+
+
+def _unpack(words: Pointer, form: Pointer, layout: Pointer, cut: int, count: int, keys: Pointer) -> None:
+    """Fill `words` with the rows of `count` keys, ignoring their `cut` lowest bits."""
+    m, narrow = view_of(words, form), type(words[0])
+    for column in range(m.columns):
+        own, out = at(layout, column), at(words, column)
+        low, drop, shift = own[LOW], own[DROP], own[SHIFT] + uint64(cut) & uint64(63)
+        mask = ~uint64(0) >> (uint64(64) - own[BITS]) if own[BITS] else uint64(0)
+        for i in range(count):
+            out[i * m.columns] = word_of(narrow(low + ((keys[i] >> shift & mask) << drop)), m)
+
+
+def restore(matrix: Matrix, values: Array) -> Array:
+    """Put the input's own zero and NaNs in place of those that came from keys."""
+    if matrix.codec.floating:
+        _restore(matrix.codec.width)(matrix.words, matrix.form, values.view(matrix.word))
+    return values
 
 
 @kernel_by_width
 def _restore(words: Array, form: Array, values: Array) -> None:
-    """Put the input's own zero and NaNs in place of those that came from keys."""
     m, out, numbers = view_of(words, form), at(values, 0), len(values)
     sign = words.dtype.type(m.sign)
     while numbers and out[numbers - 1] == sign:  # what `word_of` makes of NaN's key

@@ -11,10 +11,10 @@ from numba import int64, uint64
 
 from ...contract import Array
 from . import threads
-from .jit import helper, kernel
-from .machine import Pointer, at, bit_length, eight_bytes, prefetch, stack
+from .jit import BLOCK, helper, kernel
+from .machine import Pointer, at, bit_length, stack, touch
 from .matrix import INDEX, Matrix
-from .rows import compare, stands_alone
+from .rows import compare, identical, stands_alone
 from .runs import count_heads, next_head
 from .words import View, key_of, view_of, word_at
 
@@ -22,8 +22,7 @@ FEW = 48
 """Stretches up to this long are sorted by insertion."""
 _DIGIT_BITS = 11
 _ENDS = (1 << _DIGIT_BITS) + 1
-_AHEAD = 12
-_ALL_HEADS = np.uint64(0x0101010101010101)
+_UNSORTED = np.uint8(2)
 
 
 def refine(matrix: Matrix, order: Array, mask: int, heads: Array, parts: list[tuple[int, int]]) -> list[int]:
@@ -49,25 +48,33 @@ def _refine_part(
 def sort_short(
     raw: Array, form: Array, order: Array, mask: int, heads: Array, start: int, stop: int
 ) -> tuple[int, int]:
-    """Sort the stretches of up to `FEW` rows. Returns the number of heads, and the longest stretch."""
-    m, rows, marks = view_of(raw, form), at(order, 0), at(heads, 0)
-    low = ahead = start
-    longest = 0
-    while low < stop:
-        while low + 9 <= stop and eight_bytes(marks, low + 1) == _ALL_HEADS:
-            low += 8
-        high = next_head(marks, low + 1, stop)
-        if high - low > 1:
-            ahead = max(ahead, low)
-            while ahead < min(high + _AHEAD, low + FEW, stop):
-                prefetch(raw, (rows[ahead] & mask) * m.row_step * m.width)
-                ahead += 1
-            for place in range(low, high):
+    """Sort the stretches of up to `FEW` rows, and flag longer ones. Most hold one row many times over, and
+    are left alone. Returns the number of heads, and the longest stretch that was not."""
+    m, rows, marks, ties = view_of(raw, form), at(order, 0), at(heads, 0), stack(BLOCK, int64)
+    done, longest = start, 0
+    for base in range(start, stop, BLOCK):
+        found = 0
+        for place in range(max(base, done), min(base + BLOCK, stop)):
+            ties[found] = place
+            found += 1 - marks[place]
+        for i in range(found):
+            touch(raw, (rows[ties[i] - 1] & mask) * m.row_step * m.width)
+            touch(raw, (rows[ties[i]] & mask) * m.row_step * m.width)
+        for i in range(found):
+            low = ties[i]
+            row = rows[low] & mask
+            if low < done or (identical(m, rows[low - 1] & mask, m, row) and not stands_alone(m, row)):
+                continue
+            done = next_head(marks, low, stop)
+            while not marks[low]:
+                low -= 1
+            for place in range(low, done):
                 rows[place] &= mask
-            if high - low <= FEW:
-                _insertion_sort(m, at(rows, low), at(marks, low), high - low, int64(0))
-            longest = max(longest, high - low)
-        low = high
+            if done - low <= FEW:
+                _insertion_sort(m, at(rows, low), at(marks, low), done - low, int64(0))
+            else:
+                marks[low] = _UNSORTED
+            longest = max(longest, done - low)
     return count_heads(at(marks, start), stop - start), longest
 
 
@@ -94,8 +101,9 @@ def _sort_long(
         else:
             low, high, column = reached, next_head(marks, reached + 1, stop), 0
             reached = high
-            if high - low <= FEW:
+            if marks[low] != _UNSORTED:
                 continue
+            marks[low] = np.uint8(1)
         column = _first_varying_column(m, at(rows, low), high - low, column)
         if column == m.columns:
             for place in range(low + 1, high if stands_alone(m, rows[low]) else 0):

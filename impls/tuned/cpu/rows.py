@@ -21,7 +21,7 @@ def compare(m: View, a: int, b: int, column: int, stop: int) -> tuple[int, bool]
     a, b = a * m.row_step, b * m.row_step
     while column < stop:
         while m.column_step == 1 and (stop - column) * m.width > 32:
-            if not same_32_bytes(m.data, (a + column) * m.width, (b + column) * m.width):
+            if not same_32_bytes(at(m.data, (a + column) * m.width), at(m.data, (b + column) * m.width)):
                 break
             column += 32 >> trailing_zeros(m.width)
         left, right = word_at(m, a + column * m.column_step), word_at(m, b + column * m.column_step)
@@ -43,18 +43,43 @@ def stands_alone(m: View, row: int) -> bool:
 
 
 @inline
+def identical(m: View, a: int, other: View, b: int) -> bool:
+    """Whether row `a` of `m` has the bits of row `b` of `other`. Short rows take no branch on them."""
+    a, b, size, differing, done = a * m.row_step, b * other.row_step, m.columns * m.width, uint64(0), 0
+    if m.column_step == 1 and size >= 8:
+        left, right = at(m.data, a * m.width), at(other.data, b * m.width)
+        differing = eight_bytes(left, size - 8) ^ eight_bytes(right, size - 8)
+        if size <= 16:
+            return not differing | eight_bytes(left, 0) ^ eight_bytes(right, 0)
+        while done + 32 < size:
+            if not same_32_bytes(at(left, done), at(right, done)):
+                return False
+            done += 32
+        while done + 8 < size:
+            differing |= eight_bytes(left, done) ^ eight_bytes(right, done)
+            done += 8
+        return not differing
+    while done < m.columns and (done < 8 or not differing):
+        differing |= word_at(m, a + done * m.column_step) ^ word_at(other, b + done * other.column_step)
+        done += 1
+    return not differing
+
+
+@inline
 def hash_row(m: View, row: int) -> Any:
-    state, start, size = uint64(m.seed), row * m.row_step, m.columns * m.width
-    if m.column_step == 1 and size >= 8 and not m.floating:  # the bytes will do as keys
-        offset = 0
-        while offset + 8 < size:
-            state = mix(state ^ eight_bytes(m.data, start * m.width + offset))
-            offset += 8
-        return mix(state ^ eight_bytes(m.data, start * m.width + size - 8))
-    column = 0
-    while column < m.columns:
-        state = mix(state ^ key_of(word_at(m, start + column * m.column_step), m))
-        column += 1
+    """Of the row's bits, so that rows can tie and yet differ here: in a zero's sign, or a NaN's payload."""
+    state, start, size, done = uint64(m.seed), row * m.row_step, m.columns * m.width, 0
+    if m.column_step == 1 and size >= 8:
+        data, other = at(m.data, start * m.width), ~state
+        if size <= 16:
+            return mix(mix(state ^ eight_bytes(data, 0)) ^ eight_bytes(data, size - 8))
+        while done + 8 < size:  # two chains, since each step waits for a product
+            state, other = other, mix(state ^ eight_bytes(data, done)) + uint64(m.seed)
+            done += 8
+        return mix(mix(state ^ eight_bytes(data, size - 8)) + other * uint64(3))
+    while done < m.columns:
+        state = mix(state ^ word_at(m, start + done * m.column_step))
+        done += 1
     return state
 
 

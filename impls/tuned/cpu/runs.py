@@ -10,18 +10,32 @@ from numba import int64
 from ...contract import Array
 from . import threads
 from .jit import BLOCK, inline, kernel, kernel_by_width
-from .machine import Pointer, at, copy_bytes, eight_bytes, popcount, stack, trailing_zeros
+from .machine import (
+    Pointer,
+    at,
+    call,
+    copy_bytes,
+    eight_bytes,
+    popcount,
+    prefetch,
+    stack,
+    touch,
+    trailing_zeros,
+)
 from .matrix import BYTE, INDEX, NONE, Groups, Matrix, Wants
-from .rows import compare, copy_rows, stands_alone
+from .packing import unpacker
+from .rows import compare, copy_rows, identical, stands_alone
 from .words import is_nan, key_of, view_of
 
 _PLACES = BLOCK + 1
+_AHEAD = 24
+_NO_LAYOUT = np.empty(0, np.uint64)
 AS_GIVEN = NONE
 """The order of rows that were not moved."""
 
 
 def group(matrix: Matrix, wants: Wants) -> Groups:
-    raw, form, rows, columns, codec, _, word, _ = matrix
+    raw, form, rows, columns, codec, _, word, _, _ = matrix
     heads, parts = np.empty(rows, BYTE), threads.split(rows, columns)
     if columns == 1:
         totals = threads.run(_mark_words(codec.width), parts, raw.view(word), form, heads)
@@ -38,13 +52,14 @@ def emit(
     heads: Array,
     parts: list[tuple[int, int]],
     totals: list[int],
+    layout: Array = _NO_LAYOUT,
 ) -> Groups:
     """All outputs in one pass.
 
     Place i holds row `order[i] & mask`, and `heads[i]` is 1 where a run starts. `totals` has the number of
-    heads in each part.
+    heads in each part. With a `layout`, the values come from the packed keys above the mask.
     """
-    total = sum(totals)
+    total, address = sum(totals), 0 if layout is _NO_LAYOUT else unpacker(matrix.codec.width).address
     out = Groups(
         np.empty(total * matrix.row_bytes, BYTE),
         np.empty(matrix.rows, INDEX) if wants.inverse else NONE,
@@ -52,11 +67,11 @@ def emit(
         np.empty(total, INDEX) if wants.first else NONE,
     )
     if len(parts) == 1:
-        _emit(matrix.raw, matrix.form, order, mask, heads, *out, 0, matrix.rows, 0)
+        _emit(matrix.raw, matrix.form, layout, address, order, mask, heads, *out, 0, matrix.rows, 0)
     else:
         ranks = itertools.accumulate([0, *totals[:-1]])
         ranked = [(*part, rank) for part, rank in zip(parts, ranks, strict=True)]
-        threads.run(_emit, ranked, matrix.raw, matrix.form, order, mask, heads, *out)
+        threads.run(_emit, ranked, matrix.raw, matrix.form, layout, address, order, mask, heads, *out)
     return out
 
 
@@ -75,7 +90,11 @@ def _mark_rows(raw: Array, form: Array, heads: Array, start: int, stop: int) -> 
     m = view_of(raw, form)
     heads[0] = 1
     for row in range(max(start, 1), stop):
-        heads[row] = compare(m, row - 1, row, int64(0), m.columns)[0] < m.columns or stands_alone(m, row)
+        differs = not identical(m, row - 1, m, row)
+        if m.floating:
+            differs = differs and compare(m, row - 1, row, int64(0), m.columns)[0] < m.columns
+            differs = differs or stands_alone(m, row)
+        at(heads, row)[0] = np.uint8(differs)
     return count_heads(at(heads, start), stop - start)
 
 
@@ -108,6 +127,8 @@ def next_head(heads: Pointer, place: int, stop: int) -> int:
 def _emit(
     raw: Array,
     form: Array,
+    layout: Array,
+    address: int,
     order: Array,
     mask: int,
     heads: Array,
@@ -125,7 +146,7 @@ def _emit(
         block, length = at(heads, base), min(BLOCK, stop - base)
         found = _list_heads(block, length, base, places)
         if len(inverse) and len(order):
-            _scatter_ranks(block, length, rank - 1, at(order, base), mask, at(inverse, 0))
+            _scatter_ranks(block, length, rank - 1, at(order, base), stop - base, mask, at(inverse, 0))
         elif len(inverse):
             _write_ranks(block, length, found, rank - 1, at(inverse, base))
         if found and len(counts):
@@ -136,14 +157,19 @@ def _emit(
             for i in range(found - 1):
                 out[i] = places[i + 1] - places[i]
         for i in range(found if len(order) else 0):
-            places[i] = moved[places[i]] & mask
-        out = at(first, rank)
+            places[i] = moved[places[i]]
+        out, target = at(first, rank), at(values, rank * row_bytes)
         for i in range(found if len(first) else 0):
-            out[i] = places[i]
-        if found == length and m.row_step == m.columns and not len(order):
-            copy_bytes(at(values, rank * row_bytes), at(raw, base * row_bytes), found * row_bytes)
+            out[i] = places[i] & mask
+        if address:
+            call(address, (target, m.form, at(layout, 0), popcount(mask), found, places))
+        elif found == length and m.row_step == m.columns and not len(order):
+            copy_bytes(target, at(raw, base * row_bytes), found * row_bytes)
         else:
-            copy_rows(m, places, found, at(values, rank * row_bytes))
+            for i in range(found if len(order) else 0):
+                places[i] &= mask
+                touch(raw, places[i] * m.row_step * m.width)
+            copy_rows(m, places, found, target)
         rank += found
     if last >= 0:
         counts[rank - 1] = next_head(at(heads, 0), stop, m.rows) - last
@@ -168,8 +194,11 @@ def _list_heads(heads: Pointer, length: int, base: int, places: Pointer) -> int:
 
 
 @inline
-def _scatter_ranks(heads: Pointer, length: int, rank: int, order: Pointer, mask: int, out: Pointer) -> None:
+def _scatter_ranks(
+    heads: Pointer, length: int, rank: int, order: Pointer, left: int, mask: int, out: Pointer
+) -> None:
     for i in range(length):
+        prefetch(out, order[min(i + _AHEAD, left - 1)] & mask)
         rank += heads[i]
         out[order[i] & mask] = rank
 

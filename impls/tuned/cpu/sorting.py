@@ -1,33 +1,32 @@
-"""NumPy's SIMD sort on packed keys, with each row's position in the low bits where it is needed."""
+"""Sorts packed keys, with each row's position in the low bits where it is needed."""
 
 from __future__ import annotations
 
 import itertools
+from typing import Any
 
 import numpy as np
 from numba import uint64
 
 from ...contract import Array
 from ..keys import Codec
-from ..plan import Facts
-from . import refine, runs, threads
+from . import radix, refine, runs, threads
 from .jit import BLOCK, kernel, kernel_by_width
 from .machine import at, stack
 from .matrix import BYTE, INDEX, NONE, Groups, Matrix, Wants, matrix_of
-from .packing import can_unpack, pack, unpack
+from .packing import can_unpack, pack, restore, unpack
 from .words import view_of
 
 _SORT_WEIGHT = 4
-_KEY_TYPES = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
+_KEY_TYPES: dict[int, Any] = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
 _ROW_NUMBERS = np.arange(refine.FEW, dtype=INDEX)
 _ONE_STRETCH = (_ROW_NUMBERS == 0).astype(BYTE)
 
 
-def group(matrix: Matrix, layout: Array, facts: Facts, wants: Wants) -> Groups:
-    bits = (facts.bins - 1).bit_length()
-    if not facts.positions and can_unpack(matrix) and (facts.exact or matrix.columns == 1):
-        return _sort_keys(matrix, layout, bits, facts.exact, wants)
-    return _sort_positions(matrix, layout, bits, facts.exact, wants)
+def group(matrix: Matrix, layout: Array, bins: int, exact: bool, wants: Wants) -> Groups:
+    if not (wants.inverse or wants.first) and can_unpack(matrix) and (exact or matrix.columns == 1):
+        return _sort_keys(matrix, layout, (bins - 1).bit_length(), exact, wants)
+    return _sort_positions(matrix, layout, (bins - 1).bit_length(), exact, wants)
 
 
 def group_few(matrix: Matrix, wants: Wants) -> Groups:
@@ -42,7 +41,7 @@ def _sort_keys(matrix: Matrix, layout: Array, bits: int, exact: bool, wants: Wan
     width = 4 if bits <= 32 else 8
     keys, counts, parts = np.empty(rows, _KEY_TYPES[width]), NONE, threads.split(rows, columns)
     threads.run(_pack(width), parts, raw, form, layout, 0, 0, keys)
-    _sort(keys)
+    _sort(keys, 0, bits)
     if exact and not wants.counts and len(parts) == 1:
         total = _squeeze(width)(keys)
         keys = keys[:total] if 2 * total > rows else keys[:total].copy()
@@ -65,9 +64,13 @@ def _sort_positions(matrix: Matrix, layout: Array, bits: int, exact: bool, wants
     parts = threads.split(rows, _SORT_WEIGHT)
     keys, heads = np.empty(rows, _KEY_TYPES[8]), np.empty(rows, BYTE)
     threads.run(_pack(8), parts, raw, form, layout, cut, position_bits, keys)
-    _sort(keys)
+    _sort(keys, position_bits, bits - cut + position_bits)
     order = keys.view(INDEX)
     totals = threads.run(_mark, parts, order, mask, heads)
+    if exact and not cut and can_unpack(matrix):
+        groups = runs.emit(matrix, wants, order, mask, heads, parts, totals, layout)
+        restore(matrix, groups.values)
+        return groups
     if (cut or not exact) and sum(totals) < rows:
         starts = [_next_head(heads, start) for start, _ in parts[1:]]
         parts = list(itertools.pairwise([0, *starts, rows]))
@@ -75,8 +78,10 @@ def _sort_positions(matrix: Matrix, layout: Array, bits: int, exact: bool, wants
     return runs.emit(matrix, wants, order, mask, heads, parts, totals)
 
 
-def _sort(keys: Array) -> None:
-    """In place: split at ranks until every thread has a piece, then sort the pieces."""
+def _sort(keys: Array, low_bit: int, high_bit: int) -> None:
+    """In place, mostly by NumPy's SIMD sort. Long arrays are split at ranks, a piece for each thread."""
+    if keys.itemsize == 8 and len(keys) in radix.ROWS and radix.try_sort(keys, low_bit, high_bit):
+        return
     workers = len(threads.split(len(keys), _SORT_WEIGHT))
     if workers == 1:
         keys.sort()

@@ -37,7 +37,7 @@ class View(NamedTuple):
 _FORM_LENGTH = len(View._fields) - 2
 
 
-def field(builder: Any, view: Any, name: str, kind: Any = I64) -> Any:
+def _field(builder: Any, view: Any, name: str, kind: Any = I64) -> Any:
     value = builder.extract_value(view, View._fields.index(name))
     return builder.trunc(value, kind) if name not in ("data", "form") else value
 
@@ -61,27 +61,27 @@ def word_at(_: Any, view: Any, index: Any) -> Any:
 
         def load(known: int | None) -> None:
             width = known or 8
-            b.store(b.zext(load_bytes(b, field(b, m, "data"), b.mul(i, I64(width)), width), I64), word)
+            b.store(b.zext(load_bytes(b, _field(b, m, "data"), b.mul(i, I64(width)), width), I64), word)
 
-        branch_on(b, field(b, m, "width"), (4, 2, 1), load)
+        branch_on(b, _field(b, m, "width"), (4, 2, 1), load)
         return b.load(word)
 
     return instruction(types.uint64(view, types.int64), build)
 
 
 def _floating(b: Any, m: Any) -> Any:
-    return field(b, m, "floating", ir.IntType(1))
+    return _field(b, m, "floating", ir.IntType(1))
 
 
 def _nan(b: Any, word: Any, m: Any) -> Any:
-    sign, limit, odd_nan = (field(b, m, name, word.type) for name in ("sign", "limit", "odd_nan"))
+    sign, limit, odd_nan = (_field(b, m, name, word.type) for name in ("sign", "limit", "odd_nan"))
     magnitude = b.and_(word, b.sub(sign, word.type(1)))
     return b.or_(b.icmp_signed(">", magnitude, limit), b.icmp_unsigned("==", word, odd_nan))
 
 
 def _by_kind(b: Any, word: Any, m: Any, if_floating: Any) -> Any:
     """Flip an integer's sign bit, or else `if_floating(sign, key of zero)`. LLVM hoists the branch."""
-    sign, result = field(b, m, "sign", word.type), cgutils.alloca_once(b, word.type)
+    sign, result = _field(b, m, "sign", word.type), cgutils.alloca_once(b, word.type)
     with b.if_else(_floating(b, m)) as (floating, integer):
         with floating:
             b.store(if_floating(sign, b.sub(sign, word.type(1))), result)

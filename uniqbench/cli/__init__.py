@@ -9,6 +9,8 @@ _COMMANDS: dict[str, str] = {
     "run": "run",
     "validate": "validate",
     "bench": "bench",
+    "compare": "compare",
+    "inspect": "inspect",
     "report": "report",
     "keep": "keep",
     "list": "listing",

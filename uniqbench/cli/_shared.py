@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -15,6 +16,7 @@ from ..impls.contract import DEVICES, OPERATORS
 
 Device = enum.StrEnum("Device", DEVICES)  # type: ignore[misc]
 Op = enum.StrEnum("Op", tuple(OPERATORS))  # type: ignore[misc]
+Style = enum.StrEnum("Style", ("torch", "numpy"))
 
 DeviceOption = Annotated[list[Device] | None, typer.Option("--device", help="Default: every one present.")]
 ImplOption = Annotated[
@@ -31,6 +33,7 @@ InputOption = Annotated[
 DimOption = Annotated[int | None, typer.Option("--dim", help="With --input: compare slices along this dim.")]
 OutOption = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where index.html goes.")]
 DEFAULT_OUT = Path("uniqbench-report")
+STDOUT = Path("-")
 
 
 def fail(message: str) -> NoReturn:
@@ -46,6 +49,32 @@ def failing_on(*errors: type[Exception]) -> Iterator[None]:
     except errors as error:
         named = isinstance(error, OSError) and error.filename
         fail(f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else str(error))
+
+
+def check_writable(path: Path | None, input: Path | None = None) -> None:
+    """Before the run, so that a typing slip costs neither its results nor its input."""
+    if path is None or path == STDOUT:
+        return
+    if os.path.isdir(path):
+        fail(f"{path}: cannot write a file there; it is a folder")
+    if input and os.path.realpath(path) == os.path.realpath(input):
+        fail(f"{path}: is the input, and would be overwritten")
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device
+        return
+    folder = next(parent for parent in path.absolute().parents if os.path.exists(parent))
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        fail(f"{path}: cannot write a file there")
+
+
+def write(path: Path, content: str) -> None:
+    """To the file, atomically, or to stdout for `-`."""
+    from ..reports import store
+
+    if path == STDOUT:
+        typer.echo(content, nl=False)
+        return
+    with failing_on(OSError):
+        store.write_text(path, content)
 
 
 def devices(asked: list[Device] | None) -> list[str]:

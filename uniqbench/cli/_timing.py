@@ -1,4 +1,4 @@
-"""What `bench` and `run` share: a user's input, a session with progress, and the verdict on it."""
+"""What `bench` and `run` share: a session with progress, and the verdict on it."""
 
 from __future__ import annotations
 
@@ -10,35 +10,15 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from ..benchmarks import inputs, session
+from ..benchmarks import session
 from ..benchmarks.cases import Case
 from ..benchmarks.settings import Settings
 from ..benchmarks.supervisor import WorkerLost
 from ..impls import registry
-from ..impls.contract import OPERATORS, check_dim
 from ..reports import advice, console, store, timings
-from ._shared import fail, failing_on
+from ._shared import failing_on
 
 INTERRUPTED = 130
-
-
-def check_input(path: Path | None, dim: int | None, op: str) -> None:
-    """Fails, before anything runs, if the file or the dim cannot be used."""
-    if path is None:
-        if dim is not None:
-            fail("--dim needs --input; each workload has its own dim")
-        return
-    with failing_on(inputs.InputError):
-        array = inputs.read_array(path)
-    if array.dtype.name not in OPERATORS[op].dtypes:
-        fail(f"{path}: {op} does not take {array.dtype.name}")
-    if dim is not None and "dim" not in OPERATORS[op].options:
-        fail(f"{op} takes no --dim")
-    try:
-        if dim is not None:
-            check_dim(array.shape, dim)
-    except (IndexError, ValueError) as error:
-        fail(f"{path}: {error}")
 
 
 def measure(

@@ -10,10 +10,22 @@ import typer
 
 from ..benchmarks.settings import Settings
 from ..impls import registry, spec
-from ._shared import DeviceOption, DimOption, ImplOption, InputOption, Op, devices, fail, failing_on
+from . import _input
+from ._shared import (
+    STDOUT,
+    DeviceOption,
+    DimOption,
+    ImplOption,
+    InputOption,
+    Op,
+    Style,
+    check_writable,
+    devices,
+    fail,
+    failing_on,
+)
 
 Outputs = enum.StrEnum("Outputs", ("values", "inverse", "counts", "both", "all"))
-Style = enum.StrEnum("Style", ("torch", "numpy"))
 
 
 def _size(text: str) -> int:
@@ -36,15 +48,6 @@ def _seconds_option(help: str) -> typer.models.OptionInfo:
 def _guess_operator(specs: list[str]) -> str:
     functions = [name.rpartition(":")[2] for name in specs if spec.is_bare(name)]
     return spec.guess_operator(functions[0] if functions else "")
-
-
-def _check_destination(path: Path, input: Path | None) -> None:
-    if path.is_dir():
-        fail(f"--json {path} is a folder")
-    if input and path.resolve() == input.resolve():
-        fail(f"--json {path} is the input")
-    with failing_on(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def command(
@@ -83,6 +86,11 @@ def command(
     json: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Store the raw samples; - is stdout.")
     ] = None,
+    key: _input.KeyOption = None,
+    column: _input.ColumnOption = None,
+    header: _input.HeaderOption = False,
+    decimal: _input.DecimalOption = None,
+    encoding: _input.EncodingOption = None,
 ) -> None:
     """Time implementations side by side. A wrong answer gets no time."""
     from ..benchmarks import cases, workloads
@@ -91,29 +99,26 @@ def command(
 
     if input and (workload or size):
         fail("--input cannot be combined with --workload or --size")
-    to_stdout = json == Path("-")
+    check_writable(json, input)
+    to_stdout = json == STDOUT
     path = None if to_stdout else json
-    if path:
-        _check_destination(path, input)
-    operator = str(op or _guess_operator(impl or []))
-    _timing.check_input(input, dim, operator)
+    operator, present = str(op or _guess_operator(impl or [])), devices(device)
     asked = (
         list(cases.OUTPUTS) if Outputs.all in (outputs or ()) else [str(o) for o in outputs or [Outputs.both]]
     )
-    if input:
-        chosen = cases.of_file(input, operator, dim, devices(device), asked, not unsorted)
-    else:
-        patterns = workload or workloads.default_patterns(operator)
-        with failing_on(workloads.UnknownWorkloadError):
-            chosen = cases.of_workloads(patterns, devices(device), size or (), asked, not unsorted)
-        chosen = [case for case in chosen if op in (None, case.op)]
-    if not chosen:
-        fail(f"none of these workloads is for {op}")
-
+    request = _input.request(key, column, header, decimal, encoding)
     settings = Settings(budget, limit, timeout, style=str(style), op=op and str(op))
-    document, status = _timing.measure(
-        chosen, impl or registry.names(), settings, path, named=bool(impl), first_calls=first_call
-    )
+    with _input.cases_of(input, request, dim, operator, present, asked, not unsorted) as chosen:
+        if not input:
+            patterns = workload or workloads.default_patterns(operator)
+            with failing_on(workloads.UnknownWorkloadError):
+                chosen = cases.of_workloads(patterns, present, size or (), asked, not unsorted)
+            chosen = [case for case in chosen if op in (None, case.op)]
+        if not chosen:
+            fail(f"none of these workloads is for {op}")
+        document, status = _timing.measure(
+            chosen, impl or registry.names(), settings, path, named=bool(impl), first_calls=first_call
+        )
     _timing.show(document, detail or first_call or input is not None, stderr=to_stdout)
     if to_stdout:
         typer.echo(store.to_json(document), nl=False)

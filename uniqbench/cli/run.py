@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 from datetime import UTC, datetime
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from ..benchmarks.settings import Settings
 from ..impls import registry
 from ..validation.settings import UsageError
-from . import report, validate
+from . import _input, report, validate
 from ._shared import (
     DEFAULT_OUT,
     DeviceOption,
@@ -23,6 +24,9 @@ from ._shared import (
     failing_on,
 )
 
+if TYPE_CHECKING:
+    from ..benchmarks.cases import Case
+
 _BRIEF = Settings(budget=0.3)
 _NOT_TIMED = ("jax",)  # compiles for every shape, which would take up much of the job; `bench` times it
 
@@ -33,41 +37,48 @@ def command(
     out: OutOption = DEFAULT_OUT,
     impl: ImplOption = None,
     device: DeviceOption = None,
+    key: _input.KeyOption = None,
+    column: _input.ColumnOption = None,
+    header: _input.HeaderOption = False,
+    decimal: _input.DecimalOption = None,
+    encoding: _input.EncodingOption = None,
 ) -> None:
     """The main job: validate, benchmark, and write DIR/index.html."""
     from ..benchmarks import cases
+
+    present, request = devices(device), _input.request(key, column, header, decimal, encoding)
+    with _input.cases_of(input, request, dim, "unique", present, list(cases.OUTPUTS)) as chosen:
+        raise typer.Exit(_run(chosen or cases.overview(present), input is not None, impl, present, out))
+
+
+def _run(chosen: list[Case], own: bool, impl: list[str] | None, present: list[str], out: Path) -> int:
+    """The exit status. `own` says that the cases are a user's own input."""
     from ..reports import page, reference, store
     from . import _timing
 
-    present, stem = devices(device), f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}"
+    stem = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}"
     verdicts_path, timings_path = (
         out / report.RUNS / f"{stem}-{kind}.json" for kind in ("verdicts", "timings")
     )
-    _timing.check_input(input, dim, "unique")
     with failing_on(OSError):
         page.target(out)
         verdicts_path.parent.mkdir(parents=True, exist_ok=True)
 
     typer.secho("1/3 Validating", bold=True, err=True)
     with failing_on(UsageError, OSError):
-        ops = ["unique"] if input else None
+        ops = ["unique"] if own else None
         verdicts = validate.validate_with_progress(specs=impl, devices=present, ops=ops, profile="quick")
         store.write_text(verdicts_path, store.to_json(verdicts))
     failed = _summarise(verdicts, named=bool(impl))
 
     typer.secho("2/3 Benchmarking", bold=True, err=True)
-    chosen = (
-        cases.of_file(input, "unique", dim, present, list(cases.OUTPUTS))
-        if input
-        else cases.overview(present)
-    )
     specs = impl or [name for name in registry.names() if name not in _NOT_TIMED]
     timings, status = _timing.measure(chosen, specs, _BRIEF, timings_path, named=bool(impl))
     _timing.show(timings, detail=False)
 
     typer.secho("3/3 Writing the report", bold=True, err=True)
-    report.write([verdicts_path, timings_path, *([] if input else reference.sources())], out)
-    raise typer.Exit(1 if failed else status)
+    report.write([verdicts_path, timings_path, *([] if own else reference.sources())], out)
+    return 1 if failed else status
 
 
 def _summarise(verdicts: dict[str, Any], named: bool) -> bool:

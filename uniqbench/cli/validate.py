@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 Profile = enum.StrEnum("Profile", tuple(PROFILES))  # type: ignore[misc]
-Style = enum.StrEnum("Style", ("torch", "numpy"))
 
 _COLOURS = {"pass": "green", "known_defect": "yellow", "warning": "yellow"}
 _EXIT = {"pass": 0, "fail": 1, "nothing_ran": 2}
@@ -35,7 +33,7 @@ def command(
     op: Annotated[
         list[shared.Op] | None, typer.Option(help="Default: all; for a function, the one its name suggests.")
     ] = None,
-    style: Annotated[Style, typer.Option(help="Whose signature a function has.")] = Style.torch,
+    style: Annotated[shared.Style, typer.Option(help="Whose signature a function has.")] = shared.Style.torch,
     device: shared.DeviceOption = None,
     profile: Annotated[Profile, typer.Option(help="Seconds, a minute, or past 2**31 elements.")] = Profile[
         "default"
@@ -72,7 +70,10 @@ def command(
     from ..validation import junit as junit_xml
 
     files = [path for path in (json_file, junit) if path is not None]
-    _check_writable(files)
+    if len(set(files)) < len(files):
+        shared.fail(f"--json and --junit cannot both write to {files[0]}")
+    for path in files:
+        shared.check_writable(path)
     with shared.failing_on(UsageError, ChildProcessError):
         document = validate_with_progress(
             specs=impl,
@@ -87,12 +88,11 @@ def command(
             strict=strict,
             fail_fast=fail_fast,
         )
-    show(document, Console(stderr=Path("-") in files, highlight=False, markup=False, emoji=False))
-    with shared.failing_on(OSError):
-        if json_file is not None:
-            _write(json_file, json.dumps(document, indent=1) + "\n")
-        if junit is not None:
-            _write(junit, junit_xml.render(document))
+    show(document, Console(stderr=shared.STDOUT in files, highlight=False, markup=False, emoji=False))
+    if json_file is not None:
+        shared.write(json_file, json.dumps(document, indent=1) + "\n")
+    if junit is not None:
+        shared.write(junit, junit_xml.render(document))
     raise typer.Exit(_EXIT[document["status"]])
 
 
@@ -100,28 +100,6 @@ def _choice(only: list[str] | None, skip: list[str] | None) -> Choice:
     return Choice(
         *(frozenset(n.strip() for text in texts or () for n in text.split(",")) for texts in (only, skip))
     )
-
-
-def _check_writable(files: list[Path]) -> None:
-    """Before the run, so that a typing slip does not cost its results."""
-    if len(set(files)) < len(files):
-        shared.fail(f"--json and --junit cannot both write to {files[0]}")
-    for path in files:
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        if path != Path("-") and (path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK)):
-            shared.fail(f"{path}: cannot write a file there")
-
-
-def _write(path: Path, content: str) -> None:
-    if path == Path("-"):
-        typer.echo(content, nl=False)
-    elif path.exists() and not path.is_file():  # a pipe or a device
-        path.write_text(content, "utf-8")
-    else:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.{os.getpid()}")
-        partial.write_text(content, "utf-8")
-        partial.replace(path)
 
 
 def validate_with_progress(**arguments: Any) -> dict[str, Any]:

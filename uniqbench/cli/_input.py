@@ -1,0 +1,97 @@
+"""A user's own file: the options that say what to read from it, and the checks before anything runs."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import dataclasses
+import enum
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..benchmarks.readers.request import Request
+from ..impls.contract import OPERATORS, Array, check_dim
+from ._shared import fail, failing_on
+
+if TYPE_CHECKING:
+    from ..benchmarks.cases import Case
+
+
+class Mark(enum.StrEnum):
+    point = "."
+    comma = ","
+
+
+def _option(flag: str, description: str, metavar: str | None = None) -> Any:
+    return typer.Option(flag, metavar=metavar, help=description, rich_help_panel="Reading the file")
+
+
+KeyOption = Annotated[str | None, _option("--key", "Which array, where the file holds several.", "NAME")]
+ColumnOption = Annotated[
+    list[str] | None, _option("--column", "A column's name, or its position from 0. Repeat for more.", "NAME")
+]
+HeaderOption = Annotated[bool, _option("--header", "Text: the first row is names, even if they are numbers.")]
+DecimalOption = Annotated[Mark | None, _option("--decimal", "Text: the decimal mark, where it is ambiguous.")]
+EncodingOption = Annotated[str | None, _option("--encoding", "Text: such as utf-16. Default: UTF-8.", "NAME")]
+
+
+def request(
+    key: str | None, columns: list[str] | None, header: bool, decimal: Mark | None, encoding: str | None
+) -> Request:
+    with failing_on(LookupError):
+        codecs.lookup(encoding or "utf-8")
+    return Request(key, tuple(columns or ()), header, decimal and decimal.value, encoding)
+
+
+def read(path: Path, asked: Request, dim: int | None, op: str) -> Array:
+    """The array, if `op` can take it along `dim`."""
+    from ..benchmarks import inputs
+
+    with failing_on(inputs.InputError):
+        array = inputs.read_array(path, asked)
+    if array.dtype.name not in OPERATORS[op].dtypes:
+        fail(f"{path}: {op} does not take {array.dtype.name}")
+    if dim is not None and "dim" not in OPERATORS[op].options:
+        fail(f"{op} takes no --dim")
+    try:
+        if dim is not None:
+            check_dim(array.shape, dim)
+    except (IndexError, ValueError) as error:
+        fail(f"{path}: {error}")
+    return array
+
+
+def label(path: Path, asked: Request) -> str:
+    """Tells apart the results for different parts of one file."""
+    parts = (asked.key, ",".join(asked.columns))
+    return path.name + "".join(f"[{part}]" for part in parts if part)
+
+
+@contextlib.contextmanager
+def cases_of(
+    path: Path | None,
+    asked: Request,
+    dim: int | None,
+    op: str,
+    devices: Sequence[str],
+    outputs: Sequence[str],
+    sorted: bool = True,
+) -> Iterator[list[Case]]:
+    """The cases that time the file, good until the block ends; none without a file."""
+    from ..benchmarks import cases, inputs
+
+    if path is None:
+        if dim is not None:
+            fail("--dim needs --input; each workload has its own dim")
+        if asked != Request():
+            fail("--key, --column, --header, --decimal and --encoding need --input")
+        yield []
+        return
+    with contextlib.ExitStack() as stack:
+        with failing_on(OSError):
+            copy = stack.enter_context(inputs.staged(path, read(path, asked, dim, op)))
+        chosen = cases.of_file(copy, op, dim, devices, outputs, sorted)
+        yield [dataclasses.replace(case, workload=label(path, asked)) for case in chosen]

@@ -8,20 +8,46 @@ struct alignas(8) Cell {
     u32 bits, before;
 };
 
-// Number the keys of the cells [begin, end) from `rank` on, and write them. For one warp.
-DEVICE void rank_cells(const Job& job, const Layout& layout, Cell* cells, u32 begin, u32 end, u32 rank, bool write) {
-    for (u32 base = begin; base < end; base += 32) {
-        u32 cell = base + lane_id(), bits = cell < end ? peek(&cells[cell].bits) : 0;
-        u32 through = warp_inclusive_sum(u32(__popc(bits))), own = rank + through - __popc(bits);
-        rank += __shfl_sync(FULL_WARP, through, 31);
-        if (bits) cells[cell].before = own;
-        for (; write && bits && own < job.out.capacity; bits &= bits - 1)
-            write_unique(job, layout, own++, 32 * cell + __ffs(bits) - 1, 0);
+constexpr u32 RECENT_BITS = 12;  // the shared pool holds this many bits' worth of keys
+
+// Set every row's bit. A block remembers recent keys, or a hot one would queue for a single cell.
+template <int N> DEVICE void set_bits(const Job& job, const Layout& layout, Cell* cells) {
+    SHARED_POOL(pool);
+    u32* recent = (u32*)pool;
+    for (u32 i = threadIdx.x; i < 1 << RECENT_BITS; i += blockDim.x) recent[i] = ~0u;
+    __syncthreads();
+    Index rows = job.rows, stride = grid_threads();
+    for (Index base = grid_thread(); base < rows; base += N * stride) {
+        u32 keys[N], seen[N];
+        pack(job, layout, keys, [&](int j) { return base + j * stride; });
+#pragma unroll
+        for (int j = 0; j < N; ++j) {
+            bool known = atomicExch(&recent[keys[j] * 0x9E3779B1u >> (32 - RECENT_BITS)], keys[j]) == keys[j];
+            seen[j] = known ? ~0u : __ldcg(&cells[keys[j] / 32].bits);
+        }
+#pragma unroll
+        for (int j = 0; j < N; ++j)
+            if (!(seen[j] >> keys[j] % 32 & 1)) atomicOr(&cells[keys[j] / 32].bits, 1u << keys[j] % 32);
     }
 }
 
+// Number the keys of the cells [begin, end) from `rank` on. For one warp.
+DEVICE void rank_cells(Cell* cells, u32 begin, u32 end, u32 rank) {
+    for (u32 cell = begin + lane_id(); cell - lane_id() < end; cell += 32) {
+        u32 count = cell < end ? __popc(cells[cell].bits) : 0, through = warp_inclusive_sum(count);
+        if (count) cells[cell].before = rank + through - count;
+        rank += __shfl_sync(FULL_WARP, through, 31);
+    }
+}
+
+DEVICE void write_keys(const Job& job, const Layout& layout, const Cell* cells) {
+    for (u32 at = grid_thread(); at < job.bins; at += grid_threads())
+        for (Cell cell = cells[at]; cell.bits; cell.bits &= cell.bits - 1)
+            write_unique(job, layout, cell.before++, 32 * at + __ffs(cell.bits) - 1, 0);
+}
+
 // job.bins is the number of cells. The tally and `earliest` have room for every unique.
-KERNEL(1024, 1) bitmap(const Job job) {
+KERNEL(1024, 1) bitmap(const __grid_constant__ Job job) {
     constexpr int N = FLAT ? 8 : 4;
     Grid grid(job);
     const Layout& layout = load_layout(job);
@@ -29,15 +55,7 @@ KERNEL(1024, 1) bitmap(const Job job) {
     Index rows = job.rows, stride = grid_threads();
     fill(job.slots, job.bins, u64(0));
     grid.sync();
-    for (Index base = grid_thread(); base < rows; base += N * stride) {
-        u32 keys[N], seen[N];
-        pack(job, layout, keys, [&](int j) { return base + j * stride; });
-#pragma unroll
-        for (int j = 0; j < N; ++j) seen[j] = cells[keys[j] / 32].bits;  // if stale, it costs an atomic
-#pragma unroll
-        for (int j = 0; j < N; ++j)
-            if (!(seen[j] >> keys[j] % 32 & 1)) atomicOr(&cells[keys[j] / 32].bits, 1u << keys[j] % 32);
-    }
+    set_bits<N>(job, layout, cells);
     grid.sync();
 
     u32 span = ((u32(job.bins) - 1) / (stride >> 5) + 32) & ~31u;
@@ -49,11 +67,12 @@ KERNEL(1024, 1) bitmap(const Job job) {
     rank += grid_exclusive_sum(job, grid, in_block, total);
     if (grid_thread() == 0) report_total(job, total);
     if (total > job.out.capacity) return;
-    rank_cells(job, layout, cells, begin, end, rank, !job.earliest);
-    if (!job.inverse && !job.tally && !job.earliest) return;
+    rank_cells(cells, begin, end, rank);
     fill(job.tally, total, Index(0));
     fill(job.earliest, total, ~Index(0));
     grid.sync();
+    if (!job.earliest) write_keys(job, layout, cells);
+    if (!job.inverse && !job.tally && !job.earliest) return;
 
     Tally tally(job, total, job.tally);
     for (Index base = Index(blockIdx.x) * blockDim.x; base < rows; base += N * stride) {

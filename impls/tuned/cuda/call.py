@@ -39,6 +39,17 @@ def variant(
     return tuple(defines)
 
 
+def kernel_for(
+    gpu: Gpu, matrix: Matrix, file: str, name: str, key_bytes: int = 0, carried: bool | None = None
+) -> int:
+    codec, key = matrix.codec, key_bytes or matrix.key_bytes
+    return gpu.kernel(
+        file,
+        name,
+        variant(codec.width, codec.floating, matrix.columns == 1, key, matrix.index_bytes, carried),
+    )
+
+
 class Call:
     """Scratch may be dropped as soon as its last kernel is launched: both allocators keep to the stream's order."""
 
@@ -91,20 +102,14 @@ class Call:
         )
 
     def kernel(self, file: str, name: str, key_bytes: int = 0, carried: bool | None = None) -> int:
-        matrix = self.matrix
-        codec, key = matrix.codec, key_bytes or matrix.key_bytes
-        return self.gpu.kernel(
-            file,
-            name,
-            variant(codec.width, codec.floating, matrix.columns == 1, key, matrix.index_bytes, carried),
-        )
+        return kernel_for(self.gpu, self.matrix, file, name, key_bytes, carried)
 
     def launch(self, kernel: int, blocks: int, threads: int, shared: int = 0) -> None:
         self.gpu.launch(kernel, blocks, threads, shared, self.library.stream, self.job, False)
 
     def launch_together(self, kernel: int, work: int, threads: int, shared: int = 0) -> int:
         """Launch cooperatively: `work` threads, as far as they can all run at once. Returns a ticket."""
-        blocks = min(-(-work // threads), self.gpu.resident(kernel, threads, shared), threads)
+        blocks = self.gpu.blocks_together(kernel, work, threads, shared)
         self.gpu.launch(kernel, blocks, threads, shared, self.library.stream, self.job, True)
         return self.job.ticket
 

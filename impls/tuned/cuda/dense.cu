@@ -1,7 +1,7 @@
 // The dense table, for large inputs.
 #include "dense.cuh"
 
-KERNEL(1024, 1) dense(const Job job) {
+KERNEL(1024, 1) dense(const __grid_constant__ Job job) {
     Grid grid(job);
     const Layout& layout = load_layout(job);
     fill(job.tally, job.bins, Index(0));

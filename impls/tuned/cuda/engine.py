@@ -71,8 +71,7 @@ def strategy(call: Call) -> str:
 def trim(call: Call, total: int) -> None:
     """Cut the outputs to `total` uniques, without leaving a small result in a large buffer."""
     capacity, matrix = call.job.capacity, call.matrix
-    wasteful = capacity > tuning.KEPT_FACTOR * total and capacity > tuning.KEPT_UNIQUES
-    if wasteful or matrix.wide:
+    if matrix.wide or tuning.is_wasteful(capacity, total):
         deliver(call, total)
     elif total < capacity:
         head = call.library.head

@@ -13,7 +13,7 @@ DEVICE Field fraction_of(const Job& job, Field word) {
     return (word & sign) | (((bias + lead - below - 1) << digits) + (rest << (digits - lead)));
 }
 
-KERNEL(256, 8) frac(const Job job) {
+KERNEL(256, 8) frac(const __grid_constant__ Job job) {
     constexpr int N = 8;
     u64 base = u64(blockIdx.x) * blockDim.x * N + threadIdx.x;
     Field words[N];

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import importlib
+from typing import Any
 
 from ...arrays import dtype_name
 from ...contract import FLOATS, Array, Options, Result, check_size
@@ -15,11 +18,20 @@ from .matrix import matrix_of
 
 
 def group(x: Array, options: Options, consecutive: bool, force: str | None) -> Result:
+    plain = options.size is None and not (consecutive or force or options.maintain_order)
+    if plain and hasattr(x, "is_cuda") and (result := _prepared().group(x, options)):
+        return result
     library = library_for(x)
     if (elsewhere := library.elsewhere()) is None:
         return _group(library, options, consecutive, force)
     with elsewhere:
         return _group(library, options, consecutive, force)
+
+
+@functools.cache
+def _prepared() -> Any:
+    """That module loads torch, which a caller with CuPy arrays need not wait for."""
+    return importlib.import_module(".prepared", __package__)
 
 
 def _group(library: Library, options: Options, consecutive: bool, force: str | None) -> Result:

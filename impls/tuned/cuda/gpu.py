@@ -79,6 +79,10 @@ class Gpu:
         each: int = self._driver.occupancyMaxActiveBlocksPerMultiprocessor(kernel, threads, shared)
         return each * self.processors
 
+    def blocks_together(self, kernel: int, work: int, threads: int, shared: int) -> int:
+        """Blocks for `work` threads, as far as all can run at once and one block can hear from them all."""
+        return min(-(-work // threads), self.resident(kernel, threads, shared), threads)
+
     def launch(
         self, kernel: int, blocks: int, threads: int, shared: int, stream: int, job: Job, together: bool
     ) -> None:

@@ -14,6 +14,10 @@ template <class T> DEVICE T peek(const T* address) { return *(const volatile T*)
 template <class T> DEVICE void post(T* address, T value) { *(volatile T*)address = value; }
 #ifndef SPIN
 #define SPIN()
+#define NAP() __nanosleep(NAP_NS)  // for waits in which many threads poll the same lines
+#endif
+#ifndef NAP_NS
+#define NAP_NS 200
 #endif
 
 DEVICE void prefetch(const void* address) {
@@ -106,11 +110,11 @@ public:
 };
 
 // The sum of `value`, which a block's threads agree on, over the earlier blocks; `total` gets it over all.
-DEVICE u32 grid_exclusive_sum(const Job& job, Grid& grid, u32 value, u32& total) {
+template <class T> DEVICE T grid_exclusive_sum(const Job& job, Grid& grid, T value, T& total) {
     Partial* partials = job.control->partials;
     if (threadIdx.x == 0) partials[blockIdx.x].values[0] = value;
     grid.sync();
-    u32 own = threadIdx.x < gridDim.x ? partials[threadIdx.x].values[0] : 0, before;
+    T own = threadIdx.x < gridDim.x ? partials[threadIdx.x].values[0] : 0, before;
     block_exclusive_sum(own, total);
     block_exclusive_sum(threadIdx.x < blockIdx.x ? own : 0, before);
     return before;

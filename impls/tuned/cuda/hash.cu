@@ -2,39 +2,50 @@
 // exact, else 24 bits of the row's hash and the row's number. If the table or the outputs prove too small,
 // the kernel reports failure and the host tries again with more room.
 #define PACK_LOAD __ldcs
-#include "merge.cuh"
+#include "sample_sort.cuh"
 #include "tally.cuh"
 
 constexpr u64 EMPTY = ~u64(0);  // the key that equals it has the slot after the last
 constexpr int MAX_PROBES = 512;
+#ifndef HASH_N
+#define HASH_N 4
+#define ROW_N 2
+#define HASH_BLOCKS 2
+#endif
 
 // Each row with a NaN that stands alone gets a hash of its own.
-DEVICE u64 hash_row(const Job& job, Index row) {
-    u64 hash = 0;
+DEVICE u64 hash_row(const Job& job, Index row, bool& alone) {
+    u64 hash = job.seed;
+    alone = false;
 #pragma unroll 4
     for (u64 column = 0; column < (FLAT ? 1 : job.columns); ++column) {
         Field key = key_at(job, row, column);
-        if (splits_nan(job) && key == NAN_KEY) hash += mix(row);
+        if (splits_nan(job) && key == NAN_KEY) hash += mix(row), alone = true;
         hash = mix((hash ^ (hash >> 29)) + key + 0x2545F4914F6CDD1Dull);
     }
     return hash;
 }
 
-// The slot of `entry`, starting from `slot`, which held `held` a moment ago.
-template <bool EXACT> DEVICE Index find(const Job& job, u64 entry, Index slot, u64 held, Index row) {
+// The slot of `entry`, starting from `slot`, which held `held` a moment ago. The cheap probes have a loop of
+// their own, so that a warp's lanes take each slow step (a claim, or a comparison of rows) together.
+template <bool EXACT> DEVICE Index find(const Job& job, u64 entry, Index slot, u64 held, Index row, bool alone) {
+    auto promising = [&] { return EXACT ? held == entry : (held ^ entry) <= SLOT_ROW && !alone; };
     if (EXACT && entry == EMPTY) {
         job.slots[job.bins] = 0;
         return job.bins;
     }
-    for (int probes = 0; probes < MAX_PROBES; ++probes) {
+    for (int probes = 0; probes < MAX_PROBES;) {
+        for (; held != EMPTY && !promising() && probes < MAX_PROBES; ++probes) {
+            slot = slot + 1 == job.bins ? 0 : slot + 1;
+            held = job.slots[slot];
+        }
         // A slot never changes once taken, so only EMPTY can be stale in the L1 cache.
         if (held == EMPTY) held = peek(&job.slots[slot]);
         if (held == EMPTY) held = atomicCAS(&job.slots[slot], EMPTY, entry);
-        if (held == EMPTY || held == entry) return slot;
-        if (!EXACT && (held ^ entry) <= SLOT_ROW && !compare_rows(job, row, held & SLOT_ROW) && !stands_alone(job, row))
-            return slot;
-        slot = slot + 1 == job.bins ? 0 : slot + 1;
-        held = job.slots[slot];
+        if (held == EMPTY) return slot;
+        if (!promising()) continue;
+        if (EXACT || !compare_rows(job, row, held & SLOT_ROW)) return slot;
+        held = ~entry & ~u64(1);  // anything that makes the probes move on
     }
     post(&job.control->failed, 1u);
     return slot;
@@ -48,18 +59,21 @@ template <bool EXACT, int N> DEVICE void insert(const Job& job, const Layout& la
         u32 failed = peek(&job.control->failed);
         u64 entries[N], held[N];
         Index slots[N];
+        bool alone[N] = {};
         if (EXACT) pack(job, layout, entries, row);
 #pragma unroll
         for (int j = 0; j < N; ++j) {
-            u64 hash = EXACT ? mix(entries[j]) : hash_row(job, least(row(j), rows - 1));
+            u64 hash = EXACT ? mix(entries[j] + job.seed) : hash_row(job, least(row(j), rows - 1), alone[j]);
             if (!EXACT) entries[j] = (mix(hash) & ~SLOT_ROW) | row(j);
             slots[j] = __umul64hi(hash, job.bins);
             held[j] = job.slots[slots[j]];
         }
 #pragma unroll
         for (int j = 0; j < N; ++j) {
-            if (row(j) >= rows || failed) continue;
-            Index slot = find<EXACT>(job, entries[j], slots[j], held[j], row(j));
+            bool active = row(j) < rows && !failed;
+            Index slot = active ? find<EXACT>(job, entries[j], slots[j], held[j], row(j), alone[j]) : 0;
+            __syncwarp();
+            if (!active) continue;
             if (job.out.counts) tally.add(slot);
             note_row(job.earliest, slot, row(j));
             if (job.inverse) __stcs(&job.inverse[row(j)], i64(slot));
@@ -69,35 +83,49 @@ template <bool EXACT, int N> DEVICE void insert(const Job& job, const Layout& la
     tally.flush();
 }
 
-// List the taken slots in job.ids[0], in any order.
-DEVICE void list_slots(const Job& job) {
+// List the taken slots in job.ids[0], and their keys in job.keys[0], in an order that the hash made random.
+DEVICE void list_slots(const Job& job, const Layout& layout) {
     constexpr int N = 4;
     __shared__ u64 start;
     for (u64 base = u64(blockIdx.x) * blockDim.x * N; base <= job.bins; base += u64(grid_threads()) * N) {
         auto slot = [&](int j) { return base + j * blockDim.x + threadIdx.x; };
         u32 taken = 0, in_block;
+        u64 held[N];
 #pragma unroll
-        for (int j = 0; j < N; ++j) taken |= u32(slot(j) <= job.bins && job.slots[slot(j)] != EMPTY) << j;
+        for (int j = 0; j < N; ++j) {
+            held[j] = slot(j) <= job.bins ? job.slots[slot(j)] : EMPTY;
+            taken |= u32(held[j] != EMPTY) << j;
+        }
+        if (!layout.exact) {
+            u64 keys[N];
+            pack(job, layout, keys, [&](int j) { return Index(held[j] == EMPTY ? 0 : held[j] & SLOT_ROW); });
+#pragma unroll
+            for (int j = 0; j < N; ++j) held[j] = keys[j];
+        }
         u64 place = block_exclusive_sum(u32(__popc(taken)), in_block);
         if (threadIdx.x == 0) start = atomicAdd(&job.control->listed, u64(in_block));
         __syncthreads();
         place += start;
-        for (int j = 0; j < N; ++j)
-            if (taken >> j & 1 && place < job.out.capacity) job.ids[0][place++] = slot(j);
+#pragma unroll
+        for (int j = 0; j < N; ++j) {
+            if (!(taken >> j & 1) || place >= job.out.capacity) continue;
+            job.keys[0][place] = slot(j) == job.bins ? EMPTY : held[j];
+            job.ids[0][place++] = slot(j);
+        }
     }
 }
 
-KERNEL(512, 2) hash(const Job job) {
+KERNEL(512, HASH_BLOCKS) hash(const __grid_constant__ Job job) {
     Grid grid(job);
     const Layout& layout = load_layout(job);
     fill(job.slots, job.bins + 1, EMPTY);
     fill(job.tally, job.bins + 1, Index(0));
     fill(job.earliest, job.bins + 1, ~Index(0));
     grid.sync();
-    if (layout.exact) insert<true, 4>(job, layout);
-    else insert<false, 2>(job, layout);
+    if (layout.exact) insert<true, HASH_N>(job, layout);
+    else insert<false, ROW_N>(job, layout);
     grid.sync();
-    list_slots(job);
+    list_slots(job, layout);
     grid.sync();
     u64 total = peek(&job.control->listed);
     bool failed = peek(&job.control->failed) || total > job.out.capacity;
@@ -107,19 +135,12 @@ KERNEL(512, 2) hash(const Job job) {
     }
     if (failed) return;
 
-    merge_sort(job, Order{job, !layout.exact, job.slots}, total, grid, [&](Index place, Key& key, Index& slot) {
-        slot = job.ids[0][place];
-        Key keys[1] = {Key(slot == job.bins ? EMPTY : job.slots[slot])};
-        if (!layout.exact) pack(job, layout, keys, [&](int) { return Index(job.slots[slot] & SLOT_ROW); });
-        key = keys[0];
-    });
-    for (Index rank = grid_thread(); rank < total; rank += grid_threads()) {
-        Index slot = job.ids[0][rank];
+    rank_distinct(job, Order{job, !layout.exact, job.slots}, total, grid, [&](Index rank, Key key, Index slot) {
         Index row = job.earliest ? job.earliest[slot] : layout.exact ? 0 : job.slots[slot] & SLOT_ROW;
         if (job.out.counts) job.out.counts[rank] = job.tally[slot];
         if (job.inverse) job.tally[slot] = rank;
-        write_unique(job, layout, rank, job.keys[0][rank], row);
-    }
+        write_unique(job, layout, rank, key, row);
+    });
     if (!job.inverse) return;
     grid.sync();
 

@@ -82,7 +82,7 @@ struct Job {
     Index* ranks;
     Index *tally, *earliest;  // for each bin: its count, later its rank; its first row
     u64* slots;
-    u64 bins, shared_words;
+    u64 bins, shared_words, seed;
     void* status;  // for look-back
     Index* histograms;
     u64 step, shortcut;
@@ -94,7 +94,8 @@ struct Job {
 #define KERNEL(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, blocks)
 #define DEVICE __device__ __forceinline__
 #ifndef SHARED_POOL
-#define SHARED_POOL(name) extern __shared__ u64 name[]
+extern __shared__ u64 shared_pool[];
+#define SHARED_POOL(name) u64* name = shared_pool
 #endif
 
 template <class T> DEVICE T least(T a, T b) { return b < a ? b : a; }

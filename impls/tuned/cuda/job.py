@@ -9,7 +9,7 @@ _FIELDS = """
     sign limit odd_nan paired split_nan
     values counts first capacity
     inverse control mailbox ticket
-    keys0 keys1 ids0 ids1 ranks tally earliest slots bins shared_words status histograms step shortcut
+    keys0 keys1 ids0 ids1 ranks tally earliest slots bins shared_words seed status histograms step shortcut
     source_values source_counts source_first source_capacity
     order total fill0 fill1 first_fill
 """

@@ -3,10 +3,14 @@
 #pragma once
 #include "rows.cuh"
 
-#ifndef WAYS
-#define WAYS 4
-#endif
+constexpr int WAYS = 4;
 constexpr u64 SLOT_ROW = (u64(1) << 40) - 1;  // the row in a hash slot
+
+// Ties are rare, and inlining this at every comparison would triple the time to compile.
+static __device__ __noinline__ bool row_precedes(const Job& job, Index a, Index b) {
+    int order = compare_rows(job, a, b);
+    return order ? order < 0 : a < b;
+}
 
 // Order by key. With `by_row`, ties go to the rows that the ids stand for: directly, or through `slots`.
 struct Order {
@@ -16,8 +20,7 @@ struct Order {
 
     DEVICE bool row_first(Index a, Index b) const {
         if (slots) a = slots[a] & SLOT_ROW, b = slots[b] & SLOT_ROW;
-        int order = compare_rows(job, a, b);
-        return order ? order < 0 : a < b;
+        return a != b && row_precedes(job, a, b);
     }
 
     // Whether the item at `place` goes before (key, id). `earlier` says that its run does.
@@ -55,17 +58,18 @@ DEVICE Index merged_place(
     return merged;
 }
 
-// Sort `count` items into job.keys[0] and job.ids[0], ending on a grid barrier. `load(place, key, id)` gives
-// an item, and may read it from either buffer. The shared pool must hold two tiles of keys and ids.
-template <class Load> DEVICE void merge_sort(const Job& job, const Order& order, Index count, Grid& grid, Load load) {
+// Sort `count` items into the first of each pair of buffers, ending on a grid barrier. The ids' may be null.
+// `load(place, key, id)` gives an item. The shared pool must hold two tiles of keys and ids.
+template <class Load>
+DEVICE void merge_sort(Key* const (&key_buffers)[2], Index* const (&id_buffers)[2], const Order& order, Index count, Grid& grid, Load load) {
     SHARED_POOL(pool);
     Index tile = blockDim.x;
     Key* tile_keys = (Key*)pool;
     Index* tile_ids = (Index*)(pool + 2 * tile);
     int side = 0;
     for (u64 length = tile; length < count; length *= WAYS) side ^= 1;
-    auto keys = [&](int which) { return which ? job.keys[1] : job.keys[0]; };
-    auto ids = [&](int which) { return which ? job.ids[1] : job.ids[0]; };
+    auto keys = [&](int which) { return which ? key_buffers[1] : key_buffers[0]; };
+    auto ids = [&](int which) { return which ? id_buffers[1] : id_buffers[0]; };
 
     for (Index base = blockIdx.x * tile; base < count; base += grid_threads()) {
         Index held = least(tile, count - base), place = threadIdx.x, id = 0, half = 0;
@@ -80,17 +84,17 @@ template <class Load> DEVICE void merge_sort(const Job& job, const Order& order,
         __syncthreads();
         if (place < held) {
             keys(side)[base + place] = key;
-            if (job.ids[0]) ids(side)[base + place] = id;
+            if (id_buffers[0]) ids(side)[base + place] = id;
         }
     }
     grid.sync();
     for (u64 length = tile; length < count; length *= WAYS, side ^= 1) {
         for (Index from = grid_thread(); from < count; from += grid_threads()) {
             Key key = keys(side)[from];
-            Index id = job.ids[0] ? ids(side)[from] : 0;
+            Index id = id_buffers[0] ? ids(side)[from] : 0;
             Index place = merged_place<WAYS>(order, keys(side), ids(side), count, length, from, key, id);
             keys(side ^ 1)[place] = key;
-            if (job.ids[0]) ids(side ^ 1)[place] = id;
+            if (id_buffers[0]) ids(side ^ 1)[place] = id;
         }
         grid.sync();
     }

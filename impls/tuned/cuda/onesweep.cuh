@@ -16,10 +16,9 @@ constexpr int DIGITS = 256, SORT_TILE = SORT_THREADS * SORT_ITEMS, SORT_WARPS = 
 constexpr int STAGE_SHIFT = 8 * sizeof(Index) - 2;
 
 // Fetch the tile that will start when this one ends. job.bins is the number of resident blocks.
+// It pays only without ids: with them, the cache is better left to the writes.
 template <class T> DEVICE void fetch_ahead(const Job& job, const T* array) {
-#ifndef NOFETCH
     if (blockIdx.x + job.bins + 1 < gridDim.x) prefetch(array + (blockIdx.x + job.bins) * SORT_TILE, SORT_TILE);
-#endif
 }
 
 DEVICE u32 lanes_with_same(u32 digit) {
@@ -100,9 +99,7 @@ DEVICE void sweep(const Job& job, int pass, int shift, Index start, K* keys_out,
         for (int j = 0; j < SORT_ITEMS; ++j) ids[j] = id(base + least(own + 32 * j, held - 1));
     }
     if (digit < DIGITS) {
-        #ifndef REACH
-        constexpr int REACH = 4;  // tiles read at a time
-#endif
+                constexpr int REACH = 4;  // tiles read at a time
         Index before = 0;
         bool done = false;
         for (i64 at = i64(tile) - 1; !done; at -= REACH) {

@@ -7,7 +7,7 @@ constexpr int LONGEST_TIE = 32;
 
 // Histogram every digit and plan the passes. Digits that never vary are skipped. With job.shortcut, so are
 // the low ones, once those above tell nearly all rows apart; `mend_ties` then finishes the order.
-KERNEL(1024, 1) plan_sort(const Job job) {
+KERNEL(1024, 1) plan_sort(const __grid_constant__ Job job) {
     __shared__ u32 counts[PLACES][DIGITS];
     __shared__ float information[PLACES];
     __shared__ bool even[PLACES];  // no value of the digit stands out, so no large crowd of keys can share it
@@ -73,12 +73,12 @@ template <class Load, class Id> DEVICE void run_pass(const Job& job, Load load, 
     sweep(job, job.step, 8 * place, start, side ? job.keys[1] : job.keys[0], side ? job.ids[1] : job.ids[0], load, id);
 }
 
-KERNEL(SORT_THREADS, SORT_BLOCKS) first_pass(const Job job) {
+KERNEL(SORT_THREADS, SORT_BLOCKS) first_pass(const __grid_constant__ Job job) {
     const Layout& layout = load_layout(job);
     run_pass(job, [&](auto& keys, auto place) { pack(job, layout, keys, place); }, [](Index place) { return place; });
 }
 
-KERNEL(SORT_THREADS, SORT_BLOCKS) next_pass(const Job job) {
+KERNEL(SORT_THREADS, SORT_BLOCKS) next_pass(const __grid_constant__ Job job) {
     if (job.step >= job.control->passes) return;
     bool side = (job.control->passes - job.step) & 1;
     const Key* from = side ? job.keys[1] : job.keys[0];
@@ -86,8 +86,7 @@ KERNEL(SORT_THREADS, SORT_BLOCKS) next_pass(const Job job) {
     auto load = [&](auto& keys, auto place) {
 #pragma unroll
         for (int j = 0; j < SORT_ITEMS; ++j) keys[j] = __ldg(&from[place(j)]);
-        fetch_ahead(job, from);
-        if (CARRIED) fetch_ahead(job, ids);
+        if (!CARRIED) fetch_ahead(job, from);
     };
     run_pass(job, load, [&](Index place) { return __ldg(&ids[place]); });
 }
@@ -113,7 +112,7 @@ DEVICE void mend_stretch(const Job& job, Index start, int cut) {
 
 // A longer stretch is only checked; if it is out of order, the host sorts again without the shortcut.
 // Moves stay within a stretch, so they never change the high bits that other threads compare.
-KERNEL(256, 8) mend_ties(const Job job) {
+KERNEL(256, 8) mend_ties(const __grid_constant__ Job job) {
     int cut = job.control->cut;
     const Key* keys = job.keys[0];
     if (!cut) return;

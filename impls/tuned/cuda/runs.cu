@@ -8,7 +8,7 @@
 #define RUN_BLOCKS 2
 #endif
 
-KERNEL(512, RUN_BLOCKS) runs_given(const Job job) {
+KERNEL(512, RUN_BLOCKS) runs_given(const __grid_constant__ Job job) {
     constexpr int N = FLAT ? RUN_ITEMS : 2;
     Grid grid(job);
     fill((u32*)job.status, run_tiles<N>(job), 0u);
@@ -16,7 +16,7 @@ KERNEL(512, RUN_BLOCKS) runs_given(const Job job) {
     group_runs<N>(job, GivenRows{job});
 }
 
-KERNEL(512, RUN_BLOCKS) runs_sorted(const Job job) {
+KERNEL(512, RUN_BLOCKS) runs_sorted(const __grid_constant__ Job job) {
     constexpr int N = FLAT ? RUN_ITEMS : 4;
     Grid grid(job, true);
     const Layout& layout = load_layout(job);

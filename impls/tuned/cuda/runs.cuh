@@ -60,6 +60,7 @@ template <int N, class Rows> DEVICE void group_runs(const Job& job, const Rows& 
     __shared__ Index last_between[32];
     u32 *status = (u32*)job.status, length = blockDim.x * N;
     Index rows = job.rows, tiles = run_tiles<N>(job), heads_before = 0, last_before = 0;
+    bool labelled = job.inverse || job.ranks;
     int lane = lane_id(), warps = blockDim.x >> 5;
     for (Index tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
         Index base = tile * length + warp_id() * 32 * N, heads = 0, last = 0;
@@ -86,7 +87,7 @@ template <int N, class Rows> DEVICE void group_runs(const Job& job, const Rows& 
         u32 word = 0;
         Index other = tile - 1 - threadIdx.x;
         if (threadIdx.x < least<Index>(gridDim.x, tile))
-            while (!(word = peek(&status[other]))) SPIN();
+            while (!(word = peek(&status[other]))) NAP();
         u32 other_heads = (word & ~POSTED) >> 16, sum = warp_reduce(other_heads, Sum());
         Index latest = warp_reduce(other_heads ? other * length + (word & 0xffff) : 0, Most());
         if (lane == 0) heads_between[warp_id()] = sum, last_between[warp_id()] = latest;
@@ -98,6 +99,7 @@ template <int N, class Rows> DEVICE void group_runs(const Job& job, const Rows& 
         heads += heads_before;
 #pragma unroll
         for (int j = 0; j < N; ++j) {
+            if (!ballots[j] && !labelled && tile + 1 < tiles) continue;
             Index place = base + 32 * j + lane;
             u32 below = ballots[j] & lanes_below(), head = ballots[j] >> lane & 1;
             Index rank = heads + __popc(below) + head - 1;
@@ -105,7 +107,7 @@ template <int N, class Rows> DEVICE void group_runs(const Job& job, const Rows& 
             heads += __popc(ballots[j]);
             if (ballots[j]) last = base + 32 * j + 31 - __clz(ballots[j]);
             if (place >= rows) continue;
-            if (job.inverse || job.ranks) source.label(place, rank);
+            if (labelled) source.label(place, rank);
             if (head && rank < job.out.capacity) source.write(rank, place, items[j]);
             if (head && job.out.counts && rank && rank <= job.out.capacity) job.out.counts[rank - 1] = place - start;
             if (place == rows - 1) {

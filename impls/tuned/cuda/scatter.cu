@@ -5,21 +5,19 @@
 DEVICE int group_shift(const Job& job) { return most(0, bit_length(job.rows - 1) - 8); }
 
 // From (ids[0], ranks) to (ids[1], tally). It follows the sort's passes, in the same status words.
-KERNEL(SORT_THREADS, SORT_BLOCKS) group_by_row(const Job job) {
+KERNEL(SORT_THREADS, SORT_BLOCKS) group_by_row(const __grid_constant__ Job job) {
     int shift = group_shift(job);
     Index start = least<u64>(u64(threadIdx.x) << shift, job.rows);
     auto load = [&](auto& rows, auto place) {
 #pragma unroll
         for (int j = 0; j < SORT_ITEMS; ++j) rows[j] = __ldg(&job.ids[0][place(j)]);
-        fetch_ahead(job, job.ids[0]);
-        fetch_ahead(job, job.ranks);
     };
     sweep(job, job.control->passes, shift, start, job.ids[1], job.tally, load, [&](Index place) { return __ldg(&job.ranks[place]); });
 }
 
 // A block gathers the ranks of job.shared_words consecutive rows in shared memory, and writes them together.
 // It has to read their whole group for that.
-KERNEL(1024, 1) gather_ranks(const Job job) {
+KERNEL(1024, 1) gather_ranks(const __grid_constant__ Job job) {
     constexpr int N = 8;
     SHARED_POOL(pool);
     Index *window = (Index*)pool, length = job.shared_words, first = blockIdx.x * length, rows = job.rows;
@@ -41,7 +39,7 @@ KERNEL(1024, 1) gather_ranks(const Job job) {
 }
 
 // For groups many times larger than shared memory.
-KERNEL(256, 8) scatter_ranks(const Job job) {
+KERNEL(256, 8) scatter_ranks(const __grid_constant__ Job job) {
     Index place = grid_thread();
     if (place < job.rows) job.inverse[__ldcs(&job.ids[1][place])] = __ldcs(&job.tally[place]);
 }

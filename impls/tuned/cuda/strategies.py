@@ -5,14 +5,19 @@ Each leaves its outputs in the call, with `room` for that many uniques, and retu
 
 from __future__ import annotations
 
+import secrets
 from typing import NamedTuple
 
 from ..plan import Facts
 from . import tuning
-from .call import Call
+from .call import Call, Wants
+from .job import Job, control_bytes
+from .matrix import Matrix
 
-_THREADS = 512
+THREADS = 512
 _TABLE_THREADS = 1024
+_BUCKET = 16  # as in sample_sort.cuh
+_SEED = secrets.randbits(64)  # no result depends on it; it keeps prepared keys from colliding
 
 
 class Survey(NamedTuple):
@@ -30,7 +35,7 @@ def survey(call: Call) -> Survey:
     matrix, wants = call.matrix, call.wants
     call.open_control(min(4 * call.gpu.processors, _TABLE_THREADS))
     top, flags, distinct = call.receive(
-        call.launch_together(call.kernel("survey", "survey"), matrix.rows, _THREADS)
+        call.launch_together(call.kernel("survey", "survey"), matrix.rows, THREADS)
     )
     row_bytes, positions = matrix.columns * matrix.codec.width, wants.inverse or wants.first
     distinct = 0 if matrix.wide else min(distinct, matrix.rows)  # it saw only a prefix; a table is cheap here
@@ -38,31 +43,58 @@ def survey(call: Call) -> Survey:
     return Survey(facts, bool(flags & 1), bool(flags & 4), bool(flags & 16))
 
 
+class SingleLayout(NamedTuple):
+    """Where `single` keeps what, as offsets into its scratch; 0 for nowhere. Strategies share the same bytes."""
+
+    length: int
+    status: int
+    keys: int
+    spare_keys: int
+    ids: int
+    spare_ids: int
+    earliest: int
+    bins: int
+
+    def apply(self, job: Job, address: int) -> None:
+        """Point the job at scratch that starts at `address`. Its values must be set."""
+        _, status, keys, spare_keys, ids, spare_ids, earliest, job.bins = self
+        job.control, job.status, job.shared_words = address, address + status, tuning.POOL_BYTES // 4
+        job.keys0 = job.tally = address + keys
+        job.keys1 = address + spare_keys if spare_keys else job.values
+        if ids:
+            job.ids0, job.ids1, job.earliest = (
+                address + ids,
+                address + spare_ids,
+                earliest and address + earliest,
+            )
+
+
+def single_layout(matrix: Matrix, wants: Wants, capacity: int, merge_only: bool) -> SingleLayout:
+    rows, flat = matrix.rows, matrix.columns == 1
+    blocks, key_bytes = -(-rows // THREADS), _aligned(rows * matrix.key_bytes)
+    id_bytes = _aligned(rows * matrix.index_bytes) if wants.inverse or wants.first or not flat else 0
+    status = control_bytes(min(blocks, THREADS))
+    keys = status + _aligned(4 * blocks)
+    spare_keys = 0 if flat and capacity >= rows else keys + key_bytes  # else the values serve
+    ids = (spare_keys or keys) + key_bytes
+    earliest = ids if wants.first or (matrix.codec.floating and not flat) else 0
+    table_bytes = min(ids - keys, 2 * id_bytes) if earliest else ids - keys
+    bins = 0 if merge_only else min(table_bytes // matrix.index_bytes, 1 << 22)
+    return SingleLayout(
+        ids + 2 * id_bytes, status, keys, spare_keys, id_bytes and ids, ids + id_bytes, earliest, bins
+    )
+
+
 def single(call: Call, merge_only: bool = False) -> int:
     """One launch, in which the device surveys and chooses for itself."""
-    job, matrix, wants = call.job, call.matrix, call.wants
-    rows, flat = matrix.rows, matrix.columns == 1
     call.open_inverse()
-    call.open_outputs(rows)
-    blocks = -(-rows // _THREADS)
-    status, keys = (4 * blocks + 15) & ~15, (rows * matrix.key_bytes + 15) & ~15
-    ids = (rows * matrix.index_bytes + 15) & ~15 if wants.inverse or wants.first or not flat else 0
-    room = keys if flat and job.capacity >= rows else 2 * keys  # the values can serve as the second buffer
-    job.status = at = call.open_control(min(blocks, _THREADS), status + room + 2 * ids)
-    job.keys0 = job.tally = at = at + status
-    job.keys1 = at + keys if room > keys else job.values
-    if ids:
-        job.ids0, job.ids1 = at + room, at + room + ids
-        if wants.first or (matrix.codec.floating and not flat):
-            job.earliest, room = at + room, min(room, 2 * ids)
-    if not merge_only:
-        job.bins, job.shortcut, job.shared_words = (
-            min(room // matrix.index_bytes, 1 << 22),
-            1,
-            tuning.POOL_BYTES // 4,
-        )
+    call.open_outputs(call.matrix.rows)
+    layout = single_layout(call.matrix, call.wants, call.job.capacity, merge_only)
+    call.control, address = call.scratch(layout.length)
+    call.job.earliest = call.job.ids0 = 0
+    layout.apply(call.job, address)
     return call.receive(
-        call.launch_together(call.kernel("single", "single"), rows, _THREADS, tuning.POOL_BYTES)
+        call.launch_together(call.kernel("single", "single"), call.matrix.rows, THREADS, tuning.POOL_BYTES)
     )[0]
 
 
@@ -71,7 +103,7 @@ def runs(call: Call, room: int) -> int:
     call.open_inverse()
     call.open_outputs(room)
     call.job.status = call.open_control(0, run_status_bytes(rows))
-    return call.receive(call.launch_together(call.kernel("runs", "runs_given"), rows // 2 + 1, _THREADS))[0]
+    return call.receive(call.launch_together(call.kernel("runs", "runs_given"), rows // 2 + 1, THREADS))[0]
 
 
 def dense(call: Call, found: Survey, room: int) -> int:
@@ -111,12 +143,15 @@ def hashed(call: Call, found: Survey, room: int) -> int:
     _tables = _open_tables(
         call, slots + 1, wants.counts or wants.inverse, wants.first or not (found.plain or found.unpackable)
     )
-    keys, ids = (room * matrix.key_bytes + 15) & ~15, (room * matrix.index_bytes + 15) & ~15
+    keys, ids = _aligned(room * matrix.key_bytes), _aligned(room * matrix.index_bytes)
+    buckets = (room // _BUCKET + 2) * (16 + 3 * matrix.index_bytes) + 2 * ids
+    _buckets, job.status = call.scratch(buckets)
+    job.seed = _SEED
     _memory, at = call.scratch(2 * (keys + ids) + 8 * (slots + 1))
     job.keys0, job.keys1, job.ids0, job.ids1 = at, at + keys, at + 2 * keys, at + 2 * keys + ids
     job.slots, job.bins, job.shared_words = at + 2 * (keys + ids), slots, tuning.POOL_BYTES // 4
     total, failed, _ = call.receive(
-        call.launch_together(call.kernel("hash", "hash"), matrix.rows, _THREADS, tuning.POOL_BYTES)
+        call.launch_together(call.kernel("hash", "hash"), matrix.rows, THREADS, tuning.POOL_BYTES)
     )
     return 4 * room if failed else total
 
@@ -129,4 +164,8 @@ def _open_tables(call: Call, bins: int, tally: bool, earliest: bool) -> object:
 
 
 def run_status_bytes(rows: int) -> int:
-    return 4 * (rows // _THREADS + 1)
+    return 4 * (rows // THREADS + 1)
+
+
+def _aligned(length: int) -> int:
+    return (length + 15) & ~15

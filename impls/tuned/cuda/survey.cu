@@ -31,7 +31,7 @@ DEVICE u64 estimate(u32 rarity) {
     return u64(raw <= 2.5f * m && unused ? m * logf(m / unused) : raw) + 1;
 }
 
-KERNEL(THREADS, 2) survey(const Job job) {
+KERNEL(THREADS, 2) survey(const __grid_constant__ Job job) {
     __shared__ u32 live[SKETCH_REGISTERS], snapshot[SKETCH_REGISTERS];
     Grid grid(job);
     live[threadIdx.x] = snapshot[threadIdx.x] = 0;

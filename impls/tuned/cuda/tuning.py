@@ -14,9 +14,9 @@ class SortShape(NamedTuple):
 
 
 SORT_SHAPES = {
-    (4, False): SortShape(256, 16, 4),
+    (4, False): SortShape(512, 16, 2),
     (4, True): SortShape(384, 16, 2),
-    (8, False): SortShape(256, 16, 3),
+    (8, False): SortShape(384, 16, 2),
     (8, True): SortShape(384, 16, 2),
 }
 """By the bytes of the wider of key and row number, and whether row numbers travel with the keys."""
@@ -39,3 +39,7 @@ KEPT_FACTOR, KEPT_UNIQUES = 8, 1024
 """A result stays in its buffer if that has room for at most this many times its uniques, or this many in all."""
 
 EXTRA_DEFINES: tuple[str, ...] = ()
+
+
+def is_wasteful(capacity: int, uniques: int) -> bool:
+    return capacity > KEPT_FACTOR * uniques and capacity > KEPT_UNIQUES

@@ -26,7 +26,9 @@ def show(document: Document, console: Console) -> None:
     header, rows = _table(document)
     for role in _ROLES:
         console.print(Text(f"{role}: {_plain(_side(document[role]))}"), soft_wrap=True)
-    styled = [[*map(_plain, row[:-1]), Text(row[-1], _STYLES.get(row[-1], ""))] for row in rows]
+    styled: list[list[str | Text]] = [
+        [*map(_plain, row[:-1]), Text(row[-1], _STYLES.get(row[-1], ""))] for row in rows
+    ]
     print_table(console, header, styled, left=len(_NAMING))
     for line in (*_problems(document), _legend(document), _summary(document)):
         console.print(Text(_plain(line)), soft_wrap=True)

@@ -67,11 +67,12 @@ class Batch:
     def _take_turns(self, cell: Cell, pair: Pair) -> dict[str, Clocks]:
         samples: dict[str, Clocks] = {role: {} for role in ROLES}
         end = time.perf_counter() + _PAIR_SECONDS
+        lot = random.randrange(2**16)  # cores differ in speed and load, so both sides start on the same one
         for _ in range(_TURNS[cell.case.device]):
             # At random, since a fixed order can fall into step with the scheduler.
             for role in random.sample(ROLES, 2):
                 with _blaming(cell, role):
-                    for clock, seconds in pair[role].ask("turn").items():
+                    for clock, seconds in pair[role].ask("turn", lot).items():
                         samples[role].setdefault(clock, []).append([float(f"{s:.5g}") for s in seconds])
             if cell.failures or time.perf_counter() > end:
                 break

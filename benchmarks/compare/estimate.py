@@ -6,7 +6,6 @@ Calls in one process share its luck, so the unit of evidence is a pair of proces
 from __future__ import annotations
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -39,7 +38,8 @@ class Estimate:
         return self.ratio * math.exp(-self.reach), self.ratio * math.exp(self.reach)
 
     def precise(self, rules: Rules) -> bool:
-        return self.reach <= max(math.log1p(rules.noise), abs(math.log(self.ratio)) / _CLEAR)
+        enough = max(math.log1p(rules.noise), abs(math.log(self.ratio)) / _CLEAR)
+        return self.reach <= enough and self.verdict(rules) != "too noisy"
 
     def verdict(self, rules: Rules) -> str:
         (low, high), edge = self.interval, 1 + rules.threshold
@@ -48,25 +48,34 @@ class Estimate:
         if high < 1 and self.ratio < 1 / edge:
             return "faster"
         # Near the threshold even a narrow interval crosses it; that is a small change, not noise.
-        narrow = self.reach <= math.log1p(min(rules.noise, rules.threshold))
+        narrow = self.reach <= math.log1p(rules.threshold) / 2
         return "no change" if narrow or 1 / edge <= low <= high <= edge else "too noisy"
 
 
 def estimate(base: Samples, new: Samples, cells: int, confidence: float) -> Estimate:
-    """Student's interval on the log ratios of two or more pairs, with Bonferroni's allowance for `cells`."""
+    """The trimmed mean of two or more pairs' log ratios, with Tukey and McLaughlin's t interval.
+
+    Bonferroni's rule shares the chance of an error among the `cells`.
+    """
     from scipy.special import stdtrit
 
     levels, changes = np.transpose([_pair(*processes) for processes in zip(base, new, strict=True)])
-    quantile = float(stdtrit(len(changes) - 1, 1 - (1 - confidence) / cells / 2))
-    reach = quantile * changes.std(ddof=1) / math.sqrt(len(changes))
-    level, half = levels.mean(), changes.mean() / 2
+    pairs = len(changes)
+    cut = (pairs - 2) // 5  # at each end; none while there are few
+    kept = np.sort(changes)[cut : pairs - cut]
+    error = changes.clip(kept[0], kept[-1]).std(ddof=1) * math.sqrt(pairs) / len(kept)
+    reach = error * stdtrit(len(kept) - 1, 1 - (1 - confidence) / cells / 2)
+    level, half = np.median(levels), kept.mean() / 2
     return Estimate(math.exp(level - half), math.exp(level + half), min(float(reach), _WIDEST))
 
 
 def _pair(base: Turns, new: Turns) -> tuple[float, float]:
     """The logarithms of the two processes' middle time, and of their ratio.
 
-    Only neighbouring turns are divided, because a busy machine's speed drifts within a second.
+    Only neighbouring turns are divided, because a busy machine's speed drifts within a second. Disturbances
+    only add time, so a turn counts by its lower quartile, and only the quicker half of the rounds count.
     """
-    before, after = (np.log([statistics.median(turn) for turn in turns]) for turns in (base, new))
-    return float(np.median(before + after)) / 2, float(np.median(after - before))
+    before, after = (np.log([sorted(turn)[len(turn) // 4] for turn in turns]) for turns in (base, new))
+    levels = (before + after) / 2
+    calm = levels <= np.median(levels)
+    return float(np.median(levels[calm])), float(np.median((after - before)[calm]))

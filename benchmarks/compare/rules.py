@@ -11,11 +11,11 @@ from ..settings import Settings
 class Rules:
     threshold: float = 0.05
     """A ratio must be further than this from 1 to be faster or slower."""
-    noise: float = 0.03
-    """A cell is done once its interval reaches no further than this from its ratio."""
+    noise: float = 0.04
+    """A cell is done once it has a verdict, and its interval reaches no further than this from its ratio."""
     confidence: float = 0.99
     """The chance that all the intervals of a run hold their true ratios."""
-    budget: float = 20.0
+    budget: float = 25.0
     """Seconds after which a cell gets no more processes."""
     timeout: float = Settings.timeout
     style: str = Settings.style

@@ -14,10 +14,10 @@ from .. import cache, door, timer
 from ..cases import Case
 from ..settings import Settings
 from ..subject import Subject
-from . import exchange
+from . import exchange, waiting
 
-_TURN = 0.008  # seconds, with the warm-up; short, so that both sides meet the same disturbances
-_SAMPLES_PER_TURN = 8
+_TURN = {"cpu": 0.02, "cuda": 0.008}  # seconds; short, so that both sides meet the same disturbances
+_CALLS_PER_TURN = 24
 _LIBRARIES = ("numpy", "torch", "cupy", "jax", "numba", "pandas", "fastremap")
 
 
@@ -43,30 +43,30 @@ class Runner:
     def start(self, fields: dict[str, Any], parcel: exchange.Parcel, flushed: bool) -> None:
         """Uploads the input and makes the first call."""
         self._case = case = Case(**fields)
-        self._subject, self._flushed = Subject(case, exchange.load(parcel)), flushed
+        self._subject = Subject(case, exchange.load(parcel))
+        self._ready = timer.flusher(case.device) if flushed else lambda: None
         if skip := door.skip(self._impl, case, self._subject.host):
             raise _NoTime(skip.kind, skip.reason)
         self._contender = door.enter(self._impl, case)
         self._call = self._contender.bind(self._subject.native(self._contender.library))
         if self._side["slowdown"] is not None:
             self._call = _prolonged(self._call, case.device, self._side["slowdown"])
-        self._estimate, self._result = timer.once(self._call, case.device)
+        _, self._result = timer.once(self._call, case.device)
 
-    def turn(self) -> dict[str, list[float]]:
+    def turn(self, lot: int) -> dict[str, list[float]]:
         """A few samples by each clock. The last timed call's result is kept for `digest`."""
-        device, self._result = self._case.device, None
-        ready = timer.flusher(device) if self._flushed else lambda: None
-        samples: dict[str, list[float]] = {"wall": []}
-        if not self._flushed and self._estimate < _TURN:
-            samples["wall"] = timer.burst(self._call, device, self._estimate, _TURN, _SAMPLES_PER_TURN - 1)
-        if device == "cuda":
-            ready()
-            samples["gpu"] = [timer.on_gpu(self._call)]
-        ready()
-        seconds, self._result = timer.once(self._call, device)
-        samples["wall"].append(seconds)
-        self._estimate = min(samples["wall"])
-        return samples
+        device, wall = self._case.device, list[float]()
+        waiting.move_to(lot)
+        end = time.perf_counter() + _TURN[device]
+        while not wall or (len(wall) < _CALLS_PER_TURN and time.perf_counter() + wall[-1] < end):
+            self._result = None
+            self._ready()
+            seconds, self._result = waiting.once(self._call, device)
+            wall.append(seconds)
+        if device != "cuda":
+            return {"wall": wall}
+        self._ready()
+        return {"wall": wall, "gpu": [timer.on_gpu(self._call)]}
 
     def digest(self) -> str:
         """Names the last answer, so that the caller need fetch only one that it has not checked."""
@@ -93,13 +93,12 @@ class Runner:
 
 
 def _prolonged(call: Callable[[], Any], device: str, share: float) -> Callable[[], Any]:
-    synchronize, clock = timer.synchronizer(device), time.perf_counter
+    # On the CPU the added time is work, which stands still while another program has the core.
+    clock = time.thread_time if device == "cpu" else time.perf_counter
 
     def slower() -> Any:
-        start = clock()
-        result = call()
-        synchronize()
-        end = start + (clock() - start) * (1 + share)
+        seconds, result = waiting.once(call, device)
+        end = clock() + seconds * share
         while clock() < end:
             pass
         return result

@@ -38,7 +38,7 @@ def test_stops_on_the_noise_target_or_else_the_budget():
     rng = np.random.default_rng(1)
     calm, wild = simulated(rng, 0, luck=0.001), simulated(rng, 0, luck=0.3)
     assert (calm["stopped"], calm["pairs"], calm["verdict"]) == ("noise target", 4, "no change")
-    assert (wild["stopped"], wild["pairs"], wild["verdict"]) == ("budget", 20, "too noisy")
+    assert (wild["stopped"], wild["pairs"], wild["verdict"]) == ("budget", 25, "too noisy")
 
 
 @pytest.mark.parametrize("cells", [1, 13])
@@ -48,6 +48,11 @@ def test_the_interval_is_students_with_an_allowance_for_the_cells(cells):
     expected = stats.ttest_1samp(np.log(ratios), 0).confidence_interval(1 - 0.01 / cells)
     assert found.interval == pytest.approx(np.exp(expected))
     assert found.base == pytest.approx(2)
+
+
+def test_one_unlucky_process_does_not_decide():
+    ratios = [1.0, 1.01, 0.99, 1.0, 1.01, 0.99, 1.0, 3.0]
+    assert estimate([[[1.0]]] * 8, [[[ratio]] for ratio in ratios], 1, 0.99).verdict(Rules()) == "no change"
 
 
 def test_more_calls_in_the_same_processes_do_not_narrow_the_interval():
@@ -65,7 +70,7 @@ def test_more_calls_in_the_same_processes_do_not_narrow_the_interval():
         (0.90, 0.05, "faster"),
         (1.00, 0.04, "no change"),
         (1.04, 0.02, "no change"),
-        (1.04, 0.035, "too noisy"),
+        (1.04, 0.03, "too noisy"),
         (1.00, 0.10, "too noisy"),
     ],
 )

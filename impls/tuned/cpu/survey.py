@@ -27,7 +27,7 @@ _KEY = np.dtype(np.uint64)
 def survey(matrix: Matrix, positions: bool) -> tuple[Array, Facts]:
     """The packing layout, and the facts. `distinct` is left at the number of rows."""
     raw, form, rows, columns, codec, _, word, row_bytes, transposed = matrix
-    parts = threads.numbered(rows, min(columns, PACKED_COLUMNS))
+    parts = threads.numbered(rows, min(row_bytes, 64) / 24)
     layouts = np.empty(len(parts) * LAYOUT_WORDS, _KEY)
     scan = _scan_columns if columns == 1 or transposed else _scan_rows
     ordered = all(threads.run(scan(codec.width), parts, raw.view(word), form, layouts))
@@ -123,7 +123,9 @@ def _estimate(matrix: Matrix, draws: int) -> tuple[int, int, bool]:
     )
     most = seen + (once + alone) * (matrix.rows - draws) // draws + alone
     estimate = seen + once * (once - 1) // (2 * (twice + 1)) + alone * matrix.rows // draws
-    return min(estimate, most), most, min(2 * once, draws - alone - once - 2 * twice) > 4 * twice + 8
+    # Had all keys one frequency, about 2 twice² / once draws would be of those seen more often.
+    skewed = once > 2 * twice and draws - alone - once - 2 * twice > 6 * twice**2 // once + 8
+    return min(estimate, most), most, skewed
 
 
 @inline

@@ -40,16 +40,15 @@ def count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def split(rows: int, weight: int = 1, most: int = sys.maxsize) -> list[tuple[int, int]]:
+def split(rows: int, weight: float = 1, most: int = sys.maxsize) -> list[tuple[int, int]]:
     """Up to `most` consecutive (start, stop) parts of `rows`, each row costing `weight` light words."""
-    worthwhile = rows * weight // GRAIN
-    if worthwhile < 2:
+    if rows * weight < 2 * GRAIN:
         return [(0, rows)]
-    parts = max(min(count(), worthwhile, most, rows), -(-rows // _MAX_ROWS))
+    parts = max(min(count(), int(rows * weight / GRAIN), most, rows), -(-rows // _MAX_ROWS))
     return list(itertools.pairwise(rows * part // parts for part in range(parts + 1)))
 
 
-def numbered(rows: int, weight: int = 1, most: int = sys.maxsize) -> list[tuple[int, int, int]]:
+def numbered(rows: int, weight: float = 1, most: int = sys.maxsize) -> list[tuple[int, int, int]]:
     """The same parts, as (number, start, stop)."""
     if rows * weight < 2 * GRAIN:
         return [(0, 0, rows)]

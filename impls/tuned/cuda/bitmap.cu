@@ -10,7 +10,8 @@ struct alignas(8) Cell {
 
 constexpr u32 RECENT_BITS = 12;  // the shared pool holds this many bits' worth of keys
 
-// Set every row's bit. A block remembers recent keys, or a hot one would queue for a single cell.
+// Set every row's bit. A hot key must not queue for its cell, so a bit is read before it is set: through the L1
+// cache once the first batch has set the hot bits. Since that copy goes stale, a block also remembers recent keys.
 template <int N> DEVICE void set_bits(const Job& job, const Layout& layout, Cell* cells) {
     SHARED_POOL(pool);
     u32* recent = (u32*)pool;
@@ -21,13 +22,14 @@ template <int N> DEVICE void set_bits(const Job& job, const Layout& layout, Cell
         u32 keys[N], seen[N];
         pack(job, layout, keys, [&](int j) { return base + j * stride; });
 #pragma unroll
-        for (int j = 0; j < N; ++j) {
-            bool known = atomicExch(&recent[keys[j] * 0x9E3779B1u >> (32 - RECENT_BITS)], keys[j]) == keys[j];
-            seen[j] = known ? ~0u : __ldcg(&cells[keys[j] / 32].bits);
-        }
+        for (int j = 0; j < N; ++j) seen[j] = base < stride ? 0 : cells[keys[j] / 32].bits;
 #pragma unroll
-        for (int j = 0; j < N; ++j)
-            if (!(seen[j] >> keys[j] % 32 & 1)) atomicOr(&cells[keys[j] / 32].bits, 1u << keys[j] % 32);
+        for (int j = 0; j < N; ++j) {
+            if (seen[j] >> keys[j] % 32 & 1) continue;
+            if (atomicExch(&recent[keys[j] * 0x9E3779B1u >> (32 - RECENT_BITS)], keys[j]) == keys[j]) continue;
+            if (base < stride && __ldcg(&cells[keys[j] / 32].bits) >> keys[j] % 32 & 1) continue;
+            atomicOr(&cells[keys[j] / 32].bits, 1u << keys[j] % 32);
+        }
     }
 }
 
@@ -40,10 +42,24 @@ DEVICE void rank_cells(Cell* cells, u32 begin, u32 end, u32 rank) {
     }
 }
 
+// A warp takes 32 cells, and its lanes then take their keys in turn, so that the writes are contiguous.
 DEVICE void write_keys(const Job& job, const Layout& layout, const Cell* cells) {
-    for (u32 at = grid_thread(); at < job.bins; at += grid_threads())
-        for (Cell cell = cells[at]; cell.bits; cell.bits &= cell.bits - 1)
-            write_unique(job, layout, cell.before++, 32 * at + __ffs(cell.bits) - 1, 0);
+    for (u32 base = grid_thread() - lane_id(); base < job.bins; base += grid_threads()) {
+        Cell cell = base + lane_id() < job.bins ? cells[base + lane_id()] : Cell{0, 0};
+        u32 used = __ballot_sync(FULL_WARP, cell.bits != 0);
+        if (!used) continue;
+        u32 through = warp_inclusive_sum(u32(__popc(cell.bits))), count = __shfl_sync(FULL_WARP, through, 31);
+        u32 rank = __shfl_sync(FULL_WARP, cell.before, __ffs(used) - 1);
+        for (u32 key = lane_id(); key - lane_id() < count; key += 32) {
+            int lane = 0, bit = 0;
+            for (int step = 16; step; step >>= 1)
+                if (__shfl_sync(FULL_WARP, through, lane + step - 1) <= key) lane += step;
+            u32 bits = __shfl_sync(FULL_WARP, cell.bits, lane), from_top = __shfl_sync(FULL_WARP, through, lane) - key;
+            for (int step = 16; step; step >>= 1)
+                if (__popc(bits >> (bit + step)) >= from_top) bit += step;
+            if (key < count) write_unique(job, layout, rank + key, 32 * (base + lane) + bit, 0);
+        }
+    }
 }
 
 // job.bins is the number of cells. The tally and `earliest` have room for every unique.

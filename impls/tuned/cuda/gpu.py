@@ -62,6 +62,8 @@ class Gpu:
         self.processors: int = attributes["MultiProcessorCount"]
         self.shared_bytes: int = attributes["MaxSharedMemoryPerBlockOptin"] - _STATIC_SHARED
         self.mailbox = Mailbox()
+        self.names: dict[int, str] = {}
+        """Of the kernels, by handle."""
         self.kernel = functools.cache(self._kernel)
         self.resident = functools.cache(self._resident)
         self._module = functools.cache(self._compile)
@@ -72,6 +74,7 @@ class Gpu:
     def _kernel(self, file: str, name: str, defines: tuple[str, ...]) -> int:
         handle: int = self._module(file, defines).get_function(name).kernel.ptr
         self._driver.funcSetAttribute(handle, 8, self.shared_bytes)  # MAX_DYNAMIC_SHARED_SIZE_BYTES
+        self.names[handle] = name
         return handle
 
     def _resident(self, kernel: int, threads: int, shared: int) -> int:

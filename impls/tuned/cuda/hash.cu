@@ -19,7 +19,11 @@ DEVICE u64 hash_row(const Job& job, Index row, bool& alone) {
     alone = false;
 #pragma unroll 4
     for (u64 column = 0; column < (FLAT ? 1 : job.columns); ++column) {
+        #ifdef OWN_CS
+        Field key = key_in(job, __ldcs(address_of(job, row, column)), row, column);
+#else
         Field key = key_at(job, row, column);
+#endif
         if (splits_nan(job) && key == NAN_KEY) hash += mix(row), alone = true;
         hash = mix((hash ^ (hash >> 29)) + key + 0x2545F4914F6CDD1Dull);
     }

@@ -3,7 +3,10 @@
 #pragma once
 #include "merge.cuh"
 
-constexpr Index BUCKET = 16;  // items in a bucket, on average; as in strategies.py
+#ifndef BUCKET
+#define BUCKET 16
+#endif
+  // items in a bucket, on average; as in strategies.py
 
 // Scratch for `room` items, laid out from job.status on.
 struct Buckets {

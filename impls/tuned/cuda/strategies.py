@@ -34,9 +34,9 @@ def survey(call: Call) -> Survey:
     """Leaves the layout on the device. What it returns means nothing if the host is not to wait."""
     matrix, wants = call.matrix, call.wants
     call.open_control(min(4 * call.gpu.processors, _TABLE_THREADS))
-    top, flags, distinct = call.receive(
-        call.launch_together(call.kernel("survey", "survey"), matrix.rows, THREADS)
-    )
+    ticket = call.launch_together(call.kernel("survey", "survey"), matrix.rows, THREADS)
+    call.open_inverse()  # while the device works
+    top, flags, distinct = call.receive(ticket)
     row_bytes, positions = matrix.columns * matrix.codec.width, wants.inverse or wants.first
     distinct = 0 if matrix.wide else min(distinct, matrix.rows)  # it saw only a prefix; a table is cheap here
     facts = Facts(matrix.rows, row_bytes, top + 1, bool(flags & 2), bool(flags & 8), distinct, positions)

@@ -40,13 +40,14 @@ KERNEL(THREADS, 2) survey(const __grid_constant__ Job job) {
     Sketch sketch{live, snapshot};
     survey_rows<FLAT ? 8 : 2>(job, sketch);
     grid.sync();
-    if (Sketch::wanted) {
+    const Layout& layout = combine_survey(job);
+    bool estimated = Sketch::wanted && !(layout.exact && layout.top < 1 << 16);  // a narrower range gets a dense table, whatever it holds
+    if (estimated) {
         if (live[threadIdx.x] > peek(&job.control->sketch[threadIdx.x])) atomicMax(&job.control->sketch[threadIdx.x], live[threadIdx.x]);
         grid.sync();
     }
     if (blockIdx.x) return;
-    const Layout& layout = combine_survey(job);
-    u64 distinct = Sketch::wanted ? estimate(peek(&job.control->sketch[threadIdx.x])) : job.rows;
+    u64 distinct = estimated ? estimate(peek(&job.control->sketch[threadIdx.x])) : layout.exact ? layout.top + 1 : job.rows;
     if (threadIdx.x == 0) {
         u32 flags = layout.whole | layout.exact << 1 | layout.unpackable << 2 | layout.ordered << 3 | layout.plain << 4;
         job.control->layout = layout;

@@ -30,7 +30,7 @@ GROUPED_SCATTER_ROWS = 2 << 20
 ESTIMATE_MARGIN = 1.2
 """Room for the survey's estimate of the uniques, whose standard error is 4.6%."""
 
-SLOTS_PER_UNIQUE = 2.0
+SLOTS_PER_UNIQUE = 1.5
 
 POOL_BYTES = 16 << 10
 """Dynamic shared memory for a tally's cache or a merge's tiles."""

@@ -25,6 +25,8 @@ class Support:
     """Larger inputs are too slow to wait for. Caps bind the harness, not the public functions."""
     max_slices: int | None = None
     """The same, for the number of slices along a dim."""
+    costly_inverse: int | None = None
+    """Above this many elements the inverse is so slow that the validator asks for it only a few times."""
 
 
 @dataclass(frozen=True)

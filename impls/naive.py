@@ -86,9 +86,9 @@ def sort_then_loop(xp: Any, x: Array, o: Options, *, sort: bool) -> Result:
     inverse = None
     if o.return_inverse:
         inverse, rank = xp.empty(len(table), dtype="int64"), -1
-        for position in range(len(table)):
+        for position, row in enumerate(order.tolist()):
             rank += int(heads[position])
-            inverse[int(order[position])] = rank
+            inverse[row] = rank
         inverse = inverse.reshape(table.layout.inverse_shape)
     counts = run_lengths(xp, starts, len(table)) if o.return_counts else None
     return Result(table.values_at(order[starts]), inverse, counts)
@@ -107,7 +107,7 @@ def unfused_frac(xp: Any, x: Array, _: Options) -> Result:
 
 
 _CPU = partial(Support, max_elements=_MAX_IN_PYTHON)
-_CUDA = partial(Support, max_elements=_MAX_ROUND_TRIPS, max_slices=_MAX_ROUND_TRIPS // 2)
+_CUDA = partial(Support, max_elements=_MAX_ROUND_TRIPS, max_slices=_MAX_ROUND_TRIPS // 2, costly_inverse=48)
 
 IMPLEMENTATION = Implementation(
     "naive",

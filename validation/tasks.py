@@ -65,6 +65,7 @@ def cases_for(target: Target, settings: Settings, dtypes: Sequence[str]) -> list
     possible = [
         c for c in found if plan.fits(c, profile, target.compilation) and _wanted(c, target, settings)
     ]
+    possible = plan.ration(possible, support, settings.seed)
     arranged = plan.arrange(possible, profile, target.compilation, settings.seed)
     return [*(case for case in witnesses if _wanted(case, target, settings)), *arranged]
 

@@ -24,6 +24,7 @@ _EXTRA = {"return_index": 0.5, "equal_nan": 0.5, "maintain_order": 0.3, "size": 
 """The chance of each further option in a call that takes some."""
 _TORCH_ONLY_PROBES = ("autograd", "lazy-negation")
 _FIRST_LOOK = 400
+_COSTLY = 24
 
 
 def cases(family: Family, sampler: Sampler, support: Support, library: str, device: str) -> Iterator[Case]:
@@ -123,6 +124,18 @@ def fits(case: Case, profile: Profile, compilation: int) -> bool:
 
 def _scale(case: Case) -> int:
     return case.elements.bit_length() // 3
+
+
+def ration(found: Sequence[Case], support: Support, seed: int) -> list[Case]:
+    """Of the cases that ask for an inverse where `support` calls it costly, only a cross-section."""
+    limit = support.costly_inverse
+    costly = [
+        case for case in found if limit is not None and case.options.return_inverse and case.elements > limit
+    ]
+    dropped = set(costly) - set(
+        _cross_section([case for case in costly if case.elements <= 5000], _COSTLY, seed)
+    )
+    return [case for case in found if case not in dropped]
 
 
 def _cross_section(found: Sequence[Case], limit: int, seed: int) -> list[Case]:

@@ -1,4 +1,4 @@
-"""Every CUDA strategy and fallback, on a GPU and on the emulator. Thresholds are lowered to keep inputs small.
+"""Every CUDA strategy and fallback, on a GPU and on the emulator. Low thresholds keep inputs small.
 
 These are also the tests to run under compute-sanitizer: see docs/performance-gpu.md.
 """

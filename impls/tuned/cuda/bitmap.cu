@@ -10,9 +10,11 @@ struct alignas(8) Cell {
 
 constexpr u32 RECENT_BITS = 12;  // the shared pool holds this many bits' worth of keys
 
-// Set every row's bit. A hot key must not queue for its cell, so a bit is read before it is set: through the L1
-// cache once the first batch has set the hot bits. Since that copy goes stale, a block also remembers recent keys.
-template <int N> DEVICE void set_bits(const Job& job, const Layout& layout, Cell* cells) {
+// Set every row's bit. A hot key must not queue for its cell, so a bit is read before it is set: through the
+// L1 cache once the first batch has set the hot bits. Since that copy goes stale, a block also remembers
+// recent keys.
+template <int N>
+DEVICE void set_bits(const Job& job, const Layout& layout, Cell* cells) {
     SHARED_POOL(pool);
     u32* recent = (u32*)pool;
     for (u32 i = threadIdx.x; i < 1 << RECENT_BITS; i += blockDim.x) recent[i] = ~0u;
@@ -26,7 +28,8 @@ template <int N> DEVICE void set_bits(const Job& job, const Layout& layout, Cell
 #pragma unroll
         for (int j = 0; j < N; ++j) {
             if (seen[j] >> keys[j] % 32 & 1) continue;
-            if (atomicExch(&recent[keys[j] * 0x9E3779B1u >> (32 - RECENT_BITS)], keys[j]) == keys[j]) continue;
+            if (atomicExch(&recent[keys[j] * 0x9E3779B1u >> (32 - RECENT_BITS)], keys[j]) == keys[j])
+                continue;
             if (base < stride && __ldcg(&cells[keys[j] / 32].bits) >> keys[j] % 32 & 1) continue;
             atomicOr(&cells[keys[j] / 32].bits, 1u << keys[j] % 32);
         }
@@ -54,7 +57,8 @@ DEVICE void write_keys(const Job& job, const Layout& layout, const Cell* cells) 
             int lane = 0, bit = 0;
             for (int step = 16; step; step >>= 1)
                 if (__shfl_sync(FULL_WARP, through, lane + step - 1) <= key) lane += step;
-            u32 bits = __shfl_sync(FULL_WARP, cell.bits, lane), from_top = __shfl_sync(FULL_WARP, through, lane) - key;
+            u32 bits = __shfl_sync(FULL_WARP, cell.bits, lane),
+                from_top = __shfl_sync(FULL_WARP, through, lane) - key;
             for (int step = 16; step; step >>= 1)
                 if (__popc(bits >> (bit + step)) >= from_top) bit += step;
             if (key < count) write_unique(job, layout, rank + key, 32 * (base + lane) + bit, 0);
@@ -75,7 +79,8 @@ KERNEL(1024, 1) bitmap(const __grid_constant__ Job job) {
     grid.sync();
 
     u32 span = ((u32(job.bins) - 1) / (stride >> 5) + 32) & ~31u;
-    u32 begin = least<u64>(u64(grid_thread() >> 5) * span, job.bins), end = least<u64>(begin + span, job.bins);
+    u32 begin = least<u64>(u64(grid_thread() >> 5) * span, job.bins),
+        end = least<u64>(begin + span, job.bins);
     u32 present = 0, in_block, total;
 #pragma unroll 8
     for (u32 cell = begin + lane_id(); cell < end; cell += 32) present += __popc(cells[cell].bits);

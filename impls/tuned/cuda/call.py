@@ -27,7 +27,7 @@ def variant(
 ) -> tuple[str, ...]:
     """The macros that specialise a kernel. Only the radix passes care whether ids are `carried`."""
     defines = [f"WORD {_TYPES[word]}", f"FLOATING {floating:d}", f"FLAT {flat:d}"]
-    defines += [f"KEY {_TYPES[key]}", f"INDEX {_TYPES[index]}", *tuning.EXTRA_DEFINES]
+    defines += [f"KEY {_TYPES[key]}", f"INDEX {_TYPES[index]}"]
     if carried is not None:
         threads, items, blocks = tuning.SORT_SHAPES[max(key, index), carried]
         defines += [
@@ -51,7 +51,7 @@ def kernel_for(
 
 
 class Call:
-    """Scratch may be dropped as soon as its last kernel is launched: both allocators keep to the stream's order."""
+    """Scratch may be dropped once its last kernel is launched: both allocators keep to the stream's order."""
 
     values: Array = None
     counts: Array = None
@@ -86,7 +86,7 @@ class Call:
             self.inverse, self.job.inverse = self.library.empty(self.matrix.rows, self.library.int64)
 
     def open_outputs(self, uniques: int, final: bool = False) -> None:
-        """New arrays for `uniques`, or for the fixed size. Unless `final`, wide rows get an index for values."""
+        """New arrays for `uniques`, or for the fixed size. Unless `final`, wide rows get only an index."""
         library, job, matrix = self.library, self.job, self.matrix
         job.capacity = capacity = uniques if final or self.size is None else self.size
         by_index = matrix.wide and not final

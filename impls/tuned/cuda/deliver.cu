@@ -1,8 +1,8 @@
 // Moves results to their final arrays: trimmed to the number of uniques, padded to `size`, or reordered.
 #include "rows.cuh"
 
-// Unique r of job.source goes to place order[r] of job.out, or to r. Wide rows come from the input, by their index.
-// Without a source, job.out is only padded.
+// Unique r of job.source goes to place order[r] of job.out, or to r. Wide rows come from the input, by their
+// index. Without a source, job.out is only padded.
 KERNEL(256, 8) deliver(const __grid_constant__ Job job) {
     const Outputs &from = job.source, &to = job.out;
     u64 total = job.control ? job.control->total : 0, columns = FLAT ? 1 : job.columns;

@@ -24,12 +24,14 @@ DEVICE void rank_bins(const Job& job, const Layout& layout, Index* earliest, u32
     }
 }
 
-template <int N> DEVICE void group_dense(const Job& job, const Layout& layout, Grid& grid) {
+template <int N>
+DEVICE void group_dense(const Job& job, const Layout& layout, Grid& grid) {
     u32 bins = layout.top + 1;
     Index* earliest = job.out.first || !layout.unpackable ? job.earliest : nullptr;
     Tally tally(job, bins, true);
     for_each_key<N>(
-        job, layout, [&](Index row, u32 bin) { tally.add(bin), note_row(earliest, bin, row); }, [&] { tally.between(); });
+        job, layout, [&](Index row, u32 bin) { tally.add(bin), note_row(earliest, bin, row); },
+        [&] { tally.between(); });
     tally.flush();
     grid.sync();
 
@@ -40,8 +42,10 @@ template <int N> DEVICE void group_dense(const Job& job, const Layout& layout, G
 #pragma unroll 8
     for (u32 bin = begin + lane_id(); bin < end; bin += 32) present += job.tally[bin] != 0;
     u32 rank = __shfl_sync(FULL_WARP, block_exclusive_sum(present, in_block), 0);
-    if (span * (blockDim.x >> 5) >= bins) total = in_block;
-    else rank += grid_exclusive_sum(job, grid, in_block, total);
+    if (span * (blockDim.x >> 5) >= bins)
+        total = in_block;
+    else
+        rank += grid_exclusive_sum(job, grid, in_block, total);
     if (grid_thread() == 0) report_total(job, total);
     rank_bins(job, layout, earliest, begin, end, rank);
     if (!job.inverse) return;

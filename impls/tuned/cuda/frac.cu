@@ -21,5 +21,6 @@ KERNEL(256, 8) frac(const __grid_constant__ Job job) {
     for (int j = 0; j < N; ++j) words[j] = word_at(job, least(base + j * blockDim.x, job.rows - 1), 0);
 #pragma unroll
     for (int j = 0; j < N; ++j)
-        if (base + j * blockDim.x < job.rows) job.out.values[base + j * blockDim.x] = fraction_of(job, words[j]);
+        if (base + j * blockDim.x < job.rows)
+            job.out.values[base + j * blockDim.x] = fraction_of(job, words[j]);
 }

@@ -38,12 +38,12 @@ def _group(library: Library, options: Options, consecutive: bool, force: str | N
     size, fill, count = options.size, [0], None
     if size is not None:
         size, fill = check_size(size), fill_words(options.fill_value, dtype_name(library.x.dtype)).tolist()
-    call = _open(library, options, size)
-    rows, dim = call.matrix.rows, call.matrix.dim
-    if size is None and library.stream and call.gpu.capturing(library.stream):
+    elif library.stream and gpu_at(library.index).capturing(library.stream):
         raise RuntimeError(
             "the result's length depends on the data: only unique with size= fits in a CUDA graph"
         )
+    call = _open(library, options, size)
+    rows, dim = call.matrix.rows, call.matrix.dim
     reorder = options.maintain_order and rows > 0
     if reorder and size is not None:
         call.size = rows

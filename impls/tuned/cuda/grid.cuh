@@ -10,14 +10,17 @@ DEVICE u32 lanes_below() { return (1u << lane_id()) - 1; }
 DEVICE Index grid_thread() { return Index(blockIdx.x) * blockDim.x + threadIdx.x; }
 DEVICE Index grid_threads() { return Index(gridDim.x) * blockDim.x; }
 
-template <class T> DEVICE T peek(const T* address) { return *(const volatile T*)address; }
-template <class T> DEVICE void post(T* address, T value) { *(volatile T*)address = value; }
+template <class T>
+DEVICE T peek(const T* address) {
+    return *(const volatile T*)address;
+}
+template <class T>
+DEVICE void post(T* address, T value) {
+    *(volatile T*)address = value;
+}
 #ifndef SPIN
 #define SPIN()
-#define NAP() __nanosleep(NAP_NS)  // for waits in which many threads poll the same lines
-#endif
-#ifndef NAP_NS
-#define NAP_NS 200
+#define NAP() __nanosleep(200)  // for waits in which many threads poll the same lines
 #endif
 
 DEVICE void prefetch(const void* address) {
@@ -27,16 +30,39 @@ DEVICE void prefetch(const void* address) {
 }
 
 // Start `length` elements on their way to the L2 cache. For a whole block.
-template <class T> DEVICE void prefetch(const T* array, u32 length) {
-    for (u32 i = threadIdx.x * (128 / sizeof(T)); i < length; i += blockDim.x * (128 / sizeof(T))) prefetch(array + i);
+template <class T>
+DEVICE void prefetch(const T* array, u32 length) {
+    for (u32 i = threadIdx.x * (128 / sizeof(T)); i < length; i += blockDim.x * (128 / sizeof(T)))
+        prefetch(array + i);
 }
 
-struct Sum { template <class T> DEVICE T operator()(T a, T b) const { return a + b; } };
-struct Least { template <class T> DEVICE T operator()(T a, T b) const { return least(a, b); } };
-struct Most { template <class T> DEVICE T operator()(T a, T b) const { return most(a, b); } };
-struct Either { template <class T> DEVICE T operator()(T a, T b) const { return a | b; } };
+struct Sum {
+    template <class T>
+    DEVICE T operator()(T a, T b) const {
+        return a + b;
+    }
+};
+struct Least {
+    template <class T>
+    DEVICE T operator()(T a, T b) const {
+        return least(a, b);
+    }
+};
+struct Most {
+    template <class T>
+    DEVICE T operator()(T a, T b) const {
+        return most(a, b);
+    }
+};
+struct Either {
+    template <class T>
+    DEVICE T operator()(T a, T b) const {
+        return a | b;
+    }
+};
 
-template <class T, class Op> DEVICE T warp_reduce(T value, Op op) {
+template <class T, class Op>
+DEVICE T warp_reduce(T value, Op op) {
     for (int step = 16; step; step >>= 1) value = op(value, __shfl_xor_sync(FULL_WARP, value, step));
     return value;
 }
@@ -48,7 +74,8 @@ DEVICE u32 warp_reduce(u32 value, Most) { return __reduce_max_sync(FULL_WARP, va
 DEVICE u32 warp_reduce(u32 value, Either) { return __reduce_or_sync(FULL_WARP, value); }
 #endif
 
-template <class T> DEVICE T warp_inclusive_sum(T value) {
+template <class T>
+DEVICE T warp_inclusive_sum(T value) {
     for (int step = 1; step < 32; step <<= 1) {
         T other = __shfl_up_sync(FULL_WARP, value, step);
         if (lane_id() >= step) value += other;
@@ -57,7 +84,8 @@ template <class T> DEVICE T warp_inclusive_sum(T value) {
 }
 
 // The sum over the block's earlier threads; `total` gets the sum over all.
-template <class T> DEVICE T block_exclusive_sum(T value, T& total) {
+template <class T>
+DEVICE T block_exclusive_sum(T value, T& total) {
     __shared__ T sums[32];
     T inclusive = warp_inclusive_sum(value);
     __syncthreads();
@@ -74,9 +102,6 @@ class Grid {
     Control* control;
     u64 ticket;
     u32 expected = 0;
-#ifdef PHASES
-#define job_phase ((u64*)control->sketch)
-#endif
 
 public:
     DEVICE Grid(const Job& job, bool keep_failure = false) : control(job.control), ticket(job.ticket) {
@@ -101,16 +126,14 @@ public:
             if (!expected && blockIdx.x == 0) post(&control->ready, u64(0));  // a graph replays the ticket
             __threadfence();
         }
-#ifdef PHASES
-        if (grid_thread() == 0) { u64 t; asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t)); job_phase[expected / gridDim.x] = t; }
-#endif
         expected += gridDim.x;
         __syncthreads();
     }
 };
 
 // The sum of `value`, which a block's threads agree on, over the earlier blocks; `total` gets it over all.
-template <class T> DEVICE T grid_exclusive_sum(const Job& job, Grid& grid, T value, T& total) {
+template <class T>
+DEVICE T grid_exclusive_sum(const Job& job, Grid& grid, T value, T& total) {
     Partial* partials = job.control->partials;
     if (threadIdx.x == 0) partials[blockIdx.x].values[0] = value;
     grid.sync();
@@ -120,7 +143,8 @@ template <class T> DEVICE T grid_exclusive_sum(const Job& job, Grid& grid, T val
     return before;
 }
 
-template <class T> DEVICE void fill(T* array, u64 length, T value) {
+template <class T>
+DEVICE void fill(T* array, u64 length, T value) {
     if (array)
         for (u64 i = grid_thread(); i < length; i += grid_threads()) array[i] = value;
 }

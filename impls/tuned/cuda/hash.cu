@@ -7,11 +7,6 @@
 
 constexpr u64 EMPTY = ~u64(0);  // the key that equals it has the slot after the last
 constexpr int MAX_PROBES = 512;
-#ifndef HASH_N
-#define HASH_N 4
-#define ROW_N 2
-#define HASH_BLOCKS 2
-#endif
 
 // Each row with a NaN that stands alone gets a hash of its own.
 DEVICE u64 hash_row(const Job& job, Index row, bool& alone) {
@@ -19,11 +14,7 @@ DEVICE u64 hash_row(const Job& job, Index row, bool& alone) {
     alone = false;
 #pragma unroll 4
     for (u64 column = 0; column < (FLAT ? 1 : job.columns); ++column) {
-        #ifdef OWN_CS
-        Field key = key_in(job, __ldcs(address_of(job, row, column)), row, column);
-#else
         Field key = key_at(job, row, column);
-#endif
         if (splits_nan(job) && key == NAN_KEY) hash += mix(row), alone = true;
         hash = mix((hash ^ (hash >> 29)) + key + 0x2545F4914F6CDD1Dull);
     }
@@ -32,7 +23,8 @@ DEVICE u64 hash_row(const Job& job, Index row, bool& alone) {
 
 // The slot of `entry`, starting from `slot`, which held `held` a moment ago. The cheap probes have a loop of
 // their own, so that a warp's lanes take each slow step (a claim, or a comparison of rows) together.
-template <bool EXACT> DEVICE Index find(const Job& job, u64 entry, Index slot, u64 held, Index row, bool alone) {
+template <bool EXACT>
+DEVICE Index find(const Job& job, u64 entry, Index slot, u64 held, Index row, bool alone) {
     auto promising = [&] { return EXACT ? held == entry : (held ^ entry) <= SLOT_ROW && !alone; };
     if (EXACT && entry == EMPTY) {
         job.slots[job.bins] = 0;
@@ -55,7 +47,8 @@ template <bool EXACT> DEVICE Index find(const Job& job, u64 entry, Index slot, u
     return slot;
 }
 
-template <bool EXACT, int N> DEVICE void insert(const Job& job, const Layout& layout) {
+template <bool EXACT, int N>
+DEVICE void insert(const Job& job, const Layout& layout) {
     Tally tally(job, job.bins + 1, job.out.counts);
     Index rows = job.rows, stride = grid_threads();
     for (Index base = Index(blockIdx.x) * blockDim.x; base < rows; base += N * stride) {
@@ -119,15 +112,17 @@ DEVICE void list_slots(const Job& job, const Layout& layout) {
     }
 }
 
-KERNEL(512, HASH_BLOCKS) hash(const __grid_constant__ Job job) {
+KERNEL(512, 2) hash(const __grid_constant__ Job job) {
     Grid grid(job);
     const Layout& layout = load_layout(job);
     fill(job.slots, job.bins + 1, EMPTY);
     fill(job.tally, job.bins + 1, Index(0));
     fill(job.earliest, job.bins + 1, ~Index(0));
     grid.sync();
-    if (layout.exact) insert<true, HASH_N>(job, layout);
-    else insert<false, ROW_N>(job, layout);
+    if (layout.exact)
+        insert<true, 4>(job, layout);
+    else
+        insert<false, 2>(job, layout);
     grid.sync();
     list_slots(job, layout);
     grid.sync();
@@ -139,12 +134,13 @@ KERNEL(512, HASH_BLOCKS) hash(const __grid_constant__ Job job) {
     }
     if (failed) return;
 
-    rank_distinct(job, Order{job, !layout.exact, job.slots}, total, grid, [&](Index rank, Key key, Index slot) {
-        Index row = job.earliest ? job.earliest[slot] : layout.exact ? 0 : job.slots[slot] & SLOT_ROW;
-        if (job.out.counts) job.out.counts[rank] = job.tally[slot];
-        if (job.inverse) job.tally[slot] = rank;
-        write_unique(job, layout, rank, key, row);
-    });
+    rank_distinct(
+        job, Order{job, !layout.exact, job.slots}, total, grid, [&](Index rank, Key key, Index slot) {
+            Index row = job.earliest ? job.earliest[slot] : layout.exact ? 0 : job.slots[slot] & SLOT_ROW;
+            if (job.out.counts) job.out.counts[rank] = job.tally[slot];
+            if (job.inverse) job.tally[slot] = rank;
+            write_unique(job, layout, rank, key, row);
+        });
     if (!job.inverse) return;
     grid.sync();
 
@@ -153,7 +149,8 @@ KERNEL(512, HASH_BLOCKS) hash(const __grid_constant__ Job job) {
     for (Index base = grid_thread(); base < rows; base += N * stride) {
         Index ranks[N];
 #pragma unroll
-        for (int j = 0; j < N; ++j) ranks[j] = base + j * stride < rows ? __ldcs(&job.inverse[base + j * stride]) : 0;
+        for (int j = 0; j < N; ++j)
+            ranks[j] = base + j * stride < rows ? __ldcs(&job.inverse[base + j * stride]) : 0;
 #pragma unroll
         for (int j = 0; j < N; ++j) ranks[j] = job.tally[ranks[j]];
 #pragma unroll

@@ -19,9 +19,15 @@ typedef WORD Word;
 typedef KEY Key;
 typedef INDEX Index;
 
-template <bool wide> struct Register { typedef u32 type; };
-template <> struct Register<true> { typedef u64 type; };
-typedef Register<sizeof(Word) == 8>::type Field;           // holds a word or its key
+template <bool wide>
+struct Register {
+    typedef u32 type;
+};
+template <>
+struct Register<true> {
+    typedef u64 type;
+};
+typedef Register<sizeof(Word) == 8>::type Field;            // holds a word or its key
 typedef Register<!FLAT || sizeof(Word) == 8>::type Packed;  // holds a row's packed key
 
 constexpr int PACKED_COLUMNS = 8;  // as in keys.py
@@ -31,13 +37,13 @@ constexpr int SKETCH_REGISTERS = 512;
 // How rows pack, by the rules in keys.py: a column's field is (key - low) >> drop, at bit `shift`.
 struct Layout {
     u64 low[PACKED_COLUMNS];
-    u64 top;                 // the largest packed key
-    u64 zero_word, nan_word; // a zero and a NaN that the input holds
+    u64 top;                  // the largest packed key
+    u64 zero_word, nan_word;  // a zero and a NaN that the input holds
     u8 drop[PACKED_COLUMNS], bits[PACKED_COLUMNS], shift[PACKED_COLUMNS];
-    bool whole;      // rows tie exactly when their keys do
-    bool exact;      // ... and rows that tie are one unique
-    bool unpackable; // a key gives back the row's words
-    bool plain;      // words tie only if they are the same
+    bool whole;       // rows tie exactly when their keys do
+    bool exact;       // ... and rows that tie are one unique
+    bool unpackable;  // a key gives back the row's words
+    bool plain;       // words tie only if they are the same
     bool ordered;
 };
 
@@ -98,8 +104,14 @@ extern __shared__ u64 shared_pool[];
 #define SHARED_POOL(name) u64* name = shared_pool
 #endif
 
-template <class T> DEVICE T least(T a, T b) { return b < a ? b : a; }
-template <class T> DEVICE T most(T a, T b) { return a < b ? b : a; }
+template <class T>
+DEVICE T least(T a, T b) {
+    return b < a ? b : a;
+}
+template <class T>
+DEVICE T most(T a, T b) {
+    return a < b ? b : a;
+}
 DEVICE int bit_length(u64 x) { return 64 - __clzll(x); }
 DEVICE bool splits_nan(const Job& job) { return FLOATING && job.split_nan; }
 DEVICE bool is_complex(const Job& job) { return FLOATING && !FLAT && sizeof(Word) >= 4 && job.paired; }

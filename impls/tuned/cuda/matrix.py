@@ -21,9 +21,9 @@ class Matrix(NamedTuple):
     """Whether a row with a NaN differs from every row."""
     dim: int | None
     needs_copy: bool
-    """Whether the array must first be made contiguous, with `dim` in front: two strides do not describe it."""
+    """Whether two strides cannot describe the array, so it must be made contiguous, with `dim` in front."""
     wide: bool
-    """Whether only a prefix of the columns packs. Kernels then find the uniques' rows, and `deliver` copies them."""
+    """Whether it has more columns than pack. Kernels then find the uniques' rows; `deliver` copies them."""
     key_bytes: int
     index_bytes: int
     job: bytes
@@ -35,6 +35,7 @@ def matrix_of(
     shape: tuple[int, ...], steps: tuple[int, ...], dtype: Any, dim: int | None, split_nan: bool
 ) -> Matrix:
     codec = codec_for(dtype_name(dtype))
+    column_step: int | None
     if dim is None:
         rows, columns, row_step, column_step = math.prod(shape), 1, _single_step(shape, steps), 1
     else:

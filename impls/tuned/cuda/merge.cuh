@@ -32,8 +32,8 @@ struct Order {
 
 // The place of item `place` once its run of `length` is merged with those around it.
 template <int RUNS>
-DEVICE Index merged_place(
-    const Order& order, const Key* keys, const Index* ids, Index count, Index length, Index place, Key key, Index id) {
+DEVICE Index merged_place(const Order& order, const Key* keys, const Index* ids, Index count, Index length,
+                          Index place, Key key, Index id) {
     Index own = place & ~(length - 1), group = place & ~(length * RUNS - 1);
     Index at[RUNS - 1], end[RUNS - 1], merged = group + place - own;
 #pragma unroll
@@ -61,7 +61,8 @@ DEVICE Index merged_place(
 // Sort `count` items into the first of each pair of buffers, ending on a grid barrier. The ids' may be null.
 // `load(place, key, id)` gives an item. The shared pool must hold two tiles of keys and ids.
 template <class Load>
-DEVICE void merge_sort(Key* const (&key_buffers)[2], Index* const (&id_buffers)[2], const Order& order, Index count, Grid& grid, Load load) {
+DEVICE void merge_sort(Key* const (&key_buffers)[2], Index* const (&id_buffers)[2], const Order& order,
+                       Index count, Grid& grid, Load load) {
     SHARED_POOL(pool);
     Index tile = blockDim.x;
     Key* tile_keys = (Key*)pool;
@@ -79,7 +80,8 @@ DEVICE void merge_sort(Key* const (&key_buffers)[2], Index* const (&id_buffers)[
             if (place < held) tile_keys[half + place] = key, tile_ids[half + place] = id;
             __syncthreads();
             if (place < held)
-                place = merged_place<2>(order, tile_keys + half, tile_ids + half, held, length, place, key, id);
+                place =
+                    merged_place<2>(order, tile_keys + half, tile_ids + half, held, length, place, key, id);
         }
         __syncthreads();
         if (place < held) {

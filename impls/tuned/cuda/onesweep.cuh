@@ -17,8 +17,10 @@ constexpr int STAGE_SHIFT = 8 * sizeof(Index) - 2;
 
 // Fetch the tile that will start when this one ends. job.bins is the number of resident blocks.
 // It pays only without ids: with them, the cache is better left to the writes.
-template <class T> DEVICE void fetch_ahead(const Job& job, const T* array) {
-    if (blockIdx.x + job.bins + 1 < gridDim.x) prefetch(array + (blockIdx.x + job.bins) * SORT_TILE, SORT_TILE);
+template <class T>
+DEVICE void fetch_ahead(const Job& job, const T* array) {
+    if (blockIdx.x + job.bins + 1 < gridDim.x)
+        prefetch(array + (blockIdx.x + job.bins) * SORT_TILE, SORT_TILE);
 }
 
 DEVICE u32 lanes_with_same(u32 digit) {
@@ -27,9 +29,11 @@ DEVICE u32 lanes_with_same(u32 digit) {
     for (int bit = 0; bit < 8; ++bit) {
 #ifdef __CUDA_ARCH__
         u32 agree;
-        asm("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.ballot.sync.b32 %0, p, 0xffffffff;"
+        asm("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.ballot.sync.b32 %0, p, "
+            "0xffffffff;"
             " @!p not.b32 %0, %0; }"
-            : "=r"(agree) : "r"(digit), "r"(1u << bit));
+            : "=r"(agree)
+            : "r"(digit), "r"(1u << bit));
 #else
         u32 agree = __ballot_sync(FULL_WARP, digit >> bit & 1) ^ (digit >> bit & 1 ? 0 : FULL_WARP);
 #endif
@@ -41,7 +45,8 @@ DEVICE u32 lanes_with_same(u32 digit) {
 // `load(keys, place)` fills a thread's keys, the j-th from `place(j)`; `id(place)` is what travels with one.
 // `start` is where this thread's digit begins in the output. The shared pool must hold a tile of keys or ids.
 template <class K, class Load, class Id>
-DEVICE void sweep(const Job& job, int pass, int shift, Index start, K* keys_out, Index* ids_out, Load load, Id id) {
+DEVICE void sweep(const Job& job, int pass, int shift, Index start, K* keys_out, Index* ids_out, Load load,
+                  Id id) {
     SHARED_POOL(pool);
     __shared__ u16 warp_counts[SORT_WARPS][DIGITS];
     __shared__ Index offsets[DIGITS];
@@ -99,7 +104,7 @@ DEVICE void sweep(const Job& job, int pass, int shift, Index start, K* keys_out,
         for (int j = 0; j < SORT_ITEMS; ++j) ids[j] = id(base + least(own + 32 * j, held - 1));
     }
     if (digit < DIGITS) {
-                constexpr int REACH = 4;  // tiles read at a time
+        constexpr int REACH = 4;  // tiles read at a time
         Index before = 0;
         bool done = false;
         for (i64 at = i64(tile) - 1; !done; at -= REACH) {

@@ -1,6 +1,6 @@
-"""Small torch calls, prepared once for each shape. The general path's Python would take longer than their kernel.
+"""Small torch calls, prepared once for each shape. The general path's Python outlasts their kernel.
 
-Nothing here depends on the values: a preparation holds only what follows from shape, strides, dtype and options.
+A preparation holds only what follows from shape, strides, dtype and options, and nothing about the values.
 """
 
 from __future__ import annotations
@@ -26,9 +26,12 @@ def group(x: Array, options: Options) -> Result | None:
     index = x.get_device()
     if x.layout is not torch.strided or x.is_neg() or torch._C._cuda_getDevice() != index:
         return None
+    stream = torch._C._cuda_getCurrentRawStream(index)
+    if stream and gpu_at(index).capturing(stream):
+        return None
     _, inverse, counts, dim, first, equal_nan, _, _, _ = options
     prepared = _prepare(x.shape, x.stride(), x.dtype, index, dim, equal_nan, inverse, counts, first)
-    return None if prepared is None else prepared.run(x)
+    return None if prepared is None else prepared.run(x, stream)
 
 
 @functools.lru_cache(256, typed=True)
@@ -48,7 +51,7 @@ def _prepare(
 
 class Prepared:
     def __init__(self, matrix: Matrix, shape: Any, dtype: Any, index: int, wants: Wants) -> None:
-        self.matrix, self.dtype, self.index, self.wants = matrix, dtype, index, wants
+        self.matrix, self.dtype, self.wants = matrix, dtype, wants
         self.device, self.gpu, dim = torch.device("cuda", index), gpu_at(index), matrix.dim
         self.inverse_shape = tuple(shape) if dim is None else (matrix.rows,)
         self.slice_shape = () if dim is None else (*shape[:dim], *shape[dim + 1 :])
@@ -66,11 +69,8 @@ class Prepared:
         self.deliver = kernel_for(self.gpu, matrix, "deliver", "deliver")
         self.blocks = self.gpu.blocks_together(self.kernel, matrix.rows, _THREADS, tuning.POOL_BYTES)
 
-    def run(self, x: Array) -> Result | None:
+    def run(self, x: Array, stream: int) -> Result:
         gpu, rows, device = self.gpu, self.matrix.rows, self.device
-        stream = torch._C._cuda_getCurrentRawStream(self.index)
-        if stream and gpu.capturing(stream):
-            return None
         job, inverse = Job.from_buffer_copy(self.matrix.job), None
         job.input, job.mailbox, job.capacity = x.data_ptr(), gpu.mailbox.open(), rows
         scratch = torch.empty(self.scratch_bytes, dtype=torch.uint8, device=device)

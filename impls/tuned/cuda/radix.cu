@@ -26,7 +26,8 @@ KERNEL(1024, 1) plan_sort(const __grid_constant__ Job job) {
     for_each_key<FLAT ? 8 : 4>(job, layout, count, [] {});
     __syncthreads();
     for (int i = threadIdx.x; i < places * DIGITS; i += blockDim.x)
-        if (counts[i / DIGITS][i % DIGITS]) atomicAdd(&job.histograms[i], Index(counts[i / DIGITS][i % DIGITS]));
+        if (counts[i / DIGITS][i % DIGITS])
+            atomicAdd(&job.histograms[i], Index(counts[i / DIGITS][i % DIGITS]));
     grid.sync();
     if (blockIdx.x) return;
 
@@ -67,15 +68,19 @@ KERNEL(1024, 1) plan_sort(const __grid_constant__ Job job) {
 }
 
 // Run pass job.step, if the plan has it. The sides alternate so that the last pass writes to the first.
-template <class Load, class Id> DEVICE void run_pass(const Job& job, Load load, Id id) {
+template <class Load, class Id>
+DEVICE void run_pass(const Job& job, Load load, Id id) {
     int place = job.control->digit_of_pass[job.step], side = (job.control->passes - 1 - job.step) & 1;
     Index start = threadIdx.x < DIGITS ? job.histograms[place * DIGITS + threadIdx.x] : 0;
-    sweep(job, job.step, 8 * place, start, side ? job.keys[1] : job.keys[0], side ? job.ids[1] : job.ids[0], load, id);
+    sweep(job, job.step, 8 * place, start, side ? job.keys[1] : job.keys[0], side ? job.ids[1] : job.ids[0],
+          load, id);
 }
 
 KERNEL(SORT_THREADS, SORT_BLOCKS) first_pass(const __grid_constant__ Job job) {
     const Layout& layout = load_layout(job);
-    run_pass(job, [&](auto& keys, auto place) { pack(job, layout, keys, place); }, [](Index place) { return place; });
+    run_pass(
+        job, [&](auto& keys, auto place) { pack(job, layout, keys, place); },
+        [](Index place) { return place; });
 }
 
 KERNEL(SORT_THREADS, SORT_BLOCKS) next_pass(const __grid_constant__ Job job) {
@@ -119,7 +124,8 @@ KERNEL(256, 8) mend_ties(const __grid_constant__ Job job) {
     for (Index place = grid_thread() + 1; place < job.rows; place += grid_threads()) {
         Key key = keys[place], previous = keys[place - 1];
         if ((key ^ previous) >> cut) continue;
-        if (place == 1 || (key ^ keys[place - 2]) >> cut) mend_stretch(job, place - 1, cut);
+        if (place == 1 || (key ^ keys[place - 2]) >> cut)
+            mend_stretch(job, place - 1, cut);
         else if (previous > key && place >= LONGEST_TIE && (key ^ keys[place - LONGEST_TIE]) >> cut == 0)
             post(&job.control->failed, 1u);
     }

@@ -41,7 +41,8 @@ DEVICE Word word_of(const Job& job, const Layout& layout, Field key) {
     return key == zero ? layout.zero_word : key > zero ? key - zero : (zero - key) | sign;
 }
 
-// Pack the N rows `row(0)`, ..., with the loads of one column in flight together. Rows past the end repeat the last.
+// Pack the N rows `row(0)`, ..., with the loads of one column in flight together. Rows past the end repeat
+// the last.
 template <int N, class T, class Row>
 DEVICE void pack(const Job& job, const Layout& layout, T (&keys)[N], Row row) {
     Index last = job.rows - 1;
@@ -103,7 +104,8 @@ DEVICE int compare_rows(const Job& job, Index a, Index b) {
 DEVICE bool stands_alone(const Job& job, Index row) {
     bool found = false;
     if (splits_nan(job))
-        for (u64 column = 0; column < (FLAT ? 1 : job.columns); ++column) found |= is_nan(job, word_at(job, row, column));
+        for (u64 column = 0; column < (FLAT ? 1 : job.columns); ++column)
+            found |= is_nan(job, word_at(job, row, column));
     return found;
 }
 
@@ -122,7 +124,8 @@ DEVICE void write_row(const Job& job, u64 rank, Index row) {
         job.out.values[rank * column_count(job) + column] = word_at(job, row, column);
 }
 
-// The same, from its key where that suffices. `row` need only be right if it does not, or the index is wanted.
+// The same, from its key where that suffices. `row` need only be right if it does not, or the index is
+// wanted.
 DEVICE void write_unique(const Job& job, const Layout& layout, u64 rank, Packed key, Index row) {
     if (!layout.unpackable) return write_row(job, rank, row);
     if (job.out.first) job.out.first[rank] = row;
@@ -137,7 +140,8 @@ DEVICE void write_unique(const Job& job, const Layout& layout, u64 rank, Packed 
 // The survey's layout, in shared memory.
 DEVICE const Layout& load_layout(const Job& job) {
     __shared__ Layout layout;
-    if (threadIdx.x < sizeof(Layout) / 8) ((u64*)&layout)[threadIdx.x] = ((const u64*)&job.control->layout)[threadIdx.x];
+    if (threadIdx.x < sizeof(Layout) / 8)
+        ((u64*)&layout)[threadIdx.x] = ((const u64*)&job.control->layout)[threadIdx.x];
     __syncthreads();
     return layout;
 }

@@ -24,7 +24,8 @@ struct GivenRows {
     }
     DEVICE void label(Index place, Index rank) const { __stcs(&job.inverse[place], i64(rank)); }
     DEVICE void fetch(Index place, u32 length) const {
-        if (!is_wide(job) && job.row_step == column_count(job)) prefetch(address_of(job, place, 0), length * column_count(job));
+        if (!is_wide(job) && job.row_step == column_count(job))
+            prefetch(address_of(job, place, 0), length * column_count(job));
     }
 };
 
@@ -45,15 +46,21 @@ struct SortedRows {
         write_unique(job, layout, rank, own, job.out.first || !layout.unpackable ? job.ids[0][place] : 0);
     }
     DEVICE void label(Index place, Index rank) const {
-        if (job.ranks) job.ranks[place] = rank;
-        else job.inverse[job.ids[0][place]] = rank;
+        if (job.ranks)
+            job.ranks[place] = rank;
+        else
+            job.inverse[job.ids[0][place]] = rank;
     }
     DEVICE void fetch(Index place, u32 length) const { prefetch(job.keys[0] + place, length); }
 };
 
-template <int N> DEVICE Index run_tiles(const Job& job) { return (Index(job.rows) - 1) / (blockDim.x * N) + 1; }
+template <int N>
+DEVICE Index run_tiles(const Job& job) {
+    return (Index(job.rows) - 1) / (blockDim.x * N) + 1;
+}
 
-template <int N, class Rows> DEVICE void group_runs(const Job& job, const Rows& source) {
+template <int N, class Rows>
+DEVICE void group_runs(const Job& job, const Rows& source) {
     typedef typename Rows::Item Item;
     // Heads and the last head's place: in each warp's part of this tile, and in the tiles that a warp read.
     __shared__ u32 heads_in[32], last_in[32], heads_between[32];
@@ -72,8 +79,13 @@ template <int N, class Rows> DEVICE void group_runs(const Job& job, const Rows& 
 #pragma unroll
         for (int j = 0; j < N; ++j) {
             Index place = base + 32 * j + lane;
-            Item previous = __shfl_sync(FULL_WARP, lane < 31 ? items[j] : j ? items[j ? j - 1 : 0] : edge, (lane + 31) & 31);
-            ballots[j] = __ballot_sync(FULL_WARP, place < rows && (!place || source.starts(place, previous, items[j])));
+            Item previous = __shfl_sync(FULL_WARP,
+                                        lane < 31 ? items[j]
+                                        : j       ? items[j ? j - 1 : 0]
+                                                  : edge,
+                                        (lane + 31) & 31);
+            ballots[j] = __ballot_sync(FULL_WARP,
+                                       place < rows && (!place || source.starts(place, previous, items[j])));
             heads += __popc(ballots[j]);
             if (ballots[j]) last = base + 32 * j + 31 - __clz(ballots[j]);
         }
@@ -109,9 +121,11 @@ template <int N, class Rows> DEVICE void group_runs(const Job& job, const Rows& 
             if (place >= rows) continue;
             if (labelled) source.label(place, rank);
             if (head && rank < job.out.capacity) source.write(rank, place, items[j]);
-            if (head && job.out.counts && rank && rank <= job.out.capacity) job.out.counts[rank - 1] = place - start;
+            if (head && job.out.counts && rank && rank <= job.out.capacity)
+                job.out.counts[rank - 1] = place - start;
             if (place == rows - 1) {
-                if (job.out.counts && rank < job.out.capacity) job.out.counts[rank] = rows - (head ? place : start);
+                if (job.out.counts && rank < job.out.capacity)
+                    job.out.counts[rank] = rows - (head ? place : start);
                 report_total(job, rank + 1);
             }
         }

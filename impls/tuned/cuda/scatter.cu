@@ -12,7 +12,8 @@ KERNEL(SORT_THREADS, SORT_BLOCKS) group_by_row(const __grid_constant__ Job job) 
 #pragma unroll
         for (int j = 0; j < SORT_ITEMS; ++j) rows[j] = __ldg(&job.ids[0][place(j)]);
     };
-    sweep(job, job.control->passes, shift, start, job.ids[1], job.tally, load, [&](Index place) { return __ldg(&job.ranks[place]); });
+    sweep(job, job.control->passes, shift, start, job.ids[1], job.tally, load,
+          [&](Index place) { return __ldg(&job.ranks[place]); });
 }
 
 // A block gathers the ranks of job.shared_words consecutive rows in shared memory, and writes them together.
@@ -21,7 +22,8 @@ KERNEL(1024, 1) gather_ranks(const __grid_constant__ Job job) {
     constexpr int N = 8;
     SHARED_POOL(pool);
     Index *window = (Index*)pool, length = job.shared_words, first = blockIdx.x * length, rows = job.rows;
-    Index span = most(Index(1) << group_shift(job), length), begin = first & ~(span - 1), end = least(begin + span, rows);
+    Index span = most(Index(1) << group_shift(job), length), begin = first & ~(span - 1),
+          end = least(begin + span, rows);
     for (Index base = begin + threadIdx.x; base < end; base += N * blockDim.x) {
         Index offsets[N], ranks[N];
 #pragma unroll
@@ -35,7 +37,8 @@ KERNEL(1024, 1) gather_ranks(const __grid_constant__ Job job) {
             if (base + j * blockDim.x < end && offsets[j] < length) window[offsets[j]] = ranks[j];
     }
     __syncthreads();
-    for (Index i = threadIdx.x; i < least(length, rows - first); i += blockDim.x) __stcs(&job.inverse[first + i], i64(window[i]));
+    for (Index i = threadIdx.x; i < least(length, rows - first); i += blockDim.x)
+        __stcs(&job.inverse[first + i], i64(window[i]));
 }
 
 // For groups many times larger than shared memory.

@@ -19,12 +19,13 @@ KERNEL(512, 2) single(const __grid_constant__ Job job) {
     if (layout.ordered && job.bins) {
         group_runs<1>(job, GivenRows{job});
     } else {
-        merge_sort(job.keys, job.ids, Order{job, !FLAT && !layout.whole, nullptr}, job.rows, grid, [&](Index row, Key& key, Index& id) {
-            Key keys[1];
-            pack(job, layout, keys, [&](int) { return row; });
-            key = keys[0];
-            id = row;
-        });
+        merge_sort(job.keys, job.ids, Order{job, !FLAT && !layout.whole, nullptr}, job.rows, grid,
+                   [&](Index row, Key& key, Index& id) {
+                       Key keys[1];
+                       pack(job, layout, keys, [&](int) { return row; });
+                       key = keys[0];
+                       id = row;
+                   });
         group_runs<1>(job, SortedRows{job, layout});
     }
 }

@@ -44,7 +44,7 @@ def survey(call: Call) -> Survey:
 
 
 class SingleLayout(NamedTuple):
-    """Where `single` keeps what, as offsets into its scratch; 0 for nowhere. Strategies share the same bytes."""
+    """Where `single` keeps what, as offsets into its scratch; 0 for nowhere. Its strategies overlap."""
 
     length: int
     status: int
@@ -136,20 +136,24 @@ def bitmap(call: Call, found: Survey, room: int) -> int:
 def hashed(call: Call, found: Survey, room: int) -> int:
     """If the table overflows, it returns more than `room`, but not the true number."""
     job, wants, matrix = call.job, call.wants, call.matrix
-    slots = int(tuning.SLOTS_PER_UNIQUE * room) + 2048
+    slots = int(tuning.SLOTS_PER_UNIQUE[found.facts.exact] * room) + 2048
     call.open_inverse()
     call.open_outputs(room)
     # Where rows that tie can differ, which of them stands for the rest must not depend on timing.
     _tables = _open_tables(
         call, slots + 1, wants.counts or wants.inverse, wants.first or not (found.plain or found.unpackable)
     )
-    keys, ids = _aligned(room * matrix.key_bytes), _aligned(room * matrix.index_bytes)
-    buckets = (room // _BUCKET + 2) * (16 + 3 * matrix.index_bytes) + 2 * ids
-    _buckets, job.status = call.scratch(buckets)
-    job.seed = _SEED
-    _memory, at = call.scratch(2 * (keys + ids) + 8 * (slots + 1))
-    job.keys0, job.keys1, job.ids0, job.ids1 = at, at + keys, at + 2 * keys, at + 2 * keys + ids
-    job.slots, job.bins, job.shared_words = at + 2 * (keys + ids), slots, tuning.POOL_BYTES // 4
+    index = matrix.index_bytes
+    buckets = room * 5 * index + (room // _BUCKET + 2) * (16 + 3 * index)  # as Buckets in sample_sort.cuh
+    keys, ids, buckets = _aligned(room * matrix.key_bytes), _aligned(room * index), _aligned(buckets)
+    _memory, at = call.scratch(buckets + keys + ids + 8 * (slots + 1))
+    job.status, job.keys0, job.ids0, job.slots = (
+        at,
+        at + buckets,
+        at + buckets + keys,
+        at + buckets + keys + ids,
+    )
+    job.bins, job.shared_words, job.seed = slots, tuning.POOL_BYTES // 4, _SEED
     total, failed, _ = call.receive(
         call.launch_together(call.kernel("hash", "hash"), matrix.rows, THREADS, tuning.POOL_BYTES)
     )

@@ -38,18 +38,24 @@ KERNEL(THREADS, 2) survey(const __grid_constant__ Job job) {
     if (blockIdx.x == 0) job.control->sketch[threadIdx.x] = 0;
     __syncthreads();
     Sketch sketch{live, snapshot};
-    survey_rows<FLAT ? 8 : 2>(job, sketch);
+    survey_rows<FLAT ? 8 : sizeof(Word) < 8 ? 4 : 2>(job, sketch);
     grid.sync();
     const Layout& layout = combine_survey(job);
-    bool estimated = Sketch::wanted && !(layout.exact && layout.top < 1 << 16);  // a narrower range gets a dense table, whatever it holds
+    bool estimated =
+        Sketch::wanted &&
+        !(layout.exact && layout.top < 1 << 16);  // a narrower range gets a dense table, whatever it holds
     if (estimated) {
-        if (live[threadIdx.x] > peek(&job.control->sketch[threadIdx.x])) atomicMax(&job.control->sketch[threadIdx.x], live[threadIdx.x]);
+        if (live[threadIdx.x] > peek(&job.control->sketch[threadIdx.x]))
+            atomicMax(&job.control->sketch[threadIdx.x], live[threadIdx.x]);
         grid.sync();
     }
     if (blockIdx.x) return;
-    u64 distinct = estimated ? estimate(peek(&job.control->sketch[threadIdx.x])) : layout.exact ? layout.top + 1 : job.rows;
+    u64 distinct = estimated      ? estimate(peek(&job.control->sketch[threadIdx.x]))
+                   : layout.exact ? layout.top + 1
+                                  : job.rows;
     if (threadIdx.x == 0) {
-        u32 flags = layout.whole | layout.exact << 1 | layout.unpackable << 2 | layout.ordered << 3 | layout.plain << 4;
+        u32 flags = layout.whole | layout.exact << 1 | layout.unpackable << 2 | layout.ordered << 3 |
+                    layout.plain << 4;
         job.control->layout = layout;
         tell_host(job, layout.top, flags, distinct);
     }

@@ -13,7 +13,8 @@ struct NoSketch {
 // Combines two of the values of a Partial, given their place in it.
 struct Combine {
     int which;
-    template <class T> DEVICE T operator()(T a, T b) const {
+    template <class T>
+    DEVICE T operator()(T a, T b) const {
         return which % 3 == 0 ? most(a, b) : which % 3 == 1 ? a | b : least(a, b);
     }
 };
@@ -27,7 +28,8 @@ DEVICE u32 absorb(const Job& job, u32 hash, Field key, Index row) {
 }
 
 // Fill this block's Partial.
-template <int N, class Sketch> DEVICE void survey_rows(const Job& job, Sketch& sketch) {
+template <int N, class Sketch>
+DEVICE void survey_rows(const Job& job, Sketch& sketch) {
     Field low[MAX_COLUMNS], high[MAX_COLUMNS], nan_word = 0;
     u32 varied[MAX_COLUMNS], flags = 0;  // only the low 32 bits of a key can be dropped
     Index rows = job.rows, stride = grid_threads();
@@ -73,7 +75,9 @@ template <int N, class Sketch> DEVICE void survey_rows(const Job& job, Sketch& s
     // Each warp reduces its own values; then a warp for each value reduces across the block.
     constexpr int VALUES = 3 * MAX_COLUMNS + 2;
     __shared__ Field by_warp[VALUES][32];
-    auto keep = [&](int which, Field value) { if (lane_id() == 0) by_warp[which][warp_id()] = value; };
+    auto keep = [&](int which, Field value) {
+        if (lane_id() == 0) by_warp[which][warp_id()] = value;
+    };
 #pragma unroll
     for (int c = 0; c < MAX_COLUMNS; ++c) {
         if (c >= column_count(job)) break;
@@ -96,7 +100,8 @@ DEVICE void arrange(const Job& job, const u64* values, Layout& layout) {
     int used = 0;
     for (int c = 0; c < column_count(job); ++c) {
         int steady = __ffs(u32(values[3 * c + 4])) - 1;
-        int needed = bit_length((values[3 * c + 3] - values[3 * c + 2]) >> steady), bits = least(needed, 64 - used);
+        int needed = bit_length((values[3 * c + 3] - values[3 * c + 2]) >> steady),
+            bits = least(needed, 64 - used);
         whole &= bits == needed;
         layout.low[c] = values[3 * c + 2];
         layout.drop[c] = bits ? steady + needed - bits : 0;

@@ -5,10 +5,7 @@
 // A block keeps a counter for every bin if they fit. Otherwise it keeps a cache whose lines go to the first
 // bin that asks, and empties it now and then, in case the hot bins have changed.
 class Tally {
-    #ifndef LINE_BITS
-#define LINE_BITS 11
-#endif
-    static constexpr u32 LINES = 1 << LINE_BITS, FREE = ~0u, BATCHES = 8;
+    static constexpr u32 LINE_BITS = 11, LINES = 1 << LINE_BITS, FREE = ~0u, BATCHES = 8;
     Index* totals;
     u32 *counts, *owners, length, batches = 0;
     bool cached;

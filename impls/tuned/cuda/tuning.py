@@ -30,15 +30,15 @@ GROUPED_SCATTER_ROWS = 2 << 20
 ESTIMATE_MARGIN = 1.2
 """Room for the survey's estimate of the uniques, whose standard error is 4.6%."""
 
-SLOTS_PER_UNIQUE = 1.5
+SLOTS_PER_UNIQUE = {True: 2.0, False: 1.5}
+"""By whether slots hold exact keys. If not, the table shares the L2 cache with the rows it compares."""
+
 
 POOL_BYTES = 16 << 10
 """Dynamic shared memory for a tally's cache or a merge's tiles."""
 
 KEPT_FACTOR, KEPT_UNIQUES = 8, 1024
-"""A result stays in its buffer if that has room for at most this many times its uniques, or this many in all."""
-
-EXTRA_DEFINES: tuple[str, ...] = ()
+"""A result stays in a buffer with room for at most this many times its uniques, or this many in all."""
 
 
 def is_wasteful(capacity: int, uniques: int) -> bool:

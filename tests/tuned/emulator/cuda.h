@@ -20,14 +20,21 @@
 #define SPIN() emulator::spin()
 #define NAP() emulator::spin()
 
-struct Dim { unsigned x; };
+struct Dim {
+    unsigned x;
+};
 static thread_local Dim threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 constexpr size_t STACK = 16 << 10;
 
-struct Barrier { unsigned waiting = 0, round = 0; };
-struct Warp { Barrier barrier; unsigned long long words[2][32]; };
+struct Barrier {
+    unsigned waiting = 0, round = 0;
+};
+struct Warp {
+    Barrier barrier;
+    unsigned long long words[2][32];
+};
 struct Block {
     std::vector<unsigned long long> pool;
     std::vector<Warp> warps;
@@ -55,13 +62,16 @@ static void wait(Barrier& barrier, const unsigned& members) {
     unsigned round = barrier.round;
     ++barrier.waiting;
     while (barrier.round == round) {
-        if (barrier.waiting >= members) barrier.waiting = 0, ++barrier.round;
-        else yield();
+        if (barrier.waiting >= members)
+            barrier.waiting = 0, ++barrier.round;
+        else
+            yield();
     }
 }
 
 // Every lane's value.
-template <class T> static const unsigned long long* exchange(T value) {
+template <class T>
+static const unsigned long long* exchange(T value) {
     Warp& warp = block->warps[threadIdx.x / 32];
     unsigned long long* words = warp.words[warp.barrier.round & 1];
     memcpy(&words[threadIdx.x % 32], &value, sizeof value);
@@ -94,14 +104,17 @@ static void run_block(Block& own, char* stacks) {
             }
 }
 
-template <class Job> static void launch(void (*kernel)(Job), const Job* job, unsigned blocks, unsigned threads, unsigned shared, bool together) {
+template <class Job>
+static void launch(void (*kernel)(Job), const Job* job, unsigned blocks, unsigned threads, unsigned shared,
+                   bool together) {
     static thread_local void (*current)(Job);
     std::atomic<unsigned> next{0};
     auto work = [&](unsigned worker) {
         current = kernel, blockDim.x = threads, gridDim.x = blocks;
         std::unique_ptr<char[]> stacks(new char[threads * STACK]);
         for (unsigned index; (index = together ? worker : next++) < blocks; worker = blocks) {
-            Block own{std::vector<unsigned long long>(shared / 8, 0xA5A5A5A5A5A5A5A5), std::vector<Warp>(threads / 32), std::vector<void*>(threads)};
+            Block own{std::vector<unsigned long long>(shared / 8, 0xA5A5A5A5A5A5A5A5),
+                      std::vector<Warp>(threads / 32), std::vector<void*>(threads)};
             own.kernel = [](const void* job) { current(*(const Job*)job); };
             own.job = job, blockIdx.x = index;
             run_block(own, stacks.get());
@@ -118,12 +131,17 @@ static void __syncwarp() { emulator::exchange(0); }
 static void __threadfence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 static void __threadfence_system() { __threadfence(); }
 
-template <class T> T __shfl_sync(unsigned, T value, int lane) {
+template <class T>
+T __shfl_sync(unsigned, T value, int lane) {
     memcpy(&value, &emulator::exchange(value)[lane], sizeof value);
     return value;
 }
-template <class T> T __shfl_xor_sync(unsigned mask, T value, int step) { return __shfl_sync(mask, value, threadIdx.x % 32 ^ step); }
-template <class T> T __shfl_up_sync(unsigned mask, T value, int step) {
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int step) {
+    return __shfl_sync(mask, value, threadIdx.x % 32 ^ step);
+}
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, int step) {
     int lane = threadIdx.x % 32;
     return __shfl_sync(mask, value, lane >= step ? lane - step : lane);
 }
@@ -135,20 +153,52 @@ static unsigned __ballot_sync(unsigned, int vote) {
 }
 static bool __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote); }
 
-template <class T> T atomicAdd(T* address, T value) { return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST); }
-template <class T> void atomicOr(T* address, T value) { __atomic_fetch_or(address, value, __ATOMIC_SEQ_CST); }
-template <class T> T atomicExch(T* address, T value) { return __atomic_exchange_n(address, value, __ATOMIC_SEQ_CST); }
-template <class T> T atomicCAS(T* address, T expected, T value) { return __sync_val_compare_and_swap(address, expected, value); }
-template <class T> void atomicMax(T* address, T value) { for (T old; (old = *(volatile T*)address) < value;) atomicCAS(address, old, value); }
-template <class T> void atomicMin(T* address, T value) { for (T old; (old = *(volatile T*)address) > value;) atomicCAS(address, old, value); }
+template <class T>
+T atomicAdd(T* address, T value) {
+    return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST);
+}
+template <class T>
+void atomicOr(T* address, T value) {
+    __atomic_fetch_or(address, value, __ATOMIC_SEQ_CST);
+}
+template <class T>
+T atomicExch(T* address, T value) {
+    return __atomic_exchange_n(address, value, __ATOMIC_SEQ_CST);
+}
+template <class T>
+T atomicCAS(T* address, T expected, T value) {
+    return __sync_val_compare_and_swap(address, expected, value);
+}
+template <class T>
+void atomicMax(T* address, T value) {
+    for (T old; (old = *(volatile T*)address) < value;) atomicCAS(address, old, value);
+}
+template <class T>
+void atomicMin(T* address, T value) {
+    for (T old; (old = *(volatile T*)address) > value;) atomicCAS(address, old, value);
+}
 
-template <class T> T __ldg(const T* address) { return *address; }
-template <class T> T __ldcg(const T* address) { return *address; }
-template <class T> T __ldcs(const T* address) { return *address; }
-template <class T> void __stcs(T* address, T value) { *address = value; }
+template <class T>
+T __ldg(const T* address) {
+    return *address;
+}
+template <class T>
+T __ldcg(const T* address) {
+    return *address;
+}
+template <class T>
+T __ldcs(const T* address) {
+    return *address;
+}
+template <class T>
+void __stcs(T* address, T value) {
+    *address = value;
+}
 static int __popc(unsigned x) { return __builtin_popcount(x); }
 static int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
 static int __clzll(unsigned long long x) { return x ? __builtin_clzll(x) : 64; }
 static int __ffs(unsigned x) { return __builtin_ffs(x); }
 static int __ffsll(unsigned long long x) { return __builtin_ffsll(x); }
-static unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+static unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+    return (unsigned __int128)a * b >> 64;
+}

@@ -16,7 +16,8 @@ from uniqbench.impls.tuned.cuda.gpu import Gpu, source_of
 
 HEADER = Path(__file__).with_name("cuda.h")
 LAUNCHER = """
-extern "C" void launch(void (*kernel)(Job), const Job* job, int blocks, int threads, int shared, int together) {
+extern "C" void launch(void (*kernel)(Job), const Job* job, int blocks, int threads, int shared,
+                       int together) {
     emulator::launch(kernel, job, blocks, threads, shared, together);
 }
 """
@@ -90,7 +91,7 @@ class HostMemory(libraries.Cupy):
 
 
 def install(monkeypatch, gpu):
-    """Route the CUDA front to `gpu`. Returns a function that runs it on NumPy arrays and checks the guards."""
+    """Route the CUDA front to `gpu`. Returns a function that runs it on NumPy and checks the guards."""
     made = []
     monkeypatch.setattr(front, "gpu_at", lambda index: gpu)
     monkeypatch.setattr(front, "library_for", lambda x: made.append(HostMemory(x)) or made[-1])

@@ -28,7 +28,8 @@ def read(path: Path, request: Request) -> Data:
         head = _head(lines)
         table = layout.find(head, request)
         sample = [line for number, line in layout.content(head) if number >= table.first_line]
-        check_fits(size + size * len(sample) / sum(map(len, sample)) * table.width * _BYTES_PER_CELL)
+        count = size * len(sample) / sum(map(len, sample)) * table.width
+        check_fits(2 * size + count * _BYTES_PER_CELL)  # respelling a number copies its text
         picked = request.pick_columns(table.width, table.names)
         body = itertools.chain(head[table.first_line - 1 :], lines)
         cells, numbers = _cells(layout.split(layout.content(body), table.separator), table)

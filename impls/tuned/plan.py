@@ -57,7 +57,7 @@ LIMITS = {
         hash_rows=2048,
         hash_uniques=1 << 20,
         hash_share=0.17,
-        hash_share_values=0.13,
+        hash_share_values=0.16,
         hash_share_rows=0.15,
         hash_cached=1 << 13,
     ),

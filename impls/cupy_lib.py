@@ -14,7 +14,7 @@ from .slices import on_cupy
 
 # Along an axis, CuPy runs a quicksort in Python that waits for the GPU at every comparison and is
 # quadratic in the number of equal rows (cupy/cupy#8326).
-_MAX_SLICES = 32
+_MAX_SLICES = 16
 _THREADS = 256
 _ELEMENTS_PER_BLOCK = 4 * _THREADS
 

@@ -111,6 +111,16 @@ DEFECTS = (
         _case([5, -nan, 2], "float32", equal_nan=True),
     ),
     Defect(
+        "cupy-nan-index",
+        "cupy",
+        ">=14",
+        "With equal_nan=True, NaN's index is that of the NaN whose bits sort first, not of the first NaN.",
+        _CUPY,
+        ("index",),
+        t.elements(t.content("nan"), "flat", equal_nan=True, return_index=True),
+        _case([nan, -nan], "float32", equal_nan=True, return_index=True),
+    ),
+    Defect(
         "cupy-nan-slices",
         "cupy",
         ">=14",

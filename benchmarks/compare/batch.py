@@ -40,6 +40,8 @@ class Batch:
 
     def close(self) -> None:
         for _, process in _members(self._pairs):
+            process.dismiss()  # all at once, since giving up a CUDA context is slow
+        for _, process in _members(self._pairs):
             process.close()
 
     def measure(self, cell: Cell) -> None:

@@ -101,6 +101,10 @@ class Process:
         pid, self._pid = self._pid, None
         return None if pid is None else self._server.ask(str(pid))
 
+    def dismiss(self) -> None:
+        """Lets it start to end, without waiting."""
+        self._connection.close()
+
     def close(self) -> None:
         with self._log, self._connection, contextlib.suppress(SideError):
             self._stop()

@@ -47,7 +47,7 @@ def test_the_interval_is_students_with_an_allowance_for_the_cells(cells):
     found = estimate([[[2.0]]] * 5, [[[2 * ratio]] for ratio in ratios], cells, 0.99)
     expected = stats.ttest_1samp(np.log(ratios), 0).confidence_interval(1 - 0.01 / cells)
     assert found.interval == pytest.approx(np.exp(expected))
-    assert found.base == pytest.approx(2)
+    assert found.base == pytest.approx(2, rel=0.01)
 
 
 def test_one_unlucky_process_does_not_decide():

@@ -6,13 +6,15 @@
     profile, seed, strict, seconds
     filters          {"dtypes" | "modes" | "tags": {"only": [...], "skip": [...]}}
     stopped_early    whether fail-fast cut an implementation short
-    status           "pass", "fail", or "nothing_ran"
+    complete         false if the run was cut short; a file without this key is complete
+    status           "pass", "fail", "nothing_ran", or "incomplete" (cut short with no failure so far)
     implementations  [{name, summary, origin: "ours" | "library" | "user", style, printed_bytes}]
     matrix           a row for each implementation × device × operator × mode:
         implementation, device, op, mode ("flat" | "dim")
         outcome      the gravest of its cases: "wrong", "crashed", "timed_out", "known_defect", "warning",
-                     "pass"; or, if none was judged, "unsupported", "unavailable" or "not_run"
-        reason       why none was judged, else None
+                     "pass"; or, if none was judged, "unsupported", "unavailable" or "not_run"; or
+                     "unfinished", if the run was cut short with cases left and none failing
+        reason       why there is no verdict, else None
         cases        {outcome: how many}, which may also count "unsupported", "capped" and "not_run"
         skipped      [{outcome, reason, cases}]; `cases` is 0 for what its capabilities rule out
         findings     ids in `findings`
@@ -52,6 +54,7 @@ from .verdict import FAILING, TOLERATED, Tally, fails
 
 FORMAT = "uniqbench-verdicts"
 FORMAT_VERSION = 1
+UNFINISHED = "unfinished"
 Document = dict[str, Any]
 
 
@@ -79,6 +82,13 @@ def rows(
             "findings": [finding["id"] for finding in findings if mode in finding["modes"]],
             "seconds": round(tally.seconds, 1),
         }
+
+
+def cut_short(row: Document, strict: bool) -> Document:
+    """The row of an operator with cases left: a failure stands, and anything else proves nothing."""
+    if fails(row["outcome"], strict):
+        return row
+    return row | {"outcome": UNFINISHED, "reason": "the run was cut short"}
 
 
 def _ruled_out(target: Target, mode: str, refused: set[str]) -> Iterator[Document]:
@@ -146,7 +156,9 @@ def implementation_row(spec: str, implementation: Implementation, printed: int) 
     }
 
 
-def status(matrix: Sequence[Document], strict: bool) -> str:
+def status(matrix: Sequence[Document], strict: bool, complete: bool = True) -> str:
     if any(fails(row["outcome"], strict) for row in matrix):
         return "fail"
+    if not complete:
+        return "incomplete"
     return "pass" if any(row["reason"] is None for row in matrix) else "nothing_ran"

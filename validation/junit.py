@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from . import text
-from .document import Document
+from .document import UNFINISHED, Document
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -41,6 +41,8 @@ def _add_test(suite: Element, row: Document, document: Document) -> None:
         tag = "error" if row["outcome"] in ("crashed", "timed_out") else "failure"
         message = text.printable(f"{failing[0]['law']}: {failing[0]['detail']}")
         SubElement(test, tag, type=row["outcome"], message=message).text = report
+    elif row["outcome"] == UNFINISHED:  # not a skip, which CI would show as green
+        SubElement(test, "error", type=UNFINISHED, message=row["reason"])
     elif row["reason"] is not None:
         SubElement(test, "skipped", message=text.printable(f"{text.label(row['outcome'])}: {row['reason']}"))
     elif findings:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from uniqbench.impls.contract import ALL_DTYPES, DEVICES, OPERATORS
 
 from . import document, provenance, tasks, trial
 from .cases.model import MODES, TAGS
-from .explain.findings import explain
+from .explain.findings import explain, unshrunk
 from .isolation.pool import Pool, Task
 from .settings import PROFILES, Filters, Settings, Target, UsageError
 from .suites import SUITES
@@ -49,21 +50,29 @@ def validate(
     strict: bool = False,
     fail_fast: bool = False,
     progress: Callable[[Progress], None] | None = None,
+    checkpoint: Callable[[document.Document], None] | None = None,
 ) -> document.Document:
     """Try each implementation in worker processes, and return the verdicts that `document` describes.
 
     The defaults are every registered implementation, device present and operator, and a new seed.
     `fail_fast` stops each implementation at its first failure. Raises UsageError if the run cannot start.
+    `checkpoint` gets the verdicts so far, marked incomplete: when an operator first fails or is finished,
+    and before Ctrl-C or the loss of a worker ends the run.
     """
-    start, chosen = time.monotonic(), secrets.randbelow(10**6) if seed is None else seed
+    chosen = secrets.randbelow(10**6) if seed is None else seed
     settings = Settings(profile, chosen, filters or Filters(), timeout, strict, fail_fast)
     _check_usage(settings, devices or (), ops or (), style, jobs)
-    with Pool(jobs or _default_jobs()) as pool:
-        run = _Run(pool, settings, progress or (lambda _: None))
-        run.load(specs or registry.names(), devices or availability.devices(), ops or (), style)
-        run.try_cases()
-        run.explain_failures()
-    return {**run.verdicts(), "seconds": round(time.monotonic() - start, 1)}
+    pool = Pool(jobs or _default_jobs())
+    run = _Run(pool, settings, progress or (lambda _: None), checkpoint)
+    try:
+        with pool:
+            run.load(specs or registry.names(), devices or availability.devices(), ops or (), style)
+            run.try_cases()
+            run.explain_failures()
+    except (KeyboardInterrupt, ChildProcessError):
+        run.save()
+        raise
+    return run.verdicts(complete=True)
 
 
 def _default_jobs() -> int:
@@ -96,12 +105,27 @@ def _check_usage(
 class _Run:
     """Targets are known by their position in `targets`."""
 
-    def __init__(self, pool: Pool, settings: Settings, progress: Callable[[Progress], None]) -> None:
-        self.pool, self.settings, self.progress = pool, settings, progress
+    def __init__(
+        self,
+        pool: Pool,
+        settings: Settings,
+        progress: Callable[[Progress], None],
+        checkpoint: Callable[[document.Document], None] | None,
+    ) -> None:
+        self.pool, self.settings, self.progress, self.checkpoint = pool, settings, progress, checkpoint
+        self.start, self.provenance = time.monotonic(), provenance.describe()
+        self.shares: Counter[int] = Counter()
         self.implementations: dict[str, Implementation] = {}
         self.targets: list[tuple[Target, Skip | None, Tally]] = []
         self.findings: dict[int, list[document.Document]] = {}
         self.stopped_early = False
+
+    def save(self) -> None:
+        if self.checkpoint and any(tally.outcomes for _, _, tally in self.targets):
+            self.checkpoint(self.verdicts(complete=False))
+
+    def _finished(self, key: int) -> bool:
+        return self.targets[key][2].shares_done == self.shares[key]
 
     def _report(self, label: str) -> None:
         tallies = [tally for _, _, tally in self.targets]
@@ -131,12 +155,13 @@ class _Run:
     def try_cases(self) -> None:
         runnable = {key: target for key, (target, skip, _) in enumerate(self.targets) if skip is None}
         total = sum(SUITES[target.op].cost for target in runnable.values())
-        shared = []
+        shared, huge = [], bool(PROFILES[self.settings.profile].huge)
         for key, target in sorted(runnable.items(), key=lambda item: -SUITES[item[1].op].cost):
             shares = min(self.pool.size, max(1, round(2 * self.pool.size * SUITES[target.op].cost / total)))
+            self.shares[key] = shares + huge
             shared += [Task(key, tasks.run_share, (target, self.settings, n, shares)) for n in range(shares)]
         self._collect(shared)
-        if PROFILES[self.settings.profile].huge and not self.stopped_early:
+        if huge and not self.stopped_early:
             self._collect(
                 [Task(k, tasks.run_share, (t, self.settings, None, 1)) for k, t in runnable.items()], 1
             )
@@ -147,7 +172,10 @@ class _Run:
             target, _, tally = self.targets[key]
             if target.spec in stopped:
                 continue
+            first_failure = news.failures and not tally.failures
             tally.add(news)
+            if first_failure or self._finished(key):
+                self.save()
             self._report(f"{target.spec} {target.op} on {target.device}")
             if self.settings.fail_fast and news.fails(self.settings.strict):
                 self.stopped_early = True
@@ -165,25 +193,28 @@ class _Run:
         for key, finding in self.pool.run(failing):
             self.findings.setdefault(key, []).append(finding)
 
-    def verdicts(self) -> document.Document:
+    def verdicts(self, complete: bool) -> document.Document:
         settings = self.settings
         matrix: list[document.Document] = []
         findings: list[document.Document] = []
         defects: list[document.Document] = []
         printed = dict.fromkeys(self.implementations, 0)
         for key, (target, skip, tally) in enumerate(self.targets):
-            own = sorted(
-                self.findings.get(key, ()), key=lambda f: (not fails(f["outcome"], False), -f["cases"])
-            )
+            found = self.findings.get(key) or unshrunk(target, tally.failures)
+            own = sorted(found, key=lambda f: (not fails(f["outcome"], False), -f["cases"]))
             own = [{"id": number, **finding} for number, finding in enumerate(own, len(findings) + 1)]
             findings += own
-            matrix += document.rows(target, skip, tally, own, settings)
+            for row in document.rows(target, skip, tally, own, settings):
+                matrix.append(
+                    row if complete or self._finished(key) else document.cut_short(row, settings.strict)
+                )
             defects += [] if skip else document.defect_rows(target, tally)
             printed[target.spec] += tally.printed
         return {
             "format": document.FORMAT,
             "format_version": document.FORMAT_VERSION,
-            "provenance": provenance.describe(),
+            "complete": complete,
+            "provenance": self.provenance,
             "profile": settings.profile,
             "seed": settings.seed,
             "strict": settings.strict,
@@ -192,11 +223,12 @@ class _Run:
                 for what, choice in asdict(settings.filters).items()
             },
             "stopped_early": self.stopped_early,
-            "status": document.status(matrix, settings.strict),
+            "status": document.status(matrix, settings.strict, complete),
             "implementations": [
                 document.implementation_row(s, i, printed[s]) for s, i in self.implementations.items()
             ],
             "matrix": matrix,
             "findings": findings,
             "defects": defects,
+            "seconds": round(time.monotonic() - self.start, 1),
         }

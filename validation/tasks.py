@@ -123,6 +123,7 @@ def run_share(
                 tally, since = Tally(), time.monotonic()
             previous = judge.latest
             tally.record(*hazard.judge(judge, planned), previous)
+        tally.shares_done = 1
         yield _stamped(tally, judge, since)
 
 

@@ -107,6 +107,9 @@ def summary(document: Document) -> str:
         if outcome == "pass" or fails(outcome, True)
     )
     run = f"{document['profile']} profile, --seed {document['seed']}, {document['seconds']:.0f} s"
+    if not document.get("complete", True):
+        found = _count(len(failing(document)), "failing finding")
+        return f"INCOMPLETE: cut short after {_count(judged, 'case')}, with {found} ({run})"
     if document["status"] == "nothing_ran":
         return f"NOTHING RAN: every case was unsupported, unavailable or filtered out ({run})"
     verdict = "PASS" if document["status"] == "pass" else f"FAIL: {_count(len(failing(document)), 'finding')}"

@@ -34,6 +34,7 @@ DimOption = Annotated[int | None, typer.Option("--dim", help="With --input: comp
 OutOption = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where index.html goes.")]
 DEFAULT_OUT = Path("uniqbench-report")
 STDOUT = Path("-")
+INTERRUPTED = 130
 
 
 def fail(message: str) -> NoReturn:
@@ -75,6 +76,11 @@ def write(path: Path, content: str) -> None:
         return
     with failing_on(OSError):
         store.write_text(path, content)
+
+
+def rewritable(path: Path) -> bool:
+    """Whether results so far can go there: a stream takes only one document."""
+    return path != STDOUT and (path.is_file() or not path.exists())
 
 
 def devices(asked: list[Device] | None) -> list[str]:

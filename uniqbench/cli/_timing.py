@@ -16,9 +16,7 @@ from ..benchmarks.settings import Settings
 from ..benchmarks.supervisor import WorkerLost
 from ..impls import registry
 from ..reports import advice, console, store, timings
-from ._shared import failing_on
-
-INTERRUPTED = 130
+from ._shared import INTERRUPTED, failing_on, rewritable
 
 
 def measure(
@@ -54,7 +52,7 @@ def measure(
     def after(document: dict[str, Any]) -> None:
         progress.advance(task)
         finished.update(document)
-        if path and (document["complete"] or path.is_file() or not path.exists()):
+        if path and (document["complete"] or rewritable(path)):
             store.write_text(path, store.to_json(document))
 
     try:

@@ -11,7 +11,9 @@ import typer
 
 from ..benchmarks.compare.rules import Rules
 from . import _input
+from ._selection import Outputs, Selection, parse_size, seconds_option
 from ._shared import (
+    INTERRUPTED,
     STDOUT,
     DeviceOption,
     DimOption,
@@ -19,12 +21,10 @@ from ._shared import (
     Op,
     Style,
     check_writable,
-    devices,
     fail,
     failing_on,
     write,
 )
-from .bench import Outputs, _guess_operator, _seconds_option, _size
 
 if TYPE_CHECKING:
     from ..benchmarks.cases import Case
@@ -52,7 +52,9 @@ def command(
     workload: Annotated[
         list[str] | None, typer.Option(metavar="W", help="As for bench. Default: seed and standard.")
     ] = None,
-    size: Annotated[list[int] | None, typer.Option(parser=_size, metavar="N", help="As for bench.")] = None,
+    size: Annotated[
+        list[int] | None, typer.Option(parser=parse_size, metavar="N", help="As for bench.")
+    ] = None,
     input: InputOption = None,
     dim: DimOption = None,
     op: Annotated[Op | None, typer.Option(help="As for bench.")] = None,
@@ -65,8 +67,8 @@ def command(
     ] = None,
     threshold: Annotated[float, _percent_option("A slowdown past this exits 1.")] = 100 * Rules.threshold,
     noise: Annotated[float, _percent_option("Stop once a ratio is known this well.")] = 100 * Rules.noise,
-    budget: Annotated[float, _seconds_option("Else stop a cell after this long.")] = Rules.budget,
-    timeout: Annotated[float, _seconds_option("Kill a call that takes longer.")] = Rules.timeout,
+    budget: Annotated[float, seconds_option("Else stop a cell after this long.")] = Rules.budget,
+    timeout: Annotated[float, seconds_option("Kill a call that takes longer.")] = Rules.timeout,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the table for a pull request; - is stdout.")
     ] = None,
@@ -80,29 +82,18 @@ def command(
     encoding: _input.EncodingOption = None,
 ) -> None:
     """Tell whether NEW is faster or slower than BASE. A regression or a failure exits 1."""
-    from ..benchmarks import cases, workloads
     from ..benchmarks.compare.sides import parse
 
-    if input and (workload or size):
-        fail("--input cannot be combined with --workload or --size")
     if markdown and json and markdown.resolve() == json.resolve():
         fail(f"--markdown and --json cannot both be {json}")
     for path in (markdown, json):
         check_writable(path, input)
-    operator, present = str(op or _guess_operator([parse(base)[0], parse(new)[0]])), devices(device)
-    named = [str(name) for name in outputs or [Outputs.both]]
-    asked = list(cases.OUTPUTS) if "all" in named else named
+    selection = Selection(workload, size, input, dim, op, outputs, unsorted, device)
     rules = Rules(
         threshold / 100, noise / 100, budget=budget, timeout=timeout, style=str(style), op=op and str(op)
     )
     request = _input.request(key, column, header, decimal, encoding)
-    with _input.cases_of(input, request, dim, operator, present, asked, not unsorted) as chosen:
-        if not input:
-            with failing_on(workloads.UnknownWorkloadError):
-                patterns = workload or workloads.default_patterns(operator)
-                every = cases.of_workloads(patterns, present, size or (), asked, not unsorted)
-            if not (chosen := [case for case in every if op in (None, case.op)]):
-                fail(f"none of these workloads is for {op}")
+    with selection.cases([parse(base)[0], parse(new)[0]], request) as chosen:
         states = [str(state) for state in caches or [Caches.warm]]
         document, status = _compare([(base, base_python), (new, new_python)], chosen, states, rules)
     _deliver(document, markdown, json)
@@ -115,7 +106,6 @@ def _compare(
     """The document and the exit status. A run that is cut short keeps what it had measured."""
     from ..benchmarks.compare import comparison, lab, sides
     from ..impls.registry import UnknownImplementationError
-    from ._timing import INTERRUPTED
 
     with (
         failing_on(sides.SideError, UnknownImplementationError, OSError, MemoryError),

@@ -53,7 +53,7 @@ def command(
 
 def _run(chosen: list[Case], own: bool, impl: list[str] | None, present: list[str], out: Path) -> int:
     """The exit status. `own` says that the cases are a user's own input."""
-    from ..reports import page, reference, store
+    from ..reports import page, reference
     from . import _timing
 
     stem = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}"
@@ -67,9 +67,14 @@ def _run(chosen: list[Case], own: bool, impl: list[str] | None, present: list[st
     typer.secho("1/3 Validating", bold=True, err=True)
     with failing_on(UsageError, OSError):
         ops = ["unique"] if own else None
-        verdicts = validate.validate_with_progress(specs=impl, devices=present, ops=ops, profile="quick")
-        store.write_text(verdicts_path, store.to_json(verdicts))
+        verdicts, stopped = validate.validate_and_save(
+            verdicts_path, specs=impl, devices=present, ops=ops, profile="quick"
+        )
     failed = _summarise(verdicts, named=bool(impl))
+    earlier = [] if own else reference.sources()
+    if stopped:
+        report.write([verdicts_path, *earlier], out)
+        return stopped
 
     typer.secho("2/3 Benchmarking", bold=True, err=True)
     specs = impl or [name for name in registry.names() if name not in _NOT_TIMED]
@@ -77,7 +82,7 @@ def _run(chosen: list[Case], own: bool, impl: list[str] | None, present: list[st
     _timing.show(timings, detail=False)
 
     typer.secho("3/3 Writing the report", bold=True, err=True)
-    report.write([verdicts_path, timings_path, *([] if own else reference.sources())], out)
+    report.write([verdicts_path, timings_path, *earlier], out)
     return 1 if failed else status
 
 

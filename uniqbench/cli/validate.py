@@ -74,8 +74,9 @@ def command(
         shared.fail(f"--json and --junit cannot both write to {files[0]}")
     for path in files:
         shared.check_writable(path)
-    with shared.failing_on(UsageError, ChildProcessError):
-        document = validate_with_progress(
+    with shared.failing_on(UsageError):
+        document, stopped = validate_and_save(
+            json_file,
             specs=impl,
             devices=shared.devices(device),
             ops=[each.value for each in op or ()],
@@ -89,11 +90,9 @@ def command(
             fail_fast=fail_fast,
         )
     show(document, Console(stderr=shared.STDOUT in files, highlight=False, markup=False, emoji=False))
-    if json_file is not None:
-        shared.write(json_file, json.dumps(document, indent=1) + "\n")
     if junit is not None:
         shared.write(junit, junit_xml.render(document))
-    raise typer.Exit(_EXIT[document["status"]])
+    raise typer.Exit(stopped or _EXIT[document["status"]])
 
 
 def _choice(only: list[str] | None, skip: list[str] | None) -> Choice:
@@ -102,7 +101,28 @@ def _choice(only: list[str] | None, skip: list[str] | None) -> Choice:
     )
 
 
-def validate_with_progress(**arguments: Any) -> dict[str, Any]:
+def validate_and_save(path: Path | None, **arguments: Any) -> tuple[dict[str, Any], int | None]:
+    """The verdicts, saved to `path` as they come, and the exit status if the run was cut short."""
+    so_far: dict[str, Any] = {}
+    stopped = None
+
+    def save(document: dict[str, Any], last: bool = False) -> None:
+        so_far.update(document)
+        if path and (last or shared.rewritable(path)):
+            shared.write(path, json.dumps(document, indent=1) + "\n")
+
+    try:
+        so_far.update(_validate_with_progress(**arguments, checkpoint=save))
+    except (KeyboardInterrupt, ChildProcessError) as stop:
+        typer.echo(f"uniqbench: {str(stop) or 'interrupted'}", err=True)
+        stopped = 2 if isinstance(stop, ChildProcessError) else shared.INTERRUPTED
+        if not so_far:
+            raise typer.Exit(stopped) from None
+    save(so_far, last=True)
+    return so_far, stopped
+
+
+def _validate_with_progress(**arguments: Any) -> dict[str, Any]:
     """`runner.validate`, with a bar on a terminal's stderr and an occasional line on any other."""
     import time
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -70,6 +71,16 @@ def explain(
             yield _write_up(judge, *entry)
 
 
+def unshrunk(target: Target, failures: Sequence[Failure]) -> Iterator[dict[str, Any]]:
+    """A finding for each cause, from the failures as they came. Calls no candidate."""
+    causes: dict[tuple[str, str, str], list[Failure]] = {}
+    for failure in sorted(failures, key=_plainest_first):
+        causes.setdefault(failure.verdict.cause, []).append(failure)
+    for members in causes.values():
+        finding = _finding(target, members[0].case, members[0].verdict, members)
+        yield finding | {"detail": f"{finding['detail']} (not shrunk: the run was cut short)"}
+
+
 def _added(original: Case, minimal: Case) -> set[str]:
     """A probe that was brought in to make a failure repeat is not a trait of the others."""
     return {minimal.probe} - {original.probe}
@@ -135,14 +146,15 @@ def _variants(failure: Failure) -> Iterator[Case]:
 def _write_up(
     judge: Judge, case: Case, verdict: Verdict, reproduced: bool, members: Sequence[Failure]
 ) -> dict[str, Any]:
-    target = judge.target
-    try:
-        reproducer = judge.ask(judge.settings.timeout, snippet.write, case, verdict)
-    except Died:
-        reproducer = ""
-    circumstance = "after an earlier call" if case.after else _CIRCUMSTANCES.get(case.probe)
+    finding = _finding(judge.target, case, verdict, members) | {"reproduced": reproduced}
+    with contextlib.suppress(Died):
+        finding["reproducer"] = judge.ask(judge.settings.timeout, snippet.write, case, verdict)
     if not reproduced:
-        circumstance = "only in the course of the whole run: the reproducer alone did not show it"
+        finding["when"] = "only in the course of the whole run: the reproducer alone did not show it"
+    return finding
+
+
+def _finding(target: Target, case: Case, verdict: Verdict, members: Sequence[Failure]) -> dict[str, Any]:
     return {
         "implementation": target.spec,
         "device": target.device,
@@ -151,7 +163,7 @@ def _write_up(
         "law": verdict.law,
         "rule": LAWS[verdict.law],
         "detail": verdict.detail,
-        "when": circumstance,
+        "when": "after an earlier call" if case.after else _CIRCUMSTANCES.get(case.probe),
         "cases": len(members),
         "modes": sorted({member.case.mode for member in members}, reverse=True),
         "dtypes": sorted({member.case.input.dtype for member in members}),
@@ -166,7 +178,7 @@ def _write_up(
         "expected": verdict.expected,
         "actual": verdict.actual,
         "output": verdict.output,
-        "reproducer": reproducer,
-        "reproduced": reproduced,
+        "reproducer": "",
+        "reproduced": False,
         "defect": verdict.defect or None,
     }

@@ -1,0 +1,72 @@
+"""What `bench` and `compare` share: the options that choose cases, and the cases that they choose."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from ..benchmarks.readers.request import Request
+from ..impls import spec
+from . import _input
+from ._shared import Device, Op, devices, fail, failing_on
+
+if TYPE_CHECKING:
+    from ..benchmarks.cases import Case
+
+Outputs = enum.StrEnum("Outputs", ("values", "inverse", "counts", "both", "all"))
+
+
+def parse_size(text: str) -> int:
+    size = float(text)
+    if not (size.is_integer() and size >= 1):
+        raise typer.BadParameter(f"{text} is not a positive whole number, such as 50000 or 1e6")
+    return int(size)
+
+
+def _seconds(text: str) -> float:
+    if not 0 < float(text) < 1e6:
+        raise typer.BadParameter(f"{text} is not a positive number of seconds")
+    return float(text)
+
+
+def seconds_option(help: str) -> typer.models.OptionInfo:
+    return typer.Option(parser=_seconds, metavar="SECONDS", help=help)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The options as they were given."""
+
+    workloads: list[str] | None
+    sizes: list[int] | None
+    input: Path | None
+    dim: int | None
+    op: Op | None
+    outputs: list[Outputs] | None
+    unsorted: bool
+    devices: list[Device] | None
+
+    @contextlib.contextmanager
+    def cases(self, specs: Sequence[str], request: Request) -> Iterator[list[Case]]:
+        """At least one case, good until the block ends. A function among `specs` hints at the operator."""
+        from ..benchmarks import cases, workloads
+
+        if self.input and (self.workloads or self.sizes):
+            fail("--input cannot be combined with --workload or --size")
+        functions = (name.rpartition(":")[2] for name in specs if spec.is_bare(name))
+        op, present = str(self.op or spec.guess_operator(next(functions, ""))), devices(self.devices)
+        named = [str(name) for name in self.outputs or [Outputs.both]]
+        outputs, in_order = list(cases.OUTPUTS) if "all" in named else named, not self.unsorted
+        with _input.cases_of(self.input, request, self.dim, op, present, outputs, in_order) as chosen:
+            if not self.input:
+                patterns = self.workloads or workloads.default_patterns(op)
+                with failing_on(workloads.UnknownWorkloadError):
+                    every = cases.of_workloads(patterns, present, self.sizes or (), outputs, in_order)
+                chosen = [case for case in every if self.op in (None, case.op)]
+            yield chosen or fail(f"none of these workloads is for {op}")

@@ -12,10 +12,10 @@ from typing import Any
 
 import pandas as pd
 
-from . import history, timings, verdicts
+from . import changes, history, timings, verdicts
 from .machines import Setup
 
-TIMINGS, VERDICTS = "uniqbench-timings", "uniqbench-verdicts"
+TIMINGS, VERDICTS, COMPARISON = "uniqbench-timings", "uniqbench-verdicts", "uniqbench-comparison"
 _FORMAT_VERSION = 1
 _ASV_BOOKKEEPING = ("machine.json", "benchmarks.json")
 _SAME_CASE = ["device", "op", "workload", "size", "length", "dim", "outputs", "sorted"]
@@ -23,7 +23,7 @@ _SAME_CASE = ["device", "op", "workload", "size", "length", "dim", "outputs", "s
 
 @dataclass(frozen=True)
 class Run:
-    """A bench or validation document."""
+    """A document of bench, validate or compare."""
 
     path: Path
     document: dict[str, Any]
@@ -35,7 +35,7 @@ class Run:
 
     @property
     def kind(self) -> str:
-        """timings or verdicts."""
+        """timings, verdicts or comparison."""
         return str(self.document["format"]).removeprefix("uniqbench-")
 
 
@@ -43,12 +43,20 @@ class Run:
 class Collection:
     benches: list[Run] = field(default_factory=list)
     validations: list[Run] = field(default_factory=list)
-    """Both newest first."""
+    comparisons: list[Run] = field(default_factory=list)
+    """Each newest first."""
     snapshots: dict[Path, history.Snapshot] = field(default_factory=dict)
     skipped: dict[Path, str] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
-        return bool(self.benches or self.validations or self.snapshots)
+        return bool(self.runs() or self.snapshots)
+
+    def runs(self) -> list[Run]:
+        return self.validations + self.benches + self.comparisons
+
+    def changes(self) -> dict[Setup, pd.DataFrame]:
+        groups = by_setup(self.comparisons)
+        return {setup: changes.newest([run.table for run in runs]) for setup, runs in groups.items()}
 
     def timings(self) -> dict[Setup, pd.DataFrame]:
         """Each setup's cases. A case stays whole, so that every ratio is between times of one run."""
@@ -90,7 +98,7 @@ def load(sources: Iterable[Path]) -> Collection:
             collection.skipped[path] = str(error)
         except (LookupError, TypeError, AttributeError, ArithmeticError, SyntaxError) as error:
             collection.skipped[path] = f"damaged ({type(error).__name__}: {error})"
-    for runs in (collection.benches, collection.validations):
+    for runs in (collection.benches, collection.validations, collection.comparisons):
         runs.sort(key=lambda run: run.time, reverse=True)
     return collection
 
@@ -112,6 +120,7 @@ def _add(collection: Collection, path: Path, document: Any) -> None:
     kinds = {
         TIMINGS: (collection.benches, timings.frame),
         VERDICTS: (collection.validations, verdicts.frame),
+        COMPARISON: (collection.comparisons, changes.frame),
     }
     if not isinstance(document, dict) or document.get("format") not in kinds:
         raise ValueError("not a result file of uniqbench or asv")

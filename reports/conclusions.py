@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from . import advice, speed, timings, trends, units, verdicts
+from . import advice, changes, speed, timings, trends, units, verdicts
 from .history import History
 from .machines import Setup
 
@@ -33,15 +33,22 @@ class Conclusion:
 
 
 def draw(
-    validated: Mapping[Setup, pd.DataFrame], timed: Mapping[Setup, pd.DataFrame], histories: Sequence[History]
+    validated: Mapping[Setup, pd.DataFrame],
+    timed: Mapping[Setup, pd.DataFrame],
+    histories: Sequence[History],
+    compared: Mapping[Setup, pd.DataFrame],
 ) -> list[Conclusion]:
     failures = [*_failed_validation(validated), *_failed_timing(timed)]
-    regressions = [point for history in histories for point in _regressions(history)]
+    regressions = [*_worse(compared), *(point for history in histories for point in _regressions(history))]
+    calm = [
+        *_no_worse(compared),
+        *([] if regressions or (compared and not histories) else [_steady(histories)]),
+    ]
     fastest = [point for setup, table in timed.items() for point in _fastest(setup, table)]
     return [
         Conclusion("What is wrong", [*_first_few(failures), *_passed(validated)], bool(failures)),
         Conclusion("What is fastest", _first_few(fastest) or [Point("No run of uniqbench bench is stored.")]),
-        Conclusion("What regressed", _first_few(regressions) or [_steady(histories)], bool(regressions)),
+        Conclusion("What regressed", [*_first_few(regressions), *_first_few(calm)], bool(regressions)),
     ]
 
 
@@ -73,12 +80,13 @@ def _passed(validated: Mapping[Setup, pd.DataFrame]) -> Iterator[Point]:
     if not validated:
         yield Point("No run of uniqbench validate is stored.")
     for setup, table in validated.items():
-        failed, known, passed = (
+        failed, known, unfinished, passed = (
             dict.fromkeys(table.impl[table.outcome.isin(outcomes)])
-            for outcomes in (verdicts.FAILURES, [verdicts.KNOWN], [verdicts.PASS])
+            for outcomes in (verdicts.FAILURES, [verdicts.KNOWN], [verdicts.UNFINISHED], [verdicts.PASS])
         )
-        clean = [impl for impl in passed if impl not in failed and impl not in known]
+        clean = [impl for impl in passed if impl not in failed | known | unfinished]
         sentences = [f"Known defects show in {', '.join(known)}."] * bool(known)
+        sentences += [f"Validation was cut short for {', '.join(unfinished)}."] * bool(unfinished)
         sentences += [f"Right on every case tried: {', '.join(clean)}."] * bool(clean)
         if sentences:
             yield Point(" ".join(sentences), setup.machine, "correctness")
@@ -88,16 +96,39 @@ def _fastest(setup: Setup, table: pd.DataFrame) -> Iterator[Point]:
     main = speed.headline(table)
     for item in advice.for_inputs(main):
         yield Point(item.sentence, setup.machine, code=item.code)
-    for device, rows in main[(main.group != "input") & (main.status == "ok")].groupby("device"):
+    timed = main.case.isin(main.case[main.fastest])
+    for device, rows in timings.entered(main[(main.group != "input") & timed]).groupby("device"):
         wins = rows[rows.fastest].impl.value_counts()
-        winner, workloads = wins.index[0], units.plural(rows.case.nunique(), "workload")
-        text = f"On {device}, {winner} is fastest on {wins.iloc[0]} of {workloads}."
+        winner = wins.index[0]
+        entered, every = int((rows.impl == winner).sum()), rows.case.nunique()
+        text = f"On {device}, {winner} is fastest on {wins.iloc[0]} of {units.plural(entered, 'workload')}"
+        text += "." if entered == every else f", and did not enter {every - entered} more."
         ratios = rows.speedup[rows.impl == winner].dropna()
         if len(ratios) and winner not in timings.STOCK:
             mean, least, most = map(units.ratio, (np.exp(np.log(ratios).mean()), ratios.min(), ratios.max()))
             text += f" Its speed-up over the best stock library is {mean}"
             text += f" (geometric mean of {len(ratios)}, from {least} to {most})." if len(ratios) > 1 else "."
         yield Point(text, setup.machine, "speedups")
+
+
+def _worse(compared: Mapping[Setup, pd.DataFrame]) -> Iterator[Point]:
+    """A point for each comparison's slowest cell, and for its first failure."""
+    for setup, title, rows in changes.pairs(compared):
+        for verdict in ("slower", "failed"):
+            if len(bad := rows[rows.verdict == verdict].sort_values("ratio", ascending=False)):
+                row = bad.iloc[0]
+                what = f"{units.ratio(row.ratio)} slower" if verdict == "slower" else verdict
+                cause = f" ({textwrap.shorten(row.reason, 120)})" if row.reason else ""
+                more = f", and {verdict} on {units.plural(len(bad) - 1, 'other case')}" * (len(bad) > 1)
+                text = f"{title}: {what} on {row.label}, {row.outputs}, {row.device}{cause}{more}."
+                yield Point(text, setup.machine, "comparisons")
+
+
+def _no_worse(compared: Mapping[Setup, pd.DataFrame]) -> Iterator[Point]:
+    for setup, title, rows in changes.pairs(compared):
+        if not rows.verdict.isin(("slower", "failed")).any():
+            counts = ", ".join(f"{count} {name}" for name, count in rows.verdict.value_counts().items())
+            yield Point(f"{title}: {counts}.", setup.machine, "comparisons")
 
 
 def _regressions(history: History) -> Iterator[Point]:

@@ -38,6 +38,13 @@ class Setup:
         facts = {**hardware, "system": str(hardware["system"]), "memory_bytes": int(hardware["memory_bytes"])}
         return cls(machine, tuple(sorted((str(k), str(v)) for k, v in software.items() if v)), facts)
 
+    def details(self, other: Setup) -> bool:
+        """Whether `other` is this setup, recorded with fewer libraries or shorter versions, as asv does."""
+        own = dict(self.versions)
+        return self.machine == other.machine and all(
+            f"{own.get(name)}.".startswith(f"{version}.") for name, version in other.versions
+        )
+
     def software(self, among: Iterable[Setup] | None = None) -> str:
         """Every version or, `among` other setups, the main ones and those that tell it from them."""
         neighbours = [dict(other.versions) for other in among or () if other.machine == self.machine]

@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from . import conclusions, correctness, palette, speed, store, trends, units
+from . import changes, conclusions, correctness, palette, speed, store, trends, units
 from .blocks import FILTERS, Cell, Panel, Row, Section, Table
 from .collection import Collection, Run, by_setup
 from .history import History
@@ -43,13 +43,15 @@ def render(collection: Collection) -> str:
         collection.timings(),
         collection.histories(),
     )
+    compared = collection.changes()
     names = [name for table in (*validated.values(), *timed.values()) for name in table.impl]
     looks = palette.assign(names + [key.impl for history in histories for key in history.series])
     sections = [
         correctness.section(validated, looks),
         *speed.sections(timed, looks),
+        changes.section(compared),
         trends.section(histories, looks),
-        _machines(collection.validations + collection.benches, histories),
+        _machines(collection.runs(), histories),
     ]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -62,7 +64,7 @@ def render(collection: Collection) -> str:
         templates.get_template("page.html")
         .render(
             marker=_MARKER,
-            conclusions=conclusions.draw(validated, timed, histories),
+            conclusions=conclusions.draw(validated, timed, histories, compared),
             warnings=[
                 f"Skipped {path.parent.name}/{path.name}: {reason}"
                 for path, reason in collection.skipped.items()
@@ -83,9 +85,10 @@ def _machines(runs: Sequence[Run], histories: Sequence[History]) -> Section:
     sources = {setup: [_source(run) for run in group] for setup, group in by_setup(runs).items()}
     for history in histories:
         span = " to ".join(dict.fromkeys(history.commits.commit.iloc[end][:8] for end in (0, -1)))
-        sources.setdefault(history.setup, []).append(
-            ("asv", span, units.plural(len(history.commits), "commit"))
-        )
+        same = (setup for setup in sources if setup.details(history.setup))
+        sources.setdefault(
+            min(same, key=lambda setup: len(setup.versions), default=history.setup), []
+        ).append(("asv", span, units.plural(len(history.commits), "commit")))
     panels = []
     for setup, records in sources.items():
         header, hardware = ["results", "commit", "about"], setup.hardware
@@ -105,7 +108,9 @@ def _machines(runs: Sequence[Run], histories: Sequence[History]) -> Section:
 def _source(run: Run) -> tuple[str, str, str]:
     table, about = run.table, [f"{run.time:%Y-%m-%d %H:%M %Z}"]
     if run.kind == "verdicts":
-        about.append(f"{table.profile[0]} profile, seed {table.seed[0]}")
+        about += [", ".join(table.impl.unique()), f"{table.profile[0]} profile, seed {table.seed[0]}"]
+    elif run.kind == "comparison":
+        about.append(f"{table.new[0]} against {table.base[0]}")
     else:
         about += [units.plural(table.case.nunique(), "case"), f"{table.caches[0]} caches"]
         rates = table.groupby("device").bandwidth.first()

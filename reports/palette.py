@@ -1,6 +1,7 @@
 """One colour and one marker for each implementation.
 
 The colours are Okabe and Ito's, then Paul Tol's: both sets are made for colour-blind readers.
+No eleven colours are all distinct to them, so each implementation also has a marker of its own.
 """
 
 from __future__ import annotations
@@ -15,13 +16,14 @@ class Look(NamedTuple):
     marker: str
     """matplotlib's name for it."""
     glyph: str
+    hollow: bool = False
 
 
 _FIXED = {
     "tuned": Look("#0072B2", "o", "●"),
     "torch": Look("#D55E00", "s", "■"),
     "numpy": Look("#009E73", "^", "▲"),
-    "cupy": Look("#117733", "v", "▼"),
+    "cupy": Look("#332288", "v", "▼"),
     "thrust": Look("#E69F00", "D", "◆"),
     "xla": Look("#CC79A7", "P", "✚"),
     "naive": Look("#000000", "X", "✖"),
@@ -30,8 +32,8 @@ _FIXED = {
     "fastremap": Look("#999933", "*", "★"),
     "sortmask": Look("#888888", "p", "⬟"),
 }
-_SPARE_COLOURS = ("#332288", "#AA4499", "#44AA99", "#CC6677", "#661100")
-_SPARE_MARKERS = (("o", "●"), ("s", "■"), ("^", "▲"), ("D", "◆"))
+_SPARE_COLOURS = ("#AA4499", "#44AA99", "#CC6677", "#661100", "#6699CC", "#997700", "#555555")
+_SPARE_MARKERS = tuple(zip("os^Dv<>*", "○□△◇▽◁▷☆", strict=True))
 
 
 def assign(names: Iterable[str]) -> dict[str, Look]:
@@ -39,7 +41,7 @@ def assign(names: Iterable[str]) -> dict[str, Look]:
     names = set(names)
     spare = zip(itertools.cycle(_SPARE_COLOURS), itertools.cycle(_SPARE_MARKERS))
     others = {
-        name: Look(colour, *marker)
+        name: Look(colour, *marker, hollow=True)
         for name, (colour, marker) in zip(sorted(names - _FIXED.keys()), spare, strict=False)
     }
     return others | {name: look for name, look in _FIXED.items() if name in names}

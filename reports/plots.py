@@ -33,7 +33,7 @@ _STYLE: Any = {
     "lines.linewidth": 1.3,
     "lines.markersize": 4.5,
 }
-_FEW_COMMITS = 40  # beyond this, markers crowd and a bitmap is smaller than SVG
+_FEW_COMMITS = 40  # beyond this, markers are thinned out and a bitmap is smaller than SVG
 _FLOOR = "#555555"
 
 
@@ -78,9 +78,10 @@ def history(
 ) -> str:
     """Each implementation's median and quartiles by commit, with a dashed line where it steps."""
     axes, few = _axes(units.size if memory else units.seconds, log=not memory), len(commits) <= _FEW_COMMITS
-    for impl, values in series.items():
+    for number, (impl, values) in enumerate(series.items()):
         (measured,) = np.nonzero(np.isfinite(values[:, 0]))
-        _draw(axes, measured, values[measured], looks[impl], markers=len(measured) <= _FEW_COMMITS)
+        gap = 1 if len(measured) <= _FEW_COMMITS else len(measured) // 6
+        _draw(axes, measured, values[measured], looks[impl], (gap * number // len(series), gap))
     for impl, position in steps:
         axes.axvline(position - 0.5, color=looks[impl].colour, linestyle="--", linewidth=1)
     ticks = np.unique(np.linspace(0, len(commits) - 1, 4).round().astype(int))
@@ -98,14 +99,17 @@ def _axes(label: Callable[[float], str], log: bool = True) -> Axes:
     return axes
 
 
-def _draw(axes: Axes, x: Any, values: Any, look: Look, markers: bool = True) -> None:
+def _draw(axes: Axes, x: Any, values: Any, look: Look, marked: tuple[int, int] = (0, 1)) -> None:
+    """`marked` is the first point that gets a marker, and the gap to the next."""
     axes.fill_between(x, values[:, 1], values[:, 2], color=look.colour, alpha=0.18, linewidth=0)
     axes.plot(
         x,
         values[:, 0],
         color=look.colour,
-        marker=look.marker if markers else "",
-        linewidth=1.3 if markers else 0.7,
+        marker=look.marker,
+        markevery=marked,
+        markerfacecolor="white" if look.hollow else look.colour,
+        linewidth=1.3 if marked[1] == 1 else 0.7,
     )
 
 

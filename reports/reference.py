@@ -34,7 +34,7 @@ def sources() -> list[Path]:
 
 def keep(collection: Collection, folder: Path) -> Iterator[Path]:
     """Copies results into `folder` under names that tell them apart, and yields each file written."""
-    for run in collection.benches + collection.validations:
+    for run in collection.runs():
         text = store.to_json(run.document)
         name = f"{run.kind}-{run.time:%Y%m%d}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.json"
         yield _written(folder / machines.slug(run.setup.hardware) / name, text)

@@ -15,6 +15,7 @@ from .plots import Looks
 
 _SEED_TABLE = ("seed_rows", "seed_flat")
 _HEAT_EDGES = (1.1, 2, 5, 20)
+_NOT_RUN = Cell("not run", kind="skip", hint="the run that timed this case did not include it")
 _CSV_KEYS = ["commit", "device", "op", "workload", "size", "outputs", "sorted", "impl", "status", "reason"]
 _CSV_TIMES = ["median", "q1", "q3", "samples", "baseline", "speedup", "floor"]
 
@@ -37,7 +38,8 @@ def sections(tables: Mapping[Setup, pd.DataFrame], looks: Looks) -> list[Section
             "Speed-ups",
             "Speed over the best stock library (torch, NumPy or CuPy) in the same run, then the median time. "
             "Blue is faster, orange slower, bold the fastest. “Both” asks for the inverse and the counts. "
-            "A ~ marks a time that is unstable or has under three samples. A dash means unsupported.",
+            "A ~ marks a time that is unstable or has under three samples. A dash means unsupported; "
+            "“capped” and “too slow” were not waited for, and “not run” was left out of that run.",
             _heat_map,
         ),
         section(
@@ -78,7 +80,7 @@ def sections(tables: Mapping[Setup, pd.DataFrame], looks: Looks) -> list[Section
 def headline(rows: pd.DataFrame) -> pd.DataFrame:
     """One case for each workload: the most outputs, at the size nearest to the device's usual one."""
     cases = rows[rows.group != "share"].drop_duplicates("case")
-    usual = cases.device.map({"cuda": 1e7}).fillna(1e6)
+    usual = cases.device.map({"cuda": 1e7}).astype(float).fillna(1e6)
     distance = (cases["size"] / usual).map(lambda ratio: abs(math.log(ratio)) - ratio * 1e-9).fillna(0)
     ranked = cases.assign(distance=distance, fullness=-cases.fullness, any_order=~cases.sorted)
     best = ranked.sort_values(["any_order", "fullness", "distance"]).drop_duplicates(
@@ -102,7 +104,7 @@ def _grid(
     body = []
     for _, case in rows.groupby("case"):
         first, by_impl = case.iloc[0], {row.impl: row for _, row in case.iterrows()}
-        cells = [_or_status(by_impl[impl], cell) if impl in by_impl else Cell("") for impl in names]
+        cells = [_or_status(by_impl[impl], cell) if impl in by_impl else _NOT_RUN for impl in names]
         label = Cell(first.label, first.outputs + first.vintage, hint=f"{first.op} {first.commit}")
         body.append(Row([label, *cells], tags_of(first)))
     yield Table(name, ["workload", *names], body, rows[_CSV_KEYS + columns], folded)
@@ -179,7 +181,7 @@ def _outputs(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
 
 def _scaling(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
     figures = []
-    for group in _timed(rows[rows.group == "share"], ["size", "outputs"], "workload"):
+    for group in _timed(rows[rows.group == "share"], ["size", "outputs"], "share"):
         caption = f"{units.count(int(group['size'].iloc[0]))} random 64-bit keys, {group.outputs.iloc[0]}"
         figures.append((caption, group, plots.sweep(group, "share", looks)))
     for group in _timed(rows[rows.group != "share"], ["workload", "outputs"], "size"):

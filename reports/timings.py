@@ -45,14 +45,9 @@ def frame(document: dict[str, Any]) -> pd.DataFrame:
 def _case_columns(number: int, case: dict[str, Any], document: dict[str, Any]) -> dict[str, Any]:
     shape, dim, size = case.get("shape"), case["dim"], case["size"]
     length = math.nan if shape is None else math.prod(shape) if dim is None else shape[dim]
-    label = (
-        str(case["workload"])
-        + (f" {units.count(size)}" if size else "")
-        + ("" if case["sorted"] else " unsorted")
-    )
     return {key: case[key] for key in _CASE} | {
         "case": number,
-        "label": label,
+        "label": units.case(case),
         "style": str(document["settings"]["style"]),
         "caches": str(document["settings"]["caches"]),
         "fullness": OUTPUTS.index(case["outputs"]),
@@ -85,6 +80,11 @@ def time_or_status(row: Any) -> str:
     return ("" if row.spread <= NOISY else "~") + units.seconds(row["median"])
 
 
+def entered(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows in which the implementation could take the case, whatever came of it."""
+    return table[~table.status.isin(("unsupported", "unavailable"))]
+
+
 def contenders(table: pd.DataFrame) -> list[str]:
     """The implementations that could take at least one of these cases."""
-    return list(table.impl[~table.status.isin(("unsupported", "unavailable"))].unique())
+    return list(entered(table).impl.unique())

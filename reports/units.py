@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 
 def _missing(value: float | None) -> bool:
@@ -48,6 +49,12 @@ def count(value: int) -> str:
     if value >= 1000 and value == 10 ** int(exponent):
         return "10" + exponent.translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
     return f"{value:,}"
+
+
+def case(stored: Mapping[str, Any]) -> str:
+    """Such as `labels 10⁶ unsorted`."""
+    length = f" {count(stored['size'])}" if stored["size"] else ""
+    return f"{stored['workload']}{length}{'' if stored['sorted'] else ' unsorted'}"
 
 
 def plural(number: int, noun: str) -> str:

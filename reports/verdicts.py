@@ -13,7 +13,7 @@ from uniqbench.validation.verdict import FAILING, NOT_JUDGED
 from .blocks import Finding
 
 FAILURES = tuple(map(text.label, FAILING))
-KNOWN, PASS = "known defect", "pass"
+KNOWN, PASS, UNFINISHED = "known defect", "pass", "unfinished"
 
 
 def frame(document: dict[str, Any]) -> pd.DataFrame:

@@ -2,6 +2,7 @@ from pathlib import Path
 
 from uniqbench.benchmarks import cases
 from uniqbench.reports import collection, reference
+from uniqbench.validation import runner
 
 FROZEN = Path(__file__).parents[1] / "reports" / "format1"
 
@@ -46,3 +47,18 @@ def test_report_names_a_damaged_file_and_goes_on(uniqbench):
     status, _, err = uniqbench("report bad.json", FROZEN / "bench.json")
     assert (status, "skipped bad.json" in err) == (0, True)
     assert "bad.json" in Path("uniqbench-report/index.html").read_text()
+
+
+def test_an_interrupted_validation_reaches_the_report_and_passes_nothing(uniqbench, monkeypatch):
+    def interrupt(self, shares, width=None):
+        self.targets[0][2].outcomes["flat", "pass"] += 5
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(runner._Run, "_collect", interrupt)
+    status, out, _ = uniqbench("run --input pairs.npy --out out --impl thrust --device cpu")
+    assert (status, "INCOMPLETE: cut short after 5 cases" in out) == (130, True)
+    (run,) = collection.load([Path("out")]).validations
+    assert (run.document["status"], set(run.table.outcome)) == ("incomplete", {"unfinished"})
+    page = Path("out/index.html").read_text()
+    assert "Validation was cut short for thrust." in page
+    assert "Right on every case" not in page

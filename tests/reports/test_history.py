@@ -23,7 +23,7 @@ def steps(save_history):
 
 
 def regressed(folder):
-    return conclusions.draw({}, {}, collection.load([folder]).histories())[-1]
+    return conclusions.draw({}, {}, collection.load([folder]).histories(), {})[-1]
 
 
 def test_steps_are_found_in_both_directions(steps):

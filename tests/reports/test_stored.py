@@ -14,7 +14,7 @@ RESULTS = Path(__file__).parents[2] / "results"
 def test_every_committed_result_opens_and_says_where_it_came_from():
     found = collection.load(filter(Path.is_dir, [RESULTS]))
     assert found.skipped == {}
-    assert all(run.commit for run in found.benches + found.validations)
+    assert all(run.commit for run in found.runs())
     assert sum(path.stat().st_size for path in RESULTS.rglob("*")) < 8_000_000
 
 
@@ -23,6 +23,8 @@ def test_format_1_still_opens():
     found = collection.load([FROZEN])
     assert (found.skipped, len(found.benches), len(found.validations), len(found.snapshots)) == ({}, 1, 1, 2)
     html = page.render(found)
+    assert len(found.comparisons) == 1
+    assert "cut short" not in html
     for section in ("correctness", "speedups", "seed", "outputs", "scaling", "memory", "history", "machines"):
         assert f'<section id="{section}">' in html
 

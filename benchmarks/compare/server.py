@@ -6,6 +6,7 @@ It runs as a script, under any interpreter, and never touches a device or a side
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import faulthandler
 import gc
 import importlib
@@ -72,6 +73,14 @@ def _end(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
+def _cuda_started() -> bool:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)  # it fails before cuInit
+
+
 if __name__ == "__main__":
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("Python 3.11 or newer is needed")
@@ -81,6 +90,8 @@ if __name__ == "__main__":
     for name in sys.argv[2:]:
         with contextlib.suppress(Exception):  # the side that needs it will say so
             importlib.import_module(name)
+        if _cuda_started():  # it would not survive a fork, so each child must import this one itself
+            os.execv(sys.executable, [sys.executable, *(word for word in sys.argv if word != name)])
     with contextlib.suppress(Exception):  # Numba leaves half a second of its imports to the first call
         sys.modules["numba.core.registry"].cpu_target.target_context.refresh()
     gc.freeze()  # or each child's first collection copies every page

@@ -58,7 +58,7 @@ def pairs(tables: Mapping[Setup, pd.DataFrame]) -> Iterator[tuple[Setup, str, pd
 
 
 def section(tables: Mapping[Setup, pd.DataFrame]) -> Section:
-    header = ["workload", "base", "new", "new/base", "verdict"]
+    header = ["workload", "verdict", "base", "new", "new/base"]
     panels = [
         Panel(
             setup, [Table("comparison", header, [_row(row) for _, row in rows.iterrows()], rows)], note=title
@@ -75,11 +75,11 @@ def _row(row: Any) -> Row:
     measured = not math.isnan(row.ratio)
     cells = [
         Cell(row.label, f"{row.outputs}, {row.device}, {row.caches}"),
+        Cell(row.verdict, kind=_KINDS.get(row.verdict, "skip")),
         Cell(units.seconds(row.base_time)),
         Cell(units.seconds(row.new_time)),
         Cell(f"{row.ratio:.3f}", f"{row.ratio_low:.3f} to {row.ratio_high:.3f}")
         if measured
         else Cell(row.reason),
-        Cell(row.verdict, kind=_KINDS.get(row.verdict, "skip")),
     ]
     return Row(cells, tags_of(row))

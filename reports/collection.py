@@ -170,7 +170,8 @@ def _newest_cases(runs: list[Run]) -> pd.DataFrame:
 
     def position(case: pd.DataFrame) -> tuple[Any, ...]:
         row = case.iloc[0]
-        return order[row.workload], row["size"] if row["size"] > 0 else 0, not row.sorted, row.fullness
+        size, first = row["size"] if row["size"] > 0 else 0, row.group in ("input", "seed")
+        return not first, order[row.workload], size, not row.sorted, row.fullness
 
     return pd.concat(
         [case.assign(case=n) for n, case in enumerate(sorted(kept, key=position))], ignore_index=True

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from . import advice, changes, speed, timings, trends, units, verdicts
+from . import advice, changes, palette, speed, timings, trends, units, verdicts
 from .history import History
 from .machines import Setup
 
@@ -81,7 +81,7 @@ def _passed(validated: Mapping[Setup, pd.DataFrame]) -> Iterator[Point]:
         yield Point("No run of uniqbench validate is stored.")
     for setup, table in validated.items():
         failed, known, unfinished, passed = (
-            dict.fromkeys(table.impl[table.outcome.isin(outcomes)])
+            dict.fromkeys(sorted(table.impl[table.outcome.isin(outcomes)], key=palette.position))
             for outcomes in (verdicts.FAILURES, [verdicts.KNOWN], [verdicts.UNFINISHED], [verdicts.PASS])
         )
         clean = [impl for impl in passed if impl not in failed | known | unfinished]

@@ -44,4 +44,11 @@ def assign(names: Iterable[str]) -> dict[str, Look]:
         name: Look(colour, *marker, hollow=True)
         for name, (colour, marker) in zip(sorted(names - _FIXED.keys()), spare, strict=False)
     }
-    return others | {name: look for name, look in _FIXED.items() if name in names}
+    looks = others | {name: look for name, look in _FIXED.items() if name in names}
+    return {name: looks[name] for name in sorted(names, key=position)}
+
+
+def position(name: str) -> tuple[int, str]:
+    """A user's own come first, and a variant such as tuned-hash follows its implementation."""
+    family = name.partition("-")[0]
+    return list(_FIXED).index(family) if family in _FIXED else -1, name

@@ -34,6 +34,7 @@ _STYLE: Any = {
     "lines.markersize": 4.5,
 }
 _FEW_COMMITS = 40  # beyond this, markers are thinned out and a bitmap is smaller than SVG
+_LEAST_SPAN = 2  # of a time axis, so that a few percent do not look like a cliff
 _FLOOR = "#555555"
 
 
@@ -45,8 +46,10 @@ def sweep(rows: pd.DataFrame, x: str, looks: Looks) -> str:
         _draw(axes, line[x], line[["median", "q1", "q3"]].to_numpy(), looks[impl])
     floor = rows.groupby(x).floor.min()
     axes.plot(floor.index, floor, linestyle=":", color=_FLOOR, label="bandwidth floor")
-    axes.legend(loc="lower right", frameon=False, fontsize=8, borderpad=0)
-    axes.set_ylim(bottom=floor.min() / 3)
+    axes.legend(loc="lower left", frameon=False, fontsize=8, borderpad=0)
+    # Small inputs are thousands of times above their floor: following it down would flatten the times.
+    bottom = max(floor.min(), min(rows["median"].min() / 5, floor.max() / 2)) / 3
+    axes.set_ylim(bottom, 1.6 * max(rows.q3.max(), floor.max()))
     axes.set_xscale("log")
     axes.set_xlabel("elements or slices" if x == "length" else "share of uniques")
     label = (
@@ -115,18 +118,17 @@ def _draw(axes: Axes, x: Any, values: Any, look: Look, marked: tuple[int, int] =
 
 def _log_ticks(axis: Any, label: Callable[[float], str], limits: tuple[float, float]) -> None:
     span = limits[1] / limits[0]
-    axis.set_major_locator(
-        ticker.LogLocator(subs=(1,) if span > 150 else (1, 2, 5), numticks=9)
-        if span > 5
-        else ticker.MaxNLocator(4)
-    )
+    subs = (1,) if span > 150 else (1, 2, 5) if span > 8 else (1, 1.5, 2, 3, 5, 7)
+    axis.set_major_locator(ticker.LogLocator(subs=subs, numticks=9) if span > 2.5 else ticker.MaxNLocator(4))
     axis.set_major_formatter(lambda value, _: label(value))
     axis.set_minor_locator(ticker.NullLocator())
 
 
 def _url(axes: Axes, kind: str = "svg") -> str:
     if axes.get_yscale() == "log":
-        _log_ticks(axes.yaxis, units.seconds, axes.get_ylim())
+        low, high = axes.get_ylim()
+        widening = max(1, _LEAST_SPAN * low / high) ** 0.5
+        _log_ticks(axes.yaxis, units.seconds, axes.set_ylim(low / widening, high * widening))
     else:
         axes.set_ylim(0, max(axes.get_ylim()[1], 1e6))
     image = io.BytesIO()

@@ -14,6 +14,7 @@ from .machines import Setup
 from .plots import Looks
 
 _SEED_TABLE = ("seed_rows", "seed_flat")
+_FIGURES_SHOWN = 8
 _HEAT_EDGES = (1.1, 2, 5, 20)
 _NOT_RUN = Cell("not run", kind="skip", hint="the run that timed this case did not include it")
 _CSV_KEYS = ["commit", "device", "op", "workload", "size", "outputs", "sorted", "impl", "status", "reason"]
@@ -152,10 +153,13 @@ def _seed_table(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
 
 
 def _gallery(figures: list[tuple[str, pd.DataFrame, str]], looks: Looks) -> Iterator[Gallery]:
-    drawn = {impl for _, rows, _ in figures for impl in rows.impl}
-    if figures:
-        items = [Figure(caption, source, _common_tags(rows)) for caption, rows, source in figures]
-        yield Gallery(items, [impl for impl in looks if impl in drawn])
+    """The first few in view, and the others folded."""
+    few, rest = figures[:_FIGURES_SHOWN], figures[_FIGURES_SHOWN:]
+    for part, folded in ((few, ""), (rest, f"More plots ({len(rest)})")):
+        if part:
+            drawn = {impl for _, rows, _ in part for impl in rows.impl}
+            items = [Figure(caption, source, _common_tags(rows)) for caption, rows, source in part]
+            yield Gallery(items, [impl for impl in looks if impl in drawn], folded)
 
 
 def _common_tags(rows: pd.DataFrame) -> dict[str, str]:
@@ -172,8 +176,13 @@ def _timed(rows: pd.DataFrame, by: list[str], varying: str) -> Iterator[pd.DataF
 
 
 def _outputs(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
-    figures = []
-    for group in _timed(rows, ["op", "label"], "outputs"):
+    """One plot for each workload, at its headline size if that has several outputs."""
+    figures, usual = [], set(headline(rows).label)
+    groups = list(_timed(rows[rows.group != "share"], ["op", "label"], "outputs"))
+    covered = {group.workload.iloc[0] for group in groups if group.label.iloc[0] in usual}
+    for group in groups:
+        if group.workload.iloc[0] in covered and group.label.iloc[0] not in usual:
+            continue
         order = [name for name in timings.OUTPUTS if name in set(group.outputs)]
         figures.append((group.label.iloc[0], group, plots.by_outputs(group, order, looks)))
     yield from _gallery(figures, looks)
@@ -184,7 +193,8 @@ def _scaling(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
     for group in _timed(rows[rows.group == "share"], ["size", "outputs"], "share"):
         caption = f"{units.count(int(group['size'].iloc[0]))} random 64-bit keys, {group.outputs.iloc[0]}"
         figures.append((caption, group, plots.sweep(group, "share", looks)))
-    for group in _timed(rows[rows.group != "share"], ["workload", "outputs"], "size"):
+    sweeps = _timed(rows[rows.group != "share"], ["workload", "outputs"], "size")
+    for group in sorted(sweeps, key=lambda group: -group.fullness.iloc[0]):
         caption = f"{group.workload.iloc[0]}, {group.outputs.iloc[0]}"
         figures.append((caption, group, plots.sweep(group, "length", looks)))
     yield from _gallery(figures, looks)

@@ -172,3 +172,18 @@ def test_asv_and_bench_share_a_machine_unless_a_version_differs(bench, save, num
     bench["provenance"]["versions"]["numpy"] = numpy
     text = page.render(collection.load([save("bench.json", bench), FROZEN / "asv"]))
     assert text.partition('<section id="machines">')[2].count('class="panel"') == panels
+
+
+def test_a_sweep_over_sizes_gives_one_plot_of_outputs_and_many_plots_fold(bench, save, monkeypatch):
+    for name in ("sweep", "by_outputs"):
+        monkeypatch.setattr(plots, name, lambda *_: "")
+    bench["cases"] = [
+        bench["cases"][0] | {"workload": f"w{n}", "group": "standard", "size": size, "outputs": outputs}
+        for n in range(9)
+        for size in (1000, 10**6)
+        for outputs in ("values", "both")
+    ]
+    text = page.render(collection.load([save("bench.json", bench)]))
+    section = text.partition('<section id="outputs">')[2].partition("</section>")[0]
+    assert re.findall("<figcaption>(.*?)<", section) == [f"w{n} 10⁶" for n in range(9)]
+    assert "More plots (1)" in section

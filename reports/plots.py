@@ -45,8 +45,7 @@ def sweep(rows: pd.DataFrame, x: str, looks: Looks) -> str:
     for impl, line in rows.sort_values(x).groupby("impl"):
         _draw(axes, line[x], line[["median", "q1", "q3"]].to_numpy(), looks[impl])
     floor = rows.groupby(x).floor.min()
-    axes.plot(floor.index, floor, linestyle=":", color=_FLOOR, label="bandwidth floor")
-    axes.legend(loc="lower left", frameon=False, fontsize=8, borderpad=0)
+    axes.plot(floor.index, floor, linestyle=":", color=_FLOOR)
     # Small inputs are thousands of times above their floor: following it down would flatten the times.
     bottom = max(floor.min(), min(rows["median"].min() / 5, floor.max() / 2)) / 3
     axes.set_ylim(bottom, 1.6 * max(rows.q3.max(), floor.max()))
@@ -55,7 +54,7 @@ def sweep(rows: pd.DataFrame, x: str, looks: Looks) -> str:
     label = (
         (lambda value: units.count(round(value))) if x == "length" else (lambda value: f"{value * 100:g}%")
     )
-    _log_ticks(axes.xaxis, label, axes.get_xlim())
+    _log_ticks(axes.xaxis, label, axes.get_xlim(), decades=10)
     return _url(axes)
 
 
@@ -112,13 +111,21 @@ def _draw(axes: Axes, x: Any, values: Any, look: Look, marked: tuple[int, int] =
         marker=look.marker,
         markevery=marked,
         markerfacecolor="white" if look.hollow else look.colour,
-        linewidth=1.3 if marked[1] == 1 else 0.7,
+        **({} if marked[1] == 1 else _thinned(look)),
     )
 
 
-def _log_ticks(axis: Any, label: Callable[[float], str], limits: tuple[float, float]) -> None:
+def _thinned(look: Look) -> dict[str, Any]:
+    """Large, outlined markers, which stand out from a noisy line."""
+    return {"linewidth": 0.6, "markersize": 7.5, "markeredgecolor": look.colour if look.hollow else "white"}
+
+
+def _log_ticks(
+    axis: Any, label: Callable[[float], str], limits: tuple[float, float], decades: float = 150
+) -> None:
+    """Past a span of `decades`, only powers of ten are marked."""
     span = limits[1] / limits[0]
-    subs = (1,) if span > 150 else (1, 2, 5) if span > 8 else (1, 1.5, 2, 3, 5, 7)
+    subs = (1,) if span > decades else (1, 2, 5) if span > 8 else (1, 1.5, 2, 3, 5, 7)
     axis.set_major_locator(ticker.LogLocator(subs=subs, numticks=9) if span > 2.5 else ticker.MaxNLocator(4))
     axis.set_major_formatter(lambda value, _: label(value))
     axis.set_minor_locator(ticker.NullLocator())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -58,8 +59,8 @@ def sections(tables: Mapping[Setup, pd.DataFrame], looks: Looks) -> list[Section
         section(
             "scaling",
             "Scaling",
-            "The dotted floor is the bytes in and out over the device's measured copy bandwidth. "
-            "Data that fits in a cache can beat it.",
+            "The dotted line is the bandwidth floor: the bytes in and out over the device's measured "
+            "copy bandwidth. Data that fits in a cache can beat it.",
             _scaling,
         ),
         section(
@@ -79,8 +80,13 @@ def sections(tables: Mapping[Setup, pd.DataFrame], looks: Looks) -> list[Section
 
 
 def headline(rows: pd.DataFrame) -> pd.DataFrame:
-    """One case for each workload: the most outputs, at the size nearest to the device's usual one."""
+    """One case for each workload: the most outputs, at the size nearest to the device's usual one.
+
+    Where a device has cases with a stock library in them, the others are left out, except a user's own input.
+    """
     cases = rows[rows.group != "share"].drop_duplicates("case")
+    rated = cases.baseline.notna()
+    cases = cases[rated | (cases.group == "input") | ~cases.device.isin(cases.device[rated])]
     usual = cases.device.map({"cuda": 1e7}).astype(float).fillna(1e6)
     distance = (cases["size"] / usual).map(lambda ratio: abs(math.log(ratio)) - ratio * 1e-9).fillna(0)
     ranked = cases.assign(distance=distance, fullness=-cases.fullness, any_order=~cases.sorted)
@@ -139,7 +145,7 @@ def _heat_map(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
     main = headline(rows)
     rest = rows.drop(main.index)
     yield from _grid("speedups", main, looks, _heat, _CSV_TIMES)
-    folded = f"Other sizes, outputs and shares of uniques ({rest.case.nunique()})" if len(main) else ""
+    folded = f"Other sizes, outputs, shares of uniques and runs ({rest.case.nunique()})" if len(main) else ""
     yield from _grid("speedups-other", rest, looks, _heat, _CSV_TIMES, folded)
 
 
@@ -154,6 +160,11 @@ def _seed_table(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
 
 def _gallery(figures: list[tuple[str, pd.DataFrame, str]], looks: Looks) -> Iterator[Gallery]:
     """The first few in view, and the others folded."""
+    captions = Counter(caption for caption, _, _ in figures)
+    figures = [
+        (f"{caption}, {commits_of(rows)}".rstrip(", ") if captions[caption] > 1 else caption, rows, source)
+        for caption, rows, source in figures
+    ]
     few, rest = figures[:_FIGURES_SHOWN], figures[_FIGURES_SHOWN:]
     for part, folded in ((few, ""), (rest, f"More plots ({len(rest)})")):
         if part:
@@ -194,7 +205,7 @@ def _scaling(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
         caption = f"{units.count(int(group['size'].iloc[0]))} random 64-bit keys, {group.outputs.iloc[0]}"
         figures.append((caption, group, plots.sweep(group, "share", looks)))
     sweeps = _timed(rows[rows.group != "share"], ["workload", "outputs"], "size")
-    for group in sorted(sweeps, key=lambda group: -group.fullness.iloc[0]):
+    for group in sorted(sweeps, key=lambda group: (-group.fullness.iloc[0], group.impl.nunique() == 1)):
         caption = f"{group.workload.iloc[0]}, {group.outputs.iloc[0]}"
         figures.append((caption, group, plots.sweep(group, "length", looks)))
     yield from _gallery(figures, looks)

@@ -71,3 +71,12 @@ def test_only_a_finished_repeat_clears_a_regression(comparison, save, verdict, a
 def test_a_comparison_is_kept(comparison, tmp_path):
     (path,) = reference.keep(collection.load([FROZEN / "comparison.json"]), tmp_path)
     assert json.loads(path.read_text()) == comparison
+
+
+def test_a_newer_run_without_a_stock_library_does_not_take_the_headline(bench, save):
+    case = bench["cases"][0]
+    slow, fast = (case["cells"]["torch"] | {"samples": [time]} for time in (3, 1))
+    save("old.json", bench | {"cases": [case | {"cells": {"torch": slow, "tuned": fast}}]})
+    bench["provenance"]["time"] = "2099-01-01T00:00:00+00:00"
+    folder = save("new.json", bench | {"cases": [case | {"cells": {"tuned": fast}}]}).parent
+    assert drawn(folder)[1].points[0].text.endswith("best stock library is 3.0×.")

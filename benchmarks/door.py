@@ -33,6 +33,8 @@ class Contender:
     """From an input to the call that is timed."""
     unpack: Callable[[Any], Result]
     """From what that call returns to its outputs by name."""
+    allocator: str | None = None
+    """Whose memory it works in, if not `library`'s."""
 
 
 def lacks(spec: str) -> bool:
@@ -73,7 +75,8 @@ def enter(impl: Implementation, case: Case) -> Contender:
 
         return lambda: jax.block_until_ready(call())
 
-    return Contender(library, bind, lambda result: result)
+    allocator = "jax" if "jax" in impl.backends[case.device].requires else None
+    return Contender(library, bind, lambda result: result, allocator)
 
 
 def _public(name: str, case: Case) -> Contender:

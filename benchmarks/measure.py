@@ -122,7 +122,8 @@ class Bench:
     ) -> float:
         """The seconds of one call. Checks its answer and records its memory."""
         subject = self._input(case)
-        with self._running(entry.spec, case.device), memory.watch(case.device, contender.library) as peak:
+        allocator = contender.allocator or contender.library
+        with self._running(entry.spec, case.device), memory.watch(case.device, allocator) as peak:
             seconds, out = timer.once(call, case.device)
         if subject.changed(contender.library):
             raise _NoTime("wrong", "changes its input")

@@ -30,7 +30,7 @@ lint: install
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	$(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable '.[$(EXTRAS)]'
 ifeq ($(CUDA),cuda12)
 	@$(BIN)/python -c 'import torch; exit(not torch.cuda.is_available())' \
 		|| echo "This torch cannot use a CUDA 12 driver: install a CUDA 12 build of it into $(VENV)." >&2

@@ -122,7 +122,7 @@ def test_what_a_commit_lacks_is_skipped(repository):
 
 def test_the_report_flags_the_slow_commit_and_the_broken_one(repository):
     histories = collection.load([repository.path / "first-results"]).histories()
-    regressed = conclusions.draw({}, {}, histories)[-1]
+    regressed = conclusions.draw({}, {}, histories, {})[-1]
     texts = "\n".join(point.text for point in regressed.points)  # noise may add points
     assert f"fails on seed_flat, values, cpu at {repository.commits['wrong'][:8]}" in texts
     assert f"since {repository.commits['slow <b>'][:8]} “slow <b>”" in texts

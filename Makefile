@@ -11,7 +11,7 @@ BIN := $(VENV)/bin
 CUDA ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null \
 	| awk -F. '/^[0-9]+\./ { print ($$1 >= 580 ? "cuda13" : "cuda12"); exit }')
 comma := ,
-EXTRAS := dev,xla,peers$(if $(CUDA),$(comma)$(CUDA))
+EXTRAS := dev,xla,dask,peers$(if $(CUDA),$(comma)$(CUDA))
 INSTALLED := $(VENV)/installed-$(subst $(comma),-,$(EXTRAS))
 
 .PHONY: run test lint install

@@ -1,0 +1,1 @@
+"""`tuned` over the blocks of a Dask array."""

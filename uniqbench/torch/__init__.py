@@ -1,0 +1,1 @@
+"""`tuned` inside PyTorch programs."""

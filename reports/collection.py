@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from . import changes, history, timings, verdicts
-from .machines import Setup
+from .machines import Setup, pooled
 
 TIMINGS, VERDICTS, COMPARISON = "uniqbench-timings", "uniqbench-verdicts", "uniqbench-comparison"
 _FORMAT_VERSION = 1
@@ -64,8 +64,9 @@ class Collection:
 
     def histories(self) -> list[history.History]:
         groups = defaultdict(list)
+        setups = pooled(snapshot.setup for snapshot in self.snapshots.values())
         for snapshot in self.snapshots.values():
-            groups[snapshot.setup].append(snapshot)
+            groups[setups[snapshot.setup]].append(replace(snapshot, setup=setups[snapshot.setup]))
         log = self.git_log()
         return [history.History(group, log) for group in groups.values()]
 
@@ -98,8 +99,10 @@ def load(sources: Iterable[Path]) -> Collection:
             collection.skipped[path] = str(error)
         except (LookupError, TypeError, AttributeError, ArithmeticError, SyntaxError) as error:
             collection.skipped[path] = f"damaged ({type(error).__name__}: {error})"
+    setups = pooled(run.setup for run in sorted(collection.runs(), key=lambda run: run.time, reverse=True))
     for runs in (collection.benches, collection.validations, collection.comparisons):
         runs.sort(key=lambda run: run.time, reverse=True)
+        runs[:] = [replace(run, setup=setups[run.setup]) for run in runs]
     return collection
 
 

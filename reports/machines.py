@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from uniqbench.validation.provenance import LIBRARIES
 
 _FILLER = re.compile(r"\((R|TM)\)|\b(CPU|Processor|NVIDIA|\d+-Core)\b|@.*", re.IGNORECASE)
 _MAIN = ("torch", "numpy", "cupy")
@@ -38,6 +40,14 @@ class Setup:
         facts = {**hardware, "system": str(hardware["system"]), "memory_bytes": int(hardware["memory_bytes"])}
         return cls(machine, tuple(sorted((str(k), str(v)) for k, v in software.items() if v)), facts)
 
+    def agrees(self, other: Setup) -> bool:
+        """Whether they differ at most in libraries that only one of them had installed."""
+        own, theirs = dict(self.versions), dict(other.versions)
+        optional = (own.keys() ^ theirs.keys()) & set(LIBRARIES)
+        return self.machine == other.machine and all(
+            own.get(name) == theirs.get(name) for name in (own | theirs).keys() - optional
+        )
+
     def details(self, other: Setup) -> bool:
         """Whether `other` is this setup, recorded with fewer libraries or shorter versions, as asv does."""
         own = dict(self.versions)
@@ -53,3 +63,17 @@ class Setup:
             for name, version in self.versions
             if among is None or name in _MAIN or any(other.get(name) != version for other in neighbours)
         )
+
+
+def pooled(setups: Iterable[Setup]) -> dict[Setup, Setup]:
+    """Maps each setup to the first that agrees with it, extended by the libraries of all that do."""
+    pools: list[Setup] = []
+    places = {}
+    for setup in dict.fromkeys(setups):
+        place = places[setup] = next((n for n, pool in enumerate(pools) if pool.agrees(setup)), len(pools))
+        if place == len(pools):
+            pools.append(setup)
+        pools[place] = replace(
+            pools[place], versions=tuple(sorted({*pools[place].versions, *setup.versions}))
+        )
+    return {setup: pools[place] for setup, place in places.items()}

@@ -17,7 +17,8 @@ import psutil
 import uniqbench
 from uniqbench.impls.availability import has_gpu
 
-_LIBRARIES = ("numpy", "torch", "cupy", "jax", "numba", "pandas", "fastremap", "dask", "ml_dtypes")
+LIBRARIES = ("numpy", "torch", "cupy", "jax", "numba", "pandas", "fastremap", "dask", "ml_dtypes")
+"""Recorded where installed, whether or not a run uses them."""
 _DISTRIBUTIONS = {"cupy": ("cupy-cuda13x", "cupy-cuda12x", "cupy")}
 
 
@@ -42,7 +43,7 @@ def describe() -> dict[str, Any]:
         "versions": {
             "python": platform.python_version(),
             "uniqbench": uniqbench.__version__,
-            **{name: found for name in _LIBRARIES if (found := version_of(name))},
+            **{name: found for name in LIBRARIES if (found := version_of(name))},
         },
         "commit": commit,
         "dirty": dirty,

@@ -77,6 +77,32 @@ def test_machines_and_versions_are_never_pooled(bench, save, part, change):
     assert first["median"].equals(second["median"])
 
 
+@pytest.mark.parametrize(
+    ("second", "third", "setups"),
+    [
+        ({"dask": "1"}, {"cupy": "1"}, 1),
+        ({"dask": "1"}, {"dask": "2"}, 2),
+        ({"threads": 1}, {"dask": "1"}, 2),
+    ],
+)
+def test_only_a_differing_version_or_setting_splits_a_machine(bench, save, second, third, setups):
+    usual = {name: found for name, found in bench["provenance"]["versions"].items() if name != "dask"}
+    for number, more in enumerate([{}, second, third]):
+        bench["provenance"]["versions"] = usual | more
+        folder = save(f"{number}.json", bench).parent
+    found = collection.load([folder]).timings()
+    assert len(found) == setups
+    assert any(("dask", "1") in setup.versions for setup in found)
+
+
+def test_installing_a_library_does_not_break_the_history(save_history):
+    folder = save_history({"tuned": [1, 1, 1]})
+    path = next(folder.rglob("2-*.json"))
+    path.write_text(path.read_text().replace('"requirements": {', '"requirements": {"jax": "1", '))
+    (history,) = collection.load([folder]).histories()
+    assert (len(history.commits), dict(history.setup.versions)["jax"]) == (3, "1")
+
+
 def test_a_newer_run_replaces_a_case_only_if_it_repeats_all_of_it(bench, save):
     bench["cases"] = bench["cases"][:2]
     newer = copy.deepcopy(bench)

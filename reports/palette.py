@@ -1,7 +1,7 @@
 """One colour and one marker for each implementation.
 
 The colours are Okabe and Ito's, then Paul Tol's: both sets are made for colour-blind readers.
-No eleven colours are all distinct to them, so each implementation also has a marker of its own.
+No twelve colours are all distinct to them, so each implementation also has a marker of its own.
 """
 
 from __future__ import annotations
@@ -31,6 +31,7 @@ _FIXED = {
     "pandas": Look("#56B4E9", ">", "►"),
     "fastremap": Look("#999933", "*", "★"),
     "sortmask": Look("#888888", "p", "⬟"),
+    "dask": Look("#117733", "h", "⬢"),
 }
 _SPARE_COLOURS = ("#AA4499", "#44AA99", "#CC6677", "#661100", "#6699CC", "#997700", "#555555")
 _SPARE_MARKERS = tuple(zip("os^Dv<>*", "○□△◇▽◁▷☆", strict=True))

@@ -187,7 +187,7 @@ DEFECTS = (
         "jax",
         ">=0.10",
         "An input with no slices, whose slices would be empty, gives one.",
-        "https://github.com/jax-ml/jax/issues/40229",
+        "https://github.com/jax-ml/jax/pull/40229",
         ("values", "shape"),
         t.calls(
             lambda c: (
@@ -202,7 +202,7 @@ DEFECTS = (
         "jax",
         ">=0.10",
         "Unless x64 is enabled, 64-bit values are narrowed to 32 bits (documented).",
-        "https://docs.jax.dev/en/latest/notebooks/Common_Gotchas_in_JAX.html",
+        "https://docs.jax.dev/en/latest/default_dtypes.html",
         (*_ANSWER, "zero-sign"),
         t.elements(t.beyond_32_bits),
         _case([2**32 + 1, 1], "int64"),

@@ -14,6 +14,10 @@ comma := ,
 EXTRAS := dev,xla,dask,peers$(if $(CUDA),$(comma)$(CUDA))
 INSTALLED := $(VENV)/installed-$(subst $(comma),-,$(EXTRAS))
 
+# Packages are installed without bytecode, so Python must be free to cache what it loads.
+# Otherwise each of the many processes that a run starts would compile torch's sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint install
 
 run: install

@@ -9,16 +9,20 @@ from typing import Any
 
 from .contract import Array
 
-_CLASSES = {"torch": "Tensor", "numpy": "ndarray", "cupy": "ndarray", "jax": "Array"}
+_CLASSES = {"torch": "Tensor", "numpy": "ndarray", "cupy": "ndarray", "jax": "Array", "dask.array": "Array"}
 _NOT_IN_NUMPY = ("bfloat16", "float8")
 
 
 def library_of(x: object) -> str:
-    """torch, numpy, cupy or jax; TypeError for anything else."""
-    for library, name in _CLASSES.items():
-        if isinstance(x, getattr(sys.modules.get(library), name, ())):
-            return library
+    """torch, numpy, cupy, jax or dask; TypeError for anything else."""
+    for module, name in _CLASSES.items():
+        if isinstance(x, getattr(sys.modules.get(module), name, ())):
+            return module.partition(".")[0]
     raise TypeError(f"expected a torch, NumPy or CuPy array, not {type(x).__name__}")
+
+
+def is_dask(x: object) -> bool:
+    return isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
 def device_of(x: Array) -> str:
@@ -61,11 +65,12 @@ def convert(x: Array, library: str, device: str) -> Array:
 
     On one device the result shares `x`'s memory and strides, unless the target cannot express them
     (JAX has no strides; torch has no negative ones, and no foreign byte order). A move makes it contiguous.
+    A Dask array stays as it is: only its owner may decide to load it.
     """
     if (library, device) in (("numpy", "cuda"), ("cupy", "cpu")):
         raise ValueError(f"{library} has no arrays on {device}")
     source, home = library_of(x), device_of(x)
-    if (source, home) == (library, device):
+    if (source, home) == (library, device) or source == "dask":
         return x
     if source == "jax":
         x = _from_jax(x, home)

@@ -8,7 +8,7 @@ import importlib.util
 import os
 import sys
 
-_EXTRAS = {"cupy": "cuda13", "jax": "xla", "fastremap": "peers"}
+_EXTRAS = {"cupy": "cuda13", "jax": "xla", "fastremap": "peers", "dask": "dask"}
 
 
 @functools.cache

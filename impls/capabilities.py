@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from .arrays import is_dask
 from .availability import missing
 from .contract import Array, Function, Options, Result
 
@@ -38,6 +39,8 @@ class Backend:
     operators: Mapping[str, Support]
     requires: tuple[str, ...] = ()
     """Packages it needs besides `library`."""
+    takes_dask: bool = False
+    """Whether its functions also take a Dask array, and answer lazily."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,12 @@ class Implementation:
 
     def call(self, op: str, device: str, x: Array, options: Options) -> Result:
         """Run `op` on an array of the backend's own library."""
-        return self.backends[device].operators[op].function(x, options)
+        backend = self.backends[device]
+        if not backend.takes_dask and is_dask(x):
+            raise TypeError(
+                f"impl={self.name!r} would load the whole Dask array: leave impl out, or pass x.compute()"
+            )
+        return backend.operators[op].function(x, options)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 Array: TypeAlias = Any
-"""A torch, NumPy, CuPy or JAX array."""
+"""A torch, NumPy, CuPy, JAX or Dask array."""
 
 DEVICES = ("cpu", "cuda")
 

@@ -1,9 +1,10 @@
-"""Every implementation, by name."""
+"""Every implementation, by name. Installed packages are scanned only for a name that is not built in."""
 
 from __future__ import annotations
 
 import functools
 import importlib
+from types import ModuleType
 
 from .capabilities import Implementation
 
@@ -20,7 +21,10 @@ _MODULES = {
     "fastremap": "fastremap_lib",
     "sortmask": "sortmask",
     "tuned": "tuned",
+    "dask": "tuned.dask",
 }
+# Every call builds and schedules a graph, which would add minutes to a run of everything.
+_ONLY_WHEN_NAMED = ("dask",)
 
 
 class UnknownImplementationError(ValueError):
@@ -28,29 +32,58 @@ class UnknownImplementationError(ValueError):
 
 
 def names() -> tuple[str, ...]:
-    """The registered names, without variants."""
+    """What a command runs if it is given no names."""
+    return tuple(name for name in _MODULES if name not in _ONLY_WHEN_NAMED)
+
+
+def built_in() -> tuple[str, ...]:
+    """Those and the ones that run only when named, without variants."""
     return tuple(_MODULES)
 
 
 def variants(name: str) -> tuple[str, ...]:
     """Names such as `tuned-hash`: the same implementation with a choice forced. Run only when named."""
-    module = importlib.import_module(f".{_MODULES[name]}", __package__)
-    return tuple(f"{name}-{suffix}" for suffix in getattr(module, "VARIANTS", ()))
+    return tuple(f"{name}-{suffix}" for suffix in getattr(_module(name), "VARIANTS", ()))
+
+
+def is_built_in(name: str) -> bool:
+    base = name.partition("-")[0]
+    return base in _MODULES and (name == base or name in variants(base))
+
+
+def plugins() -> tuple[str, ...]:
+    """The names that other packages register, usable or not. Run only when named."""
+    from .plugins import installed
+
+    return tuple(installed())
 
 
 @functools.cache
 def get(name: str) -> Implementation:
     base, _, suffix = name.partition("-")
-    if base not in _MODULES:
+    if is_built_in(name):
+        module = _module(base)
+        implementation: Implementation = module.VARIANTS[suffix] if suffix else module.IMPLEMENTATION
+        return implementation
+    if name in plugins():
+        return plugin(name)
+    choices = (base, *variants(base)) if base in _MODULES else dict.fromkeys((*_MODULES, *plugins()))
+    raise UnknownImplementationError(f"no implementation named {name!r}; choose from {', '.join(choices)}")
+
+
+def plugin(name: str) -> Implementation:
+    """One of `plugins()`, or the error that says why it cannot be used."""
+    from .plugins import PluginError, load, source
+
+    try:
+        if is_built_in(name):
+            raise PluginError("a built-in implementation has this name, and keeps it")
+        return load(name)
+    except PluginError as error:
         raise UnknownImplementationError(
-            f"no implementation named {name!r}; choose from {', '.join(names())}"
-        )
-    module = importlib.import_module(f".{_MODULES[base]}", __package__)
-    if name == base:
-        implementation: Implementation = module.IMPLEMENTATION
-    elif name in variants(base):
-        implementation = module.VARIANTS[suffix]
-    else:
-        choices = ", ".join((base, *variants(base)))
-        raise UnknownImplementationError(f"no implementation named {name!r}; choose from {choices}")
-    return implementation
+            f"cannot use the plugin {name!r} ({source(name)}): {error}"
+        ) from error
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f".{_MODULES[name]}", __package__)

@@ -13,9 +13,11 @@ from types import ModuleType
 from typing import Any
 
 from . import registry
-from .bare import STYLES, BareFunction
-from .capabilities import Backend, Implementation, Support
+from .bare import STYLES
+from .capabilities import Implementation
 from .contract import OPERATORS
+from .functions import adopt
+from .functions import guess_operator as guess_operator
 from .registry import UnknownImplementationError
 
 
@@ -32,18 +34,10 @@ def load(spec: str, *, op: str | None = None, style: str = "torch") -> Implement
         return registry.get(spec)
     source, name = split(spec)
     function = _attribute(_module(source), source, name)
-    if str(getattr(function, "__module__", "")).partition(".")[0] in ("numpy", "cupy"):
-        style = "numpy"
-    operator = OPERATORS[op or guess_operator(name)]
     try:
-        bare = BareFunction(function, operator, STYLES[style])
+        return adopt(spec, function, name, op, style)
     except TypeError as error:
         raise UnknownImplementationError(f"{spec}: {error}") from error
-    dtypes = [dtype for dtype in operator.dtypes if not dtype.startswith(bare.style.lacks)]
-    operators = {operator.name: Support(bare, dtypes, bare.options)}
-    backends = {device: Backend(library, operators) for device, library in bare.style.libraries.items()}
-    summary = f"{operator.name}{'' if op else ' (chosen by its name)'}, in {style}'s signature"
-    return Implementation(spec, summary, "user", backends, bare.style.name)
 
 
 def is_bare(spec: str) -> bool:
@@ -65,10 +59,15 @@ def split(spec: str) -> tuple[str, str]:
     return source, name
 
 
-def guess_operator(name: str) -> str:
-    """The operator whose last word is in `name`, the more specific first; `unique` if none is."""
-    matches = [op for op in OPERATORS if op.rpartition("_")[2][:6] in name.lower()]
-    return max(matches, key=len, default=next(iter(OPERATORS)))
+def function_name(spec: str) -> str | None:
+    """The name of what `spec` points at, unless that is built in. Imports nothing."""
+    if is_bare(spec):
+        return spec.rpartition(":")[2]
+    if registry.is_built_in(spec):
+        return None
+    from .plugins import installed
+
+    return next((point.value.rpartition(":")[2] for point in installed().get(spec, ())), None)
 
 
 def _module(source: str) -> ModuleType:

@@ -1,4 +1,4 @@
-"""Our own implementation: Numba kernels on the CPU, CUDA C++ on the GPU."""
+"""Our own implementation: Numba kernels on the CPU, CUDA C++ on the GPU, a task graph for Dask."""
 
 from __future__ import annotations
 
@@ -46,7 +46,9 @@ def _front(x: Array) -> Any:
         device = "cuda" if library == "cupy" or kind[1] else "cpu"
         if device == "cuda" and (reason := missing(device, ("cupy",))):
             raise RuntimeError(f"tuned on CUDA {reason}")
-        _FRONTS[kind] = importlib.import_module(f".{device}.front", __name__)
+        _FRONTS[kind] = importlib.import_module(
+            f".{library if library == 'dask' else device}.front", __name__
+        )
     return _FRONTS[kind]
 
 
@@ -56,7 +58,7 @@ def _implementation(force: str | None) -> Implementation:
         operators["unique_consecutive"] = Support(unique_consecutive, ALL_DTYPES, CONSECUTIVE.options)
         operators["frac"] = Support(frac, FLOATS)
     backends = {
-        device: Backend("torch", operators, requires)
+        device: Backend("torch", operators, requires, takes_dask=device == "cpu")
         for device, requires in (("cpu", ("numba",)), ("cuda", ("cupy",)))
         if force is None or force in STRATEGIES[device]
     }

@@ -59,7 +59,7 @@ class Selection:
 
         if self.input and (self.workloads or self.sizes):
             fail("--input cannot be combined with --workload or --size")
-        functions = (name.rpartition(":")[2] for name in specs if spec.is_bare(name))
+        functions = filter(None, map(spec.function_name, specs))
         op, present = str(self.op or spec.guess_operator(next(functions, ""))), devices(self.devices)
         named = [str(name) for name in self.outputs or [Outputs.both]]
         outputs, in_order = list(cases.OUTPUTS) if "all" in named else named, not self.unsorted

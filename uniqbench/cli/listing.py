@@ -14,18 +14,36 @@ def command() -> None:
     from ..benchmarks.workloads import GROUPS
 
     typer.secho("Implementations (--impl)", bold=True)
-    for name in registry.names():
-        impl = registry.get(name)
-        typer.echo(f"\n{typer.style(name, bold=True)}: {impl.summary}")
-        for line in _abilities(impl):
-            typer.echo(f"  {line}")
+    for name in registry.built_in():
+        _show(registry.get(name))
         if variants := registry.variants(name):
             typer.echo(f"  variants: {', '.join(variants)}")
+        if name not in registry.names():
+            typer.echo("  runs only when named")
+    for name in registry.plugins():
+        _show_plugin(name)
     typer.secho("\nWorkloads (--workload takes a name, a group, a pattern or all)", bold=True)
     for group, members in GROUPS.items():
         typer.echo(f"\n{typer.style(group, bold=True)}: {members[0].op}")
         for workload in members:
             typer.echo(f"  {workload.name:<16}{workload.summary}")
+
+
+def _show(impl: Implementation) -> None:
+    typer.echo(f"\n{typer.style(impl.name, bold=True)}: {impl.summary}")
+    for line in _abilities(impl):
+        typer.echo(f"  {line}")
+
+
+def _show_plugin(name: str) -> None:
+    from ..impls.plugins import source
+
+    try:
+        _show(registry.plugin(name))
+    except registry.UnknownImplementationError as error:
+        typer.echo(f"\n{typer.style(name, bold=True)}: {error}")
+    else:
+        typer.echo(f"  a plugin ({source(name)}); runs only when named")
 
 
 def _abilities(impl: Implementation) -> list[str]:

@@ -1,0 +1,60 @@
+"""The implementation `dask` as the harness sees it: a NumPy array goes in, and NumPy arrays come out."""
+
+from __future__ import annotations
+
+import itertools
+import random
+
+import dask
+import dask.array as da
+from dask.task_spec import DataNode
+
+from ...arrays import is_dask
+from ...contract import CONSECUTIVE, FRAC, Array, Options, Result
+from . import front
+
+_THREADED_FROM = 1 << 16
+"""Elements. Below this, handing the tasks to threads takes longer than running them."""
+
+
+def call(op: str, x: Array, options: Options) -> Result:
+    """A Dask array gets lazy results, as from `tuned`."""
+    if is_dask(x):
+        return _lazy(op, x, options)
+    lazy = _lazy(op, _chunked(x, random.Random(repr((x.shape, x.dtype.name, options)))), options)
+    scheduler = "threads" if x.size >= _THREADED_FROM else "synchronous"
+    return Result(*dask.compute(*lazy, scheduler=scheduler, optimize_graph=False, traverse=False))
+
+
+def _lazy(op: str, x: da.Array, options: Options) -> Result:
+    if op == FRAC.name:
+        return Result(front.frac(x))
+    return front.group(x, options, op == CONSECUTIVE.name, None)
+
+
+def _chunked(x: Array, chance: random.Random) -> da.Array:
+    """Views of `x`, with their strides. `from_array` would copy them, and read them all for a name."""
+    cuts = [0] * x.ndim
+    for axis in (
+        chance.choices(range(x.ndim), [n + 1 for n in x.shape], k=chance.randint(1, 3)) if x.ndim else ()
+    ):
+        cuts[axis] += 1
+    if x.ndim > 1 and chance.random() < 0.25:
+        cuts[x.shape.index(min(x.shape))] += 1
+    spans = [
+        list(itertools.pairwise(_bounds(n, count, chance))) for n, count in zip(x.shape, cuts, strict=True)
+    ]
+    graph = {}
+    for block in itertools.product(*map(enumerate, spans)):
+        key = ("input", *(number for number, _ in block))
+        graph[key] = DataNode(key, x[(*(slice(*span) for _, span in block), ...)])
+    chunks = tuple(tuple(stop - start for start, stop in axis) for axis in spans)
+    return da.Array(graph, "input", chunks, meta=x)
+
+
+def _bounds(length: int, cuts: int, chance: random.Random) -> list[int]:
+    """One cut in five repeats another bound, which leaves an empty chunk."""
+    bounds = [0, length]
+    for _ in range(cuts):
+        bounds.append(chance.choice(bounds) if chance.random() < 0.2 else chance.randint(0, length))
+    return sorted(bounds)

@@ -1,0 +1,145 @@
+"""Partial results: how a block gives one, and how several merge. NumPy only; every function is a task."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...contract import Array, Options, Result
+from ..cpu import front as cpu
+from ..keys import Codec
+from .slicing import Slicing
+
+
+class Rules(NamedTuple):
+    codec: Codec
+    split_nan: bool
+    inverse: bool
+    counts: bool
+    first: bool
+    force: str | None
+
+    @property
+    def positional(self) -> bool:
+        """Whether a part may need positions in the whole input."""
+        return self.first or self.split_nan
+
+
+class Part(NamedTuple):
+    """Distinct entries in ascending order: of `place` if there is one, else of value and then position."""
+
+    rows: Array
+    counts: Array | None = None
+    first: Array | None = None
+    """Unless the caller wants it, it is only there and only right for NaNs that stay distinct."""
+    place: Array | None = None
+
+    def take(self, at: Array) -> Part:
+        return Part._make(None if field is None else field[at] for field in self)
+
+    def copy(self, start: int, stop: int) -> Part:
+        """A view would keep the whole part in memory, where Dask could not account for it."""
+        return Part._make(None if field is None else field[start:stop].copy() for field in self)
+
+
+class Grouped(NamedTuple):
+    part: Part
+    routes: tuple[Array, ...]
+    """For each source, where its entries went in `part`. Empty if no inverse is wanted."""
+
+
+def group(block: Array, slicing: Slicing, rules: Rules) -> tuple[Part, tuple[Array, ...], tuple[int, ...]]:
+    """A `Grouped` with positions that count from the block's start, then the shape they count through."""
+    rows, shape = slicing.rows(block), slicing.along(np.shape(block))
+    first = rules.first or (rules.split_nan and bool(nans(words_of(rows, rules.codec), rules.codec).any()))
+    found = _unique(rows, rules, rules.inverse, rules.counts, first)
+    routes = (narrow(found.inverse).reshape(shape),) if rules.inverse else ()
+    return Part(found.values, narrow(found.counts), found.first), routes, shape
+
+
+def locate(grouped: Sequence[Array], starts: Sequence[Array], index: tuple[int, ...]) -> Part:
+    """The part that `group` gave for block `index`, with positions in the whole input.
+
+    `starts` has, for each axis, where the blocks start and then where the last one ends.
+    """
+    part: Part = grouped[0]
+    if part.first is None or not len(part.rows):
+        return part
+    within = np.unravel_index(part.first, grouped[2] or 1) if len(index) > 1 else [part.first][: len(index)]
+    positions = np.zeros_like(part.first)
+    for local, bounds, block in zip(within, starts, index, strict=True):
+        positions = positions * bounds[-1] + (local + bounds[block])
+    return part._replace(first=narrow(positions))
+
+
+def merge(parts: Sequence[Part], rules: Rules) -> Grouped:
+    joined = Part._make(_join(parts, field) for field in range(len(Part._fields)))
+    part, inverse = _by_value(joined, rules) if joined.place is None else _by_place(joined, rules)
+    if not rules.inverse:
+        return Grouped(part, ())
+    routes = np.split(narrow(inverse), np.cumsum([len(source.rows) for source in parts[:-1]], dtype=int))
+    return Grouped(part, tuple(routes))
+
+
+def _join(parts: Sequence[Part], field: int) -> Array | None:
+    if all(part[field] is None for part in parts):
+        return None
+    return np.concatenate([np.zeros(len(p.rows), np.uint8) if p[field] is None else p[field] for p in parts])
+
+
+def _by_value(joined: Part, rules: Rules) -> tuple[Part, Array]:
+    rows, counts, first, _ = joined
+    tied = moved = np.empty(0, np.int64)
+    if rules.split_nan and first is not None:  # tuned keeps tied NaNs in the order that it is given
+        tied = np.flatnonzero(nans(words_of(rows, rules.codec), rules.codec).any(axis=1))
+        moved = tied[np.argsort(first[tied], kind="stable")]
+        rows[tied] = rows[moved]
+    found = _unique(rows, rules, rules.inverse or counts is not None or first is not None)
+    if found.inverse is not None:
+        found.inverse[moved] = found.inverse[tied]
+    if counts is not None:
+        counts = _reduce(np.add, 0, counts, found)
+    if first is not None:
+        first = _reduce(np.minimum, np.iinfo(np.int64).max, first, found)
+    return Part(found.values, counts, first), found.inverse
+
+
+def _reduce(function: np.ufunc, neutral: int, numbers: Array, found: Result) -> Array:
+    out = np.full(len(found.values), neutral, np.int64)
+    function.at(out, found.inverse, numbers.astype(np.int64, copy=False))
+    return narrow(out)
+
+
+def _by_place(joined: Part, rules: Rules) -> tuple[Part, Array]:
+    found = cpu.group(joined.place, Options(return_inverse=rules.inverse, return_index=True), False, None)
+    return joined.take(found.first), found.inverse
+
+
+def _unique(rows: Array, rules: Rules, inverse: bool, counts: bool = False, first: bool = False) -> Result:
+    options = Options(True, inverse, counts, 0, first, not rules.split_nan)
+    return cpu.group(rows, options, False, rules.force)
+
+
+def hand_back(routes: Sequence[Array], ranks: Sequence[Array]) -> tuple[Array, ...]:
+    """From the final ranks of a part's entries, in pieces, to those of each source's entries."""
+    joined = np.concatenate(ranks)
+    return tuple(joined[route] for route in routes)
+
+
+def narrow(numbers: Array | None) -> Array:
+    """Counts, positions and routes wait in memory or on disk, so they get no more bytes than they need."""
+    if numbers is None or (largest := numbers.max(initial=0)) >= 1 << 32:
+        return numbers
+    return numbers.astype(np.min_scalar_type(largest))
+
+
+def words_of(rows: Array, codec: Codec) -> Array:
+    return np.ascontiguousarray(rows).view(f"u{codec.width}")
+
+
+def nans(words: Array, codec: Codec) -> Array:
+    """Which words belong to a NaN. A complex number is one if either part is."""
+    nan = (words & (codec.sign - 1) > codec.limit) | (words == codec.odd_nan)
+    return nan if codec.parts == 1 else (nan[:, ::2] | nan[:, 1::2]).repeat(2, axis=1)

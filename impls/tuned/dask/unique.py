@@ -1,0 +1,135 @@
+"""The graph of `unique`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import dask.array as da
+import dask.config
+import numpy as np
+from dask.task_spec import TaskRef
+from dask.utils import parse_bytes
+
+from ...arrays import dtype_of
+from ...contract import Options, Result
+from ..keys import codec_for
+from ..padding import fill_words
+from . import blocks, outputs, parts, ranges
+from .exchange import FAN_OUT, Exchange, Node, shares
+from .graph import Graph
+from .slicing import Slicing
+
+_WORTH_A_RANGE = 1 << 23
+"""Bytes of input. With smaller blocks, a long exchange would cost more in tasks than in work."""
+
+
+def unique(x: da.Array, options: Options, force: str | None) -> Result:
+    """`x` has whole slices in its blocks, and `options` have been checked."""
+    slicing, rules = Slicing.of(x, options.dim), _rules(x, options, force)
+    count = _range_count(x)
+    lengths: tuple[float, ...] = (math.nan,) * count
+    fill = b""
+    if options.size is not None:
+        lengths = blocks.cut(options.size, _entries_per_block(x, slicing, options.size, count))
+        fill = fill_words(options.fill_value, dtype_of(x)).tobytes()
+    identity = (options.dim, tuple(rules), options.maintain_order, repr(lengths), fill)
+    graph = Graph(x, "unique", *identity)
+    exchange = Exchange(graph, rules)
+
+    leaves = _leaves(exchange, x, slicing)
+    nodes = exchange.balance("value", _gather(exchange, leaves, count))
+    if options.maintain_order:
+        placed = [(node, graph.add("place", outputs.by_appearance, node.part)) for node in nodes]
+        nodes = exchange.balance("order", [exchange.merge("appearance", [piece]) for piece in placed])
+    offsets = graph.add(
+        "offsets", outputs.offsets, [graph.add("length", outputs.length, n.part) for n in nodes]
+    )
+
+    inverse = total = None
+    if options.return_inverse:
+        inverse = _inverse(exchange, leaves, nodes, offsets, slicing.along(x.chunks))
+    final = [node.part for node in nodes]
+    if options.size is not None:
+        final = _resize(Exchange(graph, rules._replace(inverse=False)), final, offsets, lengths, fill)
+        total = graph.array("total", [(outputs.total, offsets)], (), np.int64)
+
+    def numbers(field: str) -> da.Array:
+        return graph.array(field, [(outputs.numbers, part, field) for part in final], (lengths,), np.int64)
+
+    calls = [(outputs.values, part, slicing) for part in final]
+    values = graph.array("values", calls, slicing.chunks(lengths), x.dtype)
+    counts = numbers("counts") if options.return_counts else None
+    return Result(values, inverse, counts, numbers("first") if options.return_index else None, total)
+
+
+def _rules(x: da.Array, options: Options, force: str | None) -> parts.Rules:
+    codec = codec_for(dtype_of(x))
+    first = options.return_index or options.maintain_order
+    wanted = (codec.floating and not options.equal_nan, options.return_inverse, options.return_counts, first)
+    split_nan, inverse, counts, first = map(bool, wanted)
+    return parts.Rules(codec, split_nan, inverse, counts, first, force)
+
+
+def _range_count(x: da.Array) -> int:
+    """One for each block, unless the blocks are many and small."""
+    if math.isnan(x.nbytes):
+        return x.npartitions
+    return min(x.npartitions, max(FAN_OUT, x.nbytes // _WORTH_A_RANGE))
+
+
+def _entries_per_block(x: da.Array, slicing: Slicing, size: int, count: int) -> int:
+    """For outputs of a fixed size: as many as in a block of the input, within Dask's limit on a chunk."""
+    limit = parse_bytes(dask.config.get("array.chunk-size")) // max(slicing.row_bytes, 8)
+    entries = math.prod(slicing.along(x.shape))
+    return max(1, limit if math.isnan(entries) else min(limit, -(-max(entries, size) // count)))
+
+
+def _leaves(exchange: Exchange, x: da.Array, slicing: Slicing) -> list[Node]:
+    """The uniques of each block."""
+    graph, rules, chunks = exchange.graph, exchange.rules, slicing.along(x.chunks)
+    grouped = {
+        slicing.along(index): graph.add("block", parts.group, block, slicing, rules)
+        for index, block in graph.blocks()
+    }
+    if not rules.positional:
+        return [exchange.node("block", task) for task in grouped.values()]
+    starts: object = outputs.starts(chunks)
+    if not all(map(blocks.known, chunks)):
+        shapes = [graph.item("shape", task, 2) for task in grouped.values()]
+        starts = graph.add("starts", outputs.starts_of_shapes, shapes, tuple(map(len, chunks)))
+    return [
+        exchange.node("block", task, graph.add("block-part", parts.locate, task, starts, index))
+        for index, task in grouped.items()
+    ]
+
+
+def _gather(exchange: Exchange, nodes: list[Node], count: int) -> list[Node]:
+    """`count` nodes, by merging neighbours."""
+    if count == len(nodes):
+        return nodes
+    return [
+        exchange.merge("gather", [(n, n.part) for n in nodes[share]]) for share in shares(len(nodes), count)
+    ]
+
+
+def _inverse(
+    exchange: Exchange, leaves: Sequence[Node], last: Sequence[Node], offsets: TaskRef, chunks: blocks.Chunks
+) -> da.Array:
+    for number, node in enumerate(last):
+        node.ranks = exchange.graph.add("ranks", outputs.ranks, offsets, number)
+    calls = [(outputs.inverse, leaf.routes, exchange.ranks(leaf)) for leaf in leaves]
+    return exchange.graph.array("inverse", calls, chunks, np.int64)
+
+
+def _resize(
+    exchange: Exchange, final: Sequence[TaskRef], offsets: TaskRef, lengths: tuple[float, ...], fill: bytes
+) -> list[TaskRef]:
+    """Parts of exactly these lengths. Which entries go where depends on the data, so it takes an exchange."""
+    add, ends = exchange.graph.add, np.cumsum(lengths)
+    kept = [add("keep", outputs.by_rank, part, offsets, n, int(ends[-1])) for n, part in enumerate(final)]
+    splitters = add("size-splitters", ranges.place_keys, ends[:-1])
+    nodes = exchange.spread("size", [Node("keep", part, None) for part in kept], splitters, len(lengths))
+    return [
+        add("pad", outputs.pad, node.part, length, fill) for node, length in zip(nodes, lengths, strict=True)
+    ]

@@ -87,6 +87,18 @@ def test_errors_name_the_cause(x, options, error, message):
         uniqbench.unique(x, **options)
 
 
+@pytest.mark.parametrize("inverse", [False, True])
+@pytest.mark.parametrize("counts", [False, True])
+def test_only_what_was_asked_for_is_returned(inverse, counts):
+    for function in ("unique", "unique_consecutive"):
+        ours, theirs = (
+            getattr(library, function)(torch.tensor(X), return_inverse=inverse, return_counts=counts)
+            for library in (uniqbench, torch)
+        )
+        assert type(ours) is type(theirs)
+        assert lists(ours) == lists(theirs)
+
+
 def test_frac_refuses_integers():
     with pytest.raises(TypeError, match="not int64"):
         uniqbench.frac(torch.tensor([1]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
+from . import _import_hook
 from ._api import frac, unique, unique_consecutive
 
 __version__ = "0.1.0"
@@ -12,10 +13,15 @@ __all__ = ["frac", "unique", "unique_consecutive"]
 
 if TYPE_CHECKING:
     from . import numpy as numpy
+    from . import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        """`uniqbench.numpy` loads NumPy, so it is imported on first use."""
-        if name == "numpy":
-            return importlib.import_module(".numpy", __name__)
+        """These two load their frameworks, so they are imported on first use."""
+        if name in ("numpy", "torch"):
+            return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+# An exported program needs its operators to exist when it is loaded, before any call of ours.
+_import_hook.import_after("torch", f"{__name__}.torch")

@@ -8,6 +8,11 @@ from .impls import arrays, registry, tuned
 from .impls.capabilities import skip_reason
 from .impls.contract import Array, Options, Result, check_dim, check_size
 
+tracing: Any = None
+"""The module that serves calls which torch traces. `uniqbench.torch` sets it, once torch is loaded."""
+
+_NO_OPTIONS = Options()
+
 
 def unique(
     input: Array,
@@ -43,12 +48,23 @@ def unique(
         The values alone, or a tuple of the values and those asked for among inverse, counts, index
         and the true number of uniques, in that order.
     """
-    options = Options(
-        sorted, return_inverse, return_counts, dim, return_index, equal_nan, maintain_order, size, fill_value
+    given = (
+        sorted,
+        return_inverse,
+        return_counts,
+        dim,
+        return_index,
+        equal_nan,
+        maintain_order,
+        size,
+        fill_value,
     )
-    if impl is None or impl == "tuned":
-        return tuned.unique(input, options).public()
-    return _call("unique", input, options, impl)
+    if tracing is not None and tracing.applies(input):
+        return tracing.call("unique", input, Options(*given), impl)
+    options = tuple.__new__(Options, given)  # half the cost of Options(...)
+    if impl is None:
+        return _public(tuned.unique(input, options))
+    return compute("unique", input, options, impl)
 
 
 def unique_consecutive(
@@ -61,19 +77,24 @@ def unique_consecutive(
 ) -> Any:
     """The first element (or slice along `dim`) of every run of equal ones, as `torch.unique_consecutive`."""
     options = Options(True, return_inverse, return_counts, dim)
-    if impl is None or impl == "tuned":
-        return tuned.unique_consecutive(input, options).public()
-    return _call("unique_consecutive", input, options, impl)
+    if tracing is not None and tracing.applies(input):
+        return tracing.call("unique_consecutive", input, options, impl)
+    return compute("unique_consecutive", input, options, impl)
 
 
 def frac(input: Array, *, impl: str | None = None) -> Any:
     """`input - trunc(input)`, bit for bit as `torch.frac`."""
-    if impl is None or impl == "tuned":
+    if tracing is not None and tracing.applies(input):
+        return tracing.call("frac", input, _NO_OPTIONS, impl)
+    if impl is None:
         return tuned.frac(input).values
-    return _call("frac", input, Options(), impl)
+    return compute("frac", input, _NO_OPTIONS, impl)
 
 
-def _call(op: str, x: Array, options: Options, impl: str) -> Any:
+def compute(op: str, x: Array, options: Options, impl: str | None) -> Any:
+    """A public function's answer, from an input that holds its data."""
+    if impl is None or impl == "tuned":
+        return _public(getattr(tuned, op)(x, options))
     library, device, dtype = arrays.library_of(x), arrays.device_of(x), arrays.dtype_of(x)
     if options.dim is not None:
         options = options._replace(dim=check_dim(x.shape, options.dim))
@@ -86,3 +107,13 @@ def _call(op: str, x: Array, options: Options, impl: str) -> Any:
     native = arrays.convert(x, implementation.backends[device].library, device)
     result = implementation.call(op, device, native, options)
     return Result(*(out if out is None else arrays.convert(out, library, device) for out in result)).public()
+
+
+def _public(result: Result) -> Any:
+    """`result.public()`, with the usual cases spelled out: a small GPU call counts its microseconds."""
+    values, inverse, counts, first, total = result
+    if first is not None or total is not None:
+        return result.public()
+    if inverse is None:
+        return values if counts is None else (values, counts)
+    return (values, inverse) if counts is None else (values, inverse, counts)

@@ -8,11 +8,12 @@ import dataclasses
 import enum
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from ..benchmarks.readers.request import Request
+from ..benchmarks.readers import recording
+from ..benchmarks.readers.request import Request, Unreadable
 from ..impls.contract import OPERATORS, Array, check_dim
 from ._shared import fail, failing_on
 
@@ -80,7 +81,7 @@ def cases_of(
     outputs: Sequence[str],
     sorted: bool = True,
 ) -> Iterator[list[Case]]:
-    """The cases that time the file, good until the block ends; none without a file."""
+    """The cases that time the file or recording, good until the block ends; none without a path."""
     from ..benchmarks import cases, inputs
 
     if path is None:
@@ -91,7 +92,58 @@ def cases_of(
         yield []
         return
     with contextlib.ExitStack() as stack:
+        chosen = []
+        for file in _files(path):
+            how = _replayed(file, _How(op, dim, outputs, sorted))
+            with failing_on(OSError):
+                copy = stack.enter_context(inputs.staged(file, read(file, asked, how.dim, how.op)))
+            for case in cases.of_file(copy, how.op, how.dim, devices, how.outputs, how.sorted):
+                chosen.append(dataclasses.replace(case, workload=label(file, asked)))
+        yield chosen
+
+
+class _How(NamedTuple):
+    op: str
+    dim: int | None
+    outputs: Sequence[str]
+    sorted: bool
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
         with failing_on(OSError):
-            copy = stack.enter_context(inputs.staged(path, read(path, asked, dim, op)))
-        chosen = cases.of_file(copy, op, dim, devices, outputs, sorted)
-        yield [dataclasses.replace(case, workload=label(path, asked)) for case in chosen]
+            yield
+    except Unreadable as error:
+        fail(f"{path}: {error}")
+
+
+def _files(path: Path) -> list[Path]:
+    """The calls in a recording's folder; otherwise the path itself."""
+    with _reading(path):
+        if not recording.is_recording(path):
+            return [path]
+        summary, files = recording.summary_of(path), recording.files_in(path)
+    if not summary["complete"]:
+        typer.echo(f"uniqbench: {path}: the program did not finish this recording", err=True)
+    if summary["left_out"]:
+        typer.echo(f"uniqbench: {path}: calls left out: {recording.describe(summary['left_out'])}", err=True)
+    return files or fail(f"{path}: the recording holds no call")
+
+
+def _replayed(file: Path, asked: _How) -> _How:
+    """A recorded call's arguments take the place of the defaults."""
+    from ..benchmarks.cases import OUTPUTS
+
+    with _reading(file):
+        call = recording.call_in(file)
+    if call is None:
+        return asked
+    flags = tuple(flag for flag in OUTPUTS["both"] if getattr(call, flag))
+    outputs = [name for name in OUTPUTS if OUTPUTS[name] == flags]
+    return _How(
+        call.op if asked.op == "unique" else asked.op,
+        call.dim if asked.dim is None else asked.dim,
+        outputs if list(asked.outputs) == ["both"] else asked.outputs,
+        call.sorted and asked.sorted,
+    )

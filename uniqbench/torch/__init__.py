@@ -1,1 +1,12 @@
-"""`tuned` inside PyTorch programs."""
+"""`tuned` inside PyTorch programs. Loaded as soon as both torch and uniqbench are."""
+
+import torch  # noqa: F401  # first, so that the modules below never run while torch is half loaded
+
+from .. import _api
+from . import _tracing
+from ._recording import Recording, record
+from ._routing import use_tuned
+
+__all__ = ["Recording", "record", "use_tuned"]
+
+_api.tracing = _tracing

@@ -1,0 +1,104 @@
+"""Hands the calls of `torch.unique` and `torch.unique_consecutive` to handlers, in every thread.
+
+Both functions look up their native operator by name at each call, so replacing those three names also reaches
+methods and direct imports. Unlike a `TorchFunctionMode`, that costs other operators nothing; unlike an
+override in the dispatcher, it is safe while another thread is inside a call.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import torch
+
+from ..impls.arrays import dtype_name
+from ..impls.contract import ALL_DTYPES, Array, Options
+from . import _tracing
+
+Handler: TypeAlias = Callable[[str, Array, Options], tuple[Array, Array, Array] | None]
+"""Takes the operator's name, the input and the options. Returns values, inverse and counts, or passes."""
+
+_lock = threading.Lock()
+_handlers: list[Handler] = []
+_undo = contextlib.ExitStack()
+
+
+def _flat(
+    input: Array, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False
+) -> Any:
+    return "unique", input, Options(sorted, return_inverse, return_counts)
+
+
+def _along(
+    input: Array, dim: int, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False
+) -> Any:
+    return "unique", input, Options(sorted, return_inverse, return_counts, dim)
+
+
+def _consecutive(
+    input: Array, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    return "unique_consecutive", input, Options(True, return_inverse, return_counts, dim)
+
+
+_NATIVES = (
+    (torch, "_unique2", _flat),
+    (torch._VF, "unique_dim", _along),
+    (torch._VF, "unique_consecutive", _consecutive),
+)
+
+
+@contextlib.contextmanager
+def handling(handler: Handler, first: bool = False) -> Iterator[None]:
+    """Blocks may end in any order. A handler that only watches goes `first`, before any can answer."""
+    with _lock:
+        if not _handlers:
+            for owner, name, parse in _NATIVES:
+                _replace(owner, name, parse)
+        _handlers.insert(0 if first else len(_handlers), handler)
+    try:
+        yield
+    finally:
+        with _lock:
+            _handlers.remove(handler)
+            if not _handlers:
+                _undo.close()
+
+
+def _replace(owner: Any, name: str, parse: Callable[..., Any]) -> None:
+    native = getattr(owner, name)
+
+    def handle(*args: Any, **kwargs: Any) -> Any:
+        op, x, options = parse(*args, **kwargs)
+        if isinstance(x, torch.Tensor):
+            for handler in tuple(_handlers):
+                if (outputs := handler(op, x, options)) is not None:
+                    return outputs
+        return native(*args, **kwargs)
+
+    unwatched = torch._disable_dynamo(handle)
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        return (unwatched if torch.compiler.is_dynamo_compiling() else handle)(*args, **kwargs)
+
+    # TorchScript knows native operators by identity.
+    torch.jit._builtins._register_builtin(stand_in, f"aten::{name}")
+    _undo.callback(torch.jit._builtins._get_builtin_table().pop, id(stand_in))
+    setattr(owner, name, stand_in)
+    _undo.callback(setattr, owner, name, native)
+
+
+def is_plain(x: Array) -> bool:
+    """Whether `x` is a dense CPU or CUDA tensor of an ordinary class and dtype, and nothing traces it."""
+    return (
+        type(x) in (torch.Tensor, torch.nn.Parameter)
+        and (x.is_cpu or x.is_cuda)
+        and x.layout is torch.strided
+        and not x.is_nested
+        and dtype_name(x.dtype) in ALL_DTYPES
+        and not torch._C._are_functorch_transforms_active()
+        and not _tracing.applies(x)
+    )

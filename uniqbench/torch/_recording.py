@@ -1,0 +1,200 @@
+"""Saves the inputs of a program's `torch.unique` calls, for `uniqbench bench --input`."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import logging
+import multiprocessing
+import operator
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from ..benchmarks.readers import recording as stored
+from ..impls.arrays import dtype_of
+from ..impls.contract import Array, Options, check_dim
+from . import _tracing
+from ._intercept import handling, is_plain
+
+_REASONS = ("over max_bytes", "over max_per_site", "empty", "traced", "unsupported", "not written")
+_TALLIES = ("bytes", "numbered", "open", *_REASONS)
+_HEADER_BYTES = 1024  # more than a file's header takes, besides its shape
+_LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
+_log = logging.getLogger("uniqbench")
+
+
+def record(folder: str | os.PathLike[str], *, max_bytes: int = 256 << 20, max_per_site: int = 3) -> Recording:
+    """A block or decorator that saves the inputs of `torch.unique` and `torch.unique_consecutive` calls.
+
+    `uniqbench bench --input FOLDER` replays them, each with its operator, dim and outputs.
+
+    Args:
+        folder: must be new or empty.
+        max_bytes: the most that the saved calls may take in all. An input is saved whole or not at all.
+        max_per_site: the most calls to save from one line of the program with the same dtype and options.
+    """
+    for name, limit in (("max_bytes", max_bytes), ("max_per_site", max_per_site)):
+        if not isinstance(limit, int | float):
+            raise TypeError(f"{name} must be a number, not {type(limit).__name__}")
+        if not limit > 0:
+            raise ValueError(f"{name} must be positive, got {limit}")
+    return Recording(Path(folder).absolute(), max_bytes, max_per_site)
+
+
+class Recording(contextlib.ContextDecorator):
+    """What `record` returns. Entering it again continues it, under the same limits."""
+
+    def __init__(self, folder: Path, max_bytes: int, max_per_site: int) -> None:
+        self.folder = folder
+        self._max_bytes, self._max_per_site = max_bytes, max_per_site
+        self._tally = _Tally()
+        self._saved: collections.Counter[Any] = collections.Counter()
+        self._claimed, self._reported = False, 0
+        self._watching = contextlib.ExitStack()
+
+    @property
+    def files(self) -> list[Path]:
+        """The saved calls, in order."""
+        return stored.files_in(self.folder)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many calls were not saved, by reason."""
+        return {reason: self._tally[reason] for reason in _REASONS if self._tally[reason]}
+
+    def __enter__(self) -> Self:
+        with self._tally.lock:
+            if not self._claimed:
+                self._claim()
+            if self._tally.add("open", 1) == 1:
+                self._watching.enter_context(handling(self._watch, first=True))
+                self._summarise()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._tally.lock:
+            if self._tally.add("open", -1):
+                return
+            self._watching.close()
+            self._summarise()
+        if len(left_out := self.left_out) > self._reported:
+            self._reported, saved = len(left_out), len(self.files)
+            _log.warning(
+                "uniqbench: %s has %d calls; left out: %s", self.folder, saved, stored.describe(left_out)
+            )
+
+    def _claim(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if any(self.folder.iterdir()):
+            raise FileExistsError(f"{self.folder} is not empty: record into a new or empty folder")
+        (self.folder / stored.SUMMARY).touch(exist_ok=False)  # of two processes, one fails here
+        self._claimed = True
+
+    def _summarise(self) -> None:
+        text = stored.encode({"complete": not self._tally["open"], "left_out": self.left_out})
+        try:
+            _write(self.folder / stored.SUMMARY, text.encode() + b"\n", replace=True)
+        except OSError as error:
+            _log.warning("uniqbench: the recording's summary was not written: %s", error)
+
+    def _watch(self, op: str, x: Array, options: Options) -> None:
+        """Runs before the call, so that one that crashes is on disk."""
+        if self._tally["open"] and (
+            reason := self._save(op, x, options)
+        ):  # a forked worker outlives the block
+            with self._tally.lock:
+                if self._tally.add(reason, 1) == 1:
+                    self._summarise()
+
+    def _save(self, op: str, x: Array, options: Options) -> str | None:
+        """Why the call was left out, if it was."""
+        if (call := _call_of(op, x, options)) is None:
+            return "traced" if _tracing.applies(x) else "unsupported"
+        if not x.numel():
+            return "empty"
+        kind, size = (call, x.dtype), x.nbytes + _HEADER_BYTES + 24 * x.ndim
+        with self._tally.lock:
+            if self._saved[kind] >= self._max_per_site:
+                return "over max_per_site"
+            if self._tally["bytes"] + size > self._max_bytes:
+                return "over max_bytes"
+            self._saved[kind] += 1
+            self._tally.add("bytes", size)
+            number = self._tally.add("numbered", 1)
+        name = f"{number:04}-" + re.sub(r"[^\w.]+", "-", call.site, flags=re.ASCII).strip("-") + stored.SUFFIX
+        try:
+            _write(self.folder / name, _serialise(x, call))
+        except Exception as error:  # whatever went wrong, the program goes on
+            _log.warning("uniqbench: the call at %s was not recorded: %r", call.site, error)
+            self._tally.add("bytes", -size)
+            return "not written"
+        return None
+
+
+class _Tally:
+    """Counters that threads and forked processes share."""
+
+    def __init__(self) -> None:
+        # The default context would fix the program's start method.
+        context = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
+        self.lock, self._counts = context.RLock(), context.RawArray("q", len(_TALLIES))
+
+    def __getitem__(self, name: str) -> int:
+        return int(self._counts[_TALLIES.index(name)])
+
+    def add(self, name: str, amount: int) -> int:
+        with self.lock:
+            self._counts[_TALLIES.index(name)] += amount
+            return self[name]
+
+
+def _call_of(op: str, x: Array, options: Options) -> stored.Call | None:
+    """None for a call that could not be replayed."""
+    if not is_plain(x) or dtype_of(x) == "complex128":  # which .safetensors lacks
+        return None
+    if x.is_cuda and torch.cuda.is_current_stream_capturing():
+        return None
+    dim = options.dim
+    if dim is not None and x.numel():
+        try:
+            check_dim(x.shape, dim)
+        except (TypeError, IndexError):
+            return None
+        dim = operator.index(dim)
+    flags = map(bool, (options.sorted, options.return_inverse, options.return_counts))
+    return stored.Call._make((op, dim, *flags, x.device.type, _site()))
+
+
+def _site() -> str:
+    """Recordings get shared, so the site names no folder."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)[-48:]}:{frame.f_lineno}"
+
+
+def _serialise(x: Array, call: stored.Call) -> bytes:
+    from safetensors.torch import save
+
+    host = x.detach().cpu().resolve_conj().resolve_neg().contiguous()
+    content: bytes = save({"input": host}, {stored.METADATA_KEY: stored.encode(call._asdict())})
+    return content
+
+
+def _write(path: Path, content: bytes, replace: bool = False) -> None:
+    """The file appears whole or not at all, even if the process is killed."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    file = partial.open("xb")
+    try:
+        with file:
+            file.write(content)
+        if not replace and os.path.lexists(path):
+            raise FileExistsError(f"{path} exists")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

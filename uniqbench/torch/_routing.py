@@ -1,0 +1,60 @@
+"""Runs an unchanged program's `torch.unique` calls on `tuned`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+from collections.abc import Iterator
+
+import torch
+
+from ..impls import tuned
+from ..impls.availability import missing
+from ..impls.contract import Array, Options, check_dim
+from ._intercept import handling, is_plain
+
+
+@contextlib.contextmanager
+def use_tuned() -> Iterator[None]:
+    """While this block or decorated function runs, `tuned` answers `torch.unique` and `unique_consecutive`.
+
+    That holds in every thread, for the tensor methods and for direct imports too. Torch keeps the calls that
+    `tuned` does not take, those that autograd tracks, and those inside compiled graphs.
+    """
+    with handling(_answer):
+        yield
+
+
+def _answer(op: str, x: Array, options: Options) -> tuple[Array, Array, Array] | None:
+    if not _suits_tuned(x, options.dim):
+        return None
+    # Torch sorts even with sorted=False, and programs have come to rely on that.
+    values, inverse, counts, _, _ = getattr(tuned, op)(
+        x, options if options.sorted else options._replace(sorted=True)
+    )
+    if options.dim and x.is_cuda:
+        values = values.contiguous()  # as torch's are there, and a later `view` may need
+    if inverse is None or counts is None:
+        nothing = x.new_empty(0, dtype=torch.int64)
+        return values, nothing if inverse is None else inverse, nothing if counts is None else counts
+    return values, inverse, counts
+
+
+def _suits_tuned(x: Array, dim: int | None) -> bool:
+    # Torch refuses a backward pass through unique. With `tuned`, the gradient would vanish in silence.
+    if not is_plain(x) or not x.numel() or (x.requires_grad and torch.is_grad_enabled()):
+        return False
+    if dim is not None:
+        try:
+            check_dim(x.shape, dim)
+        except (TypeError, IndexError):  # the program expects torch's own error
+            return False
+    return bool(x.is_cpu) or _runs_on_cuda()
+
+
+@functools.cache
+def _runs_on_cuda() -> bool:
+    if reason := missing("cuda", ("cupy",)):
+        logging.getLogger("uniqbench").warning("uniqbench: CUDA calls stay with torch, as tuned %s", reason)
+    return reason is None

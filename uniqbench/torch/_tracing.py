@@ -1,0 +1,75 @@
+"""The public functions while torch traces them. Dynamo reads this code, so it keeps to plain Python."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _is_tracing as _jit_is_tracing
+from torch._C import _len_torch_dispatch_stack as _dispatch_modes
+from torch.compiler import is_dynamo_compiling
+
+from .. import _api
+from ..impls.arrays import dtype_of
+from ..impls.contract import Array, Options
+from ._operators import traced_dim, traced_size
+
+_eagerly = torch._disable_dynamo(_api.compute)
+_SCALARS = (int, float, complex, torch.SymInt, torch.SymFloat)
+
+
+def applies(x: Array) -> bool:
+    """Whether `x` has no data to read, or torch must see the call. Every eager call pays for this test."""
+    if is_dynamo_compiling():
+        return True
+    if type(x) is not Tensor:
+        if not isinstance(x, Tensor):
+            return False
+        if _is_wrapper(x):
+            return True
+    return x.is_meta or _dispatch_modes() > 0 or _jit_is_tracing()
+
+
+def _is_wrapper(x: Array) -> bool:
+    """Fake tensors are, and parameters are not."""
+    return type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+def call(op: str, x: Array, options: Options, impl: str | None) -> Any:
+    if not isinstance(x, Tensor) or impl not in (None, "tuned"):
+        return _outside_the_graph(op, x, options, impl)
+    if op == "frac":
+        return torch.ops.uniqbench.frac.default(x)
+    dim = None if options.dim is None else traced_dim(x, options.dim)
+    shared = (bool(options.return_inverse), bool(options.return_counts), dim)
+    if op == "unique_consecutive":
+        outputs = torch.ops.uniqbench.unique_consecutive.default(x, *shared)
+    else:
+        extra = (bool(options.return_index), bool(options.equal_nan), bool(options.maintain_order))
+        flags = (bool(options.sorted), *shared, *extra)
+        if options.size is None:
+            outputs = torch.ops.uniqbench.unique.default(x, *flags)
+        else:
+            size, fill = traced_size(options.size), _scalar(options.fill_value, x)
+            outputs = torch.ops.uniqbench.unique_padded.default(x, size, fill, *flags)
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _scalar(fill: Any, x: Array) -> Any:
+    if isinstance(fill, _SCALARS):
+        return fill
+    if getattr(fill, "ndim", None) == 0:
+        return fill.item()
+    if isinstance(fill, numbers.Real):
+        return float(fill)
+    raise TypeError(f"fill_value must be a number that {dtype_of(x)} can hold, not {fill!r}")
+
+
+def _outside_the_graph(op: str, x: Array, options: Options, impl: str | None) -> Any:
+    if is_dynamo_compiling():
+        torch._dynamo.graph_break(msg="uniqbench traces only torch tensors, with the default impl")
+    elif impl != "torch" and (x.is_meta or _is_wrapper(x)):
+        raise NotImplementedError(f"{op} with impl={impl!r} needs real data: only the default impl is traced")
+    return _eagerly(op, x, options, impl)

@@ -1,9 +1,22 @@
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import tomllib
+import venv
+from pathlib import Path
+
 import pytest
+from packaging.requirements import Requirement
 
 from uniqbench.impls.availability import missing
 
+ROOT = Path(__file__).parents[1]
+
 
 def pytest_collection_modifyitems(items):
+    # The longest tests go first, so that no core is left to finish one alone.
+    items.sort(key=lambda item: item.path.name != "test_wrong_kernels.py")
     if reason := missing("cuda", ("torch", "cupy")):
         for item in items:
             if item.get_closest_marker("gpu"):
@@ -13,3 +26,68 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def copy_sources():
+    """Copies what a build needs into a folder, with no earlier build to draw on."""
+
+    def copy(target):
+        litter = shutil.ignore_patterns("__pycache__", ".*", "*~")
+        for folder in ("uniqbench", "impls", "validation", "benchmarks", "reports"):
+            shutil.copytree(ROOT / folder, target / folder, symlinks=True, ignore=litter)
+        for name in ("pyproject.toml", "README.md", "LICENSE"):
+            shutil.copy(ROOT / name, target)
+        return target
+
+    return copy
+
+
+@pytest.fixture(scope="session")
+def commit():
+    """Commits all that a folder holds, in a new repository if need be."""
+
+    def run(folder, subject):
+        git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for line in (["init"], ["add", "."], ["commit", "--allow-empty", "--no-gpg-sign", "-m", subject]):
+            subprocess.run([*git, *line], cwd=folder, check=True, capture_output=True)
+
+    return run
+
+
+def _with_dependencies(requirements):
+    found, wanted = {}, [(text, "") for text in requirements]
+    while wanted:
+        text, extra = wanted.pop()
+        needed = Requirement(text)
+        if text not in found and (not needed.marker or needed.marker.evaluate({"extra": extra})):
+            found[text] = importlib.metadata.distribution(needed.name)
+            wanted += [(more, each) for more in found[text].requires or () for each in ("", *needed.extras)]
+    return found.values()
+
+
+@pytest.fixture
+def clean_venv(tmp_path, monkeypatch):
+    """Activates a new venv that lacks uniqbench and its extras, and returns its folder.
+
+    It has links to the declared dependencies, so that pip downloads nothing and an undeclared one is missed.
+    """
+    venv.create(tmp_path / "venv", symlinks=True)
+    (site,) = (tmp_path / "venv").glob("lib/*/site-packages")
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    requirements = ["pip", *declared["build-system"]["requires"], *declared["project"]["dependencies"]]
+    for package in _with_dependencies(requirements):
+        for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
+            if not (site / top).is_symlink():
+                (site / top).symlink_to(package.locate_file(top))
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path / "venv/bin"), prepend=os.pathsep)
+    # pip reads the last two the other way round.
+    for name, value in {
+        "NO_INDEX": "1",
+        "NO_DEPS": "1",
+        "NO_BUILD_ISOLATION": "0",
+        "NO_COMPILE": "0",
+    }.items():
+        monkeypatch.setenv(f"PIP_{name}", value)
+    return tmp_path / "venv"

@@ -1,19 +1,17 @@
 """The built wheel is complete: setuptools silently leaves out what pyproject.toml does not list."""
 
-import os
-import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import manual
+import numpy as np
 import pytest
 
 from uniqbench.impls import registry
 
-ROOT = Path(__file__).parents[1]
 MAPPED = ("impls", "validation", "benchmarks", "reports")
-LITTER = shutil.ignore_patterns("__pycache__", ".*", "*~")
 
 
 def run(*command, **options):
@@ -23,13 +21,9 @@ def run(*command, **options):
 
 
 @pytest.fixture(scope="module")
-def tree(tmp_path_factory):
-    """A copy with no earlier build to draw on, and without the links, which git cannot make everywhere."""
-    tree = tmp_path_factory.mktemp("tree")
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, tree)
-    for folder in ("uniqbench", *MAPPED):
-        shutil.copytree(ROOT / folder, tree / folder, symlinks=True, ignore=LITTER)
+def tree(tmp_path_factory, copy_sources):
+    """Without the links, which git cannot make everywhere."""
+    tree = copy_sources(tmp_path_factory.mktemp("tree"))
     for folder in MAPPED:
         (tree / "uniqbench" / folder).unlink(missing_ok=True)
     return tree
@@ -63,13 +57,19 @@ def test_holds_every_source_and_data_file(tree, contents):
     assert sorted(expected - contents) == [], "list these in pyproject.toml"
 
 
-def test_command_runs_outside_the_checkout(wheel, tmp_path):
-    site = tmp_path / "site"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
-    path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
-    outside = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": path, "COLUMNS": "200"}}
-
-    origin = run(sys.executable, "-c", "import uniqbench.impls as impls; print(impls.__file__)", **outside)
-    assert Path(origin.strip()).is_relative_to(site)
-    listing = run(site / "bin" / "uniqbench", "list", **outside)
+def test_the_main_job_runs_in_a_clean_venv(wheel, clean_venv, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+    run("python", "-m", "pip", "install", wheel)
+    origin = run("python", "-c", "import uniqbench.impls as impls; print(impls.__file__)")
+    assert Path(origin.strip()).is_relative_to(clean_venv)
+    listing = run("uniqbench", "list")
     assert [name for name in registry.names() if name not in listing] == []
+    assert "needs jax" in listing
+
+    np.save("pairs.npy", np.random.default_rng(0).integers(0, 9, (300, 2)))
+    (line,) = (line for line in manual.commands("README.md", "uniqbench") if line[0] == "run")
+    run("uniqbench", *line, "--impl", "thrust", "--impl", "xla", "--device", "cpu")
+    page = Path("report/index.html").read_text("utf-8")
+    assert "Right on every case tried: thrust." in page
+    assert "Fastest correct for pairs.npy (both, cpu): thrust" in page

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...contract import Array
 from ..plan import LIMITS, Facts, choose, hash_budget
-from . import bitmap, dense, hashing, runs, sorting
+from . import bitmap, dense, hashing, runs, short, sorting
 from .matrix import Groups, Matrix, Wants
 from .survey import estimate_distinct, survey
 
@@ -15,6 +15,8 @@ def group(matrix: Matrix, wants: Wants, force: str | None = None) -> Groups:
     """The uniques of a matrix with at least one row, in ascending order."""
     if force is None and matrix.rows <= _LIMITS.small_rows:
         return sorting.group_few(matrix, wants)
+    if force is None and short.suits(matrix, wants) and (groups := short.group(matrix)):
+        return groups
     layout, facts, strategy = _examine(matrix, wants, force)
     if strategy == "runs":
         return runs.group(matrix, wants)
@@ -28,7 +30,9 @@ def group(matrix: Matrix, wants: Wants, force: str | None = None) -> Groups:
 
 
 def strategy(matrix: Matrix, wants: Wants) -> str:
-    return "small" if matrix.rows <= _LIMITS.small_rows else _examine(matrix, wants, None)[2]
+    if matrix.rows <= _LIMITS.small_rows or (short.suits(matrix, wants) and short.group(matrix)):
+        return "small"
+    return _examine(matrix, wants, None)[2]
 
 
 def _examine(matrix: Matrix, wants: Wants, force: str | None) -> tuple[Array, Facts, str]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...arrays import convert, dtype_name, numpy_dtype
 from ...contract import FLOATS, Array, Options, Result, check_dim, check_size
-from ..keys import Codec, codec_for
+from ..keys import CODECS, Codec, codec_for
 from ..padding import fill_words
 from . import engine, runs
 from . import frac as frac_kernels
@@ -26,7 +26,6 @@ class _Kind(NamedTuple):
     name: str
     codec: Codec
     element: Any
-    word: Any
 
 
 # Any byte but 0 is True. Reading them all as NaNs that are equal merges them at no cost to other dtypes.
@@ -40,7 +39,7 @@ _WANTS = {
 def _kind(dtype: Any) -> _Kind:
     name = dtype_name(dtype)
     codec = _BOOL if name == "bool" else codec_for(name)
-    return _Kind(name, codec, numpy_dtype(name), np.dtype(f"u{codec.width}"))
+    return _Kind(name, codec, numpy_dtype(name))
 
 
 def group(x: Array, options: Options, consecutive: bool, force: str | None) -> Result:
@@ -52,6 +51,8 @@ def group(x: Array, options: Options, consecutive: bool, force: str | None) -> R
         size, fill = check_size(size), fill_words(fill_value, kind.name)
     matrix = _matrix(host, kind, dim, not equal_nan)
     wants = _WANTS[not return_inverse, not return_counts, not (return_index or maintain_order)]
+    if size is not None and not maintain_order:
+        wants = wants._replace(most=size)
     if not matrix.rows:
         groups = Groups(np.empty(0, BYTE), NONE.copy(), NONE.copy(), NONE.copy())
     elif consecutive:
@@ -63,15 +64,14 @@ def group(x: Array, options: Options, consecutive: bool, force: str | None) -> R
             if maintain_order
             else find(matrix, wants, force)
         )
-    values, inverse, counts, first = groups
+    values, inverse, counts, first, left_out = groups
     total = None
     if size is not None:
-        total = np.array(len(values) // matrix.row_bytes, np.int64)
+        del groups  # so that each output is freed as soon as it has been copied
+        total = np.array(len(values) // matrix.row_bytes + left_out, np.int64)
         values = _resize(values, size * matrix.row_bytes, fill.view(BYTE))
-        counts, first = (
-            _resize(counts, size if return_counts else 0),
-            _resize(first, size if return_index else 0),
-        )
+        counts = _resize(counts, size if return_counts else 0)
+        first = _resize(first, size if return_index else 0)
     values = values.view(kind.element)
     if dim is not None:
         values = _slices(values, host.shape, dim)
@@ -98,10 +98,12 @@ def strategy(x: Array, options: Options) -> str:
 
 
 def frac(x: Array) -> Array:
-    if dtype_name(x.dtype) not in FLOATS:
-        raise TypeError(f"frac takes {', '.join(FLOATS)}, not {dtype_name(x.dtype)}")
-    kind, host = _kind(x.dtype), _host(x)
-    out = frac_kernels.frac(host.ravel().view(kind.word), kind.name).view(kind.element).reshape(host.shape)
+    if (name := dtype_name(x.dtype)) not in FLOATS:
+        raise TypeError(f"frac takes {', '.join(FLOATS)}, not {name}")
+    host = _host(x)
+    out = frac_kernels.frac(host.ravel(), CODECS[name])
+    if host.ndim != 1:
+        out = out.reshape(host.shape)
     return out.astype(x.dtype, copy=False) if isinstance(x, np.ndarray) else _tensor(out)
 
 

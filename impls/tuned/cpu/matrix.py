@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,8 @@ class Wants(NamedTuple):
     inverse: bool
     counts: bool
     first: bool
+    most: int = sys.maxsize
+    """Uniques past this many may be left out of all but the inverse."""
 
 
 class Groups(NamedTuple):
@@ -52,6 +55,8 @@ class Groups(NamedTuple):
     inverse: Array
     counts: Array
     first: Array
+    left_out: int = 0
+    """How many uniques follow these; see `Wants.most`."""
 
 
 def matrix_of(raw: Array, columns: int, codec: Codec, split_nan: bool, transposed: bool = False) -> Matrix:

@@ -49,7 +49,7 @@ def _find_first(inverse: Array, first: Array) -> None:
 
 def by_appearance(matrix: Matrix, groups: Groups, wants: Wants) -> Groups:
     """Reorder by first occurrence. `groups.first` must be there, and is overwritten."""
-    inverse, counts, ranks = groups[1:]
+    inverse, counts, ranks = groups[1:4]
     del groups  # its values are taken afresh
     first, length = np.empty_like(ranks), matrix.rows // 64 + 1
     _rank_rows(ranks, np.zeros(length, INDEX), np.empty(length, INDEX), first)

@@ -60,19 +60,23 @@ def emit(
     heads in each part. With a `layout`, the values come from the packed keys above the mask.
     """
     total, address = sum(totals), 0 if layout is _NO_LAYOUT else unpacker(matrix.codec.width).address
-    out = Groups(
-        np.empty(total * matrix.row_bytes, BYTE),
+    most = min(total, wants.most)
+    room = min(total, most + BLOCK)  # the kernel stops at the end of a block
+    out = values, inverse, counts, first = (
+        np.empty(room * matrix.row_bytes, BYTE),
         np.empty(matrix.rows, INDEX) if wants.inverse else NONE,
-        np.empty(total, INDEX) if wants.counts else NONE,
-        np.empty(total, INDEX) if wants.first else NONE,
+        np.empty(room, INDEX) if wants.counts else NONE,
+        np.empty(room, INDEX) if wants.first else NONE,
     )
     if len(parts) == 1:
-        _emit(matrix.raw, matrix.form, layout, address, order, mask, heads, *out, 0, matrix.rows, 0)
+        _emit(matrix.raw, matrix.form, layout, address, order, mask, heads, *out, most, 0, matrix.rows, 0)
     else:
         ranks = itertools.accumulate([0, *totals[:-1]])
         ranked = [(*part, rank) for part, rank in zip(parts, ranks, strict=True)]
-        threads.run(_emit, ranked, matrix.raw, matrix.form, layout, address, order, mask, heads, *out)
-    return out
+        threads.run(_emit, ranked, matrix.raw, matrix.form, layout, address, order, mask, heads, *out, most)
+    if most == total:
+        return Groups(*out)
+    return Groups(values[: most * matrix.row_bytes], inverse, counts[:most], first[:most], total - most)
 
 
 @kernel_by_width
@@ -136,6 +140,7 @@ def _emit(
     inverse: Array,
     counts: Array,
     first: Array,
+    most: int,
     start: int,
     stop: int,
     rank: int,
@@ -149,6 +154,9 @@ def _emit(
             _scatter_ranks(block, length, rank - 1, at(order, base), stop - base, mask, at(inverse, 0))
         elif len(inverse):
             _write_ranks(block, length, found, rank - 1, at(inverse, base))
+        if rank > most:
+            rank += found
+            continue
         if found and len(counts):
             out = at(counts, rank)
             if last >= 0:
@@ -171,7 +179,7 @@ def _emit(
                 touch(raw, places[i] * m.row_step * m.width)
             copy_rows(m, places, found, target)
         rank += found
-    if last >= 0:
+    if last >= 0 and rank <= most:
         counts[rank - 1] = next_head(at(heads, 0), stop, m.rows) - last
 
 

@@ -43,11 +43,11 @@ def _sort_keys(matrix: Matrix, layout: Array, bits: int, exact: bool, wants: Wan
     threads.run(_pack(width), parts, raw, form, layout, 0, 0, keys)
     _sort(keys, 0, bits)
     if exact and not wants.counts and len(parts) == 1:
-        total = _squeeze(width)(keys)
+        total = squeeze(width)(keys)
         keys = keys[:total] if 2 * total > rows else keys[:total].copy()
     else:
         sorted_keys = matrix_of(keys.view(BYTE), 1, Codec(width), False)
-        values, _, counts, _ = runs.group(sorted_keys, Wants(False, wants.counts or not exact, False))
+        values, _, counts, _, _ = runs.group(sorted_keys, Wants(False, wants.counts or not exact, False))
         keys = values.view(keys.dtype)
         del sorted_keys, values
     if not exact:  # one column packs whole, so the last key is NaN, and each of those stands alone
@@ -116,7 +116,7 @@ def _pack(
 
 
 @kernel_by_width
-def _squeeze(keys: Array) -> int:
+def squeeze(keys: Array) -> int:
     """Drop the repeats from sorted keys, in place. Returns how many are left."""
     data, kept = at(keys, 0), 1
     for base in range(1, len(keys), BLOCK):

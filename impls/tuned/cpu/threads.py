@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import sys
@@ -59,16 +60,26 @@ def run(function: Callable[..., T], parts: Sequence[tuple[Any, ...]], *shared: A
     """`function(*shared, *part)` for every part, side by side."""
     if len(parts) == 1:
         return [function(*shared, *parts[0])]
-    futures = [_submit(function, *shared, *part) for part in parts[1:]]
-    results = [function(*shared, *parts[0])]
-    for part, future in zip(parts[1:], futures, strict=True):
-        # Do what no worker has started yet, rather than wait for one.
-        results.append(function(*shared, *part) if future.cancel() else future.result())
+    # The pool holds on to a task for a while after it is done or cancelled, so a task holds no array itself.
+    jobs: list[Any] = [functools.partial(function, *shared, *part) for part in parts]
+    futures = [_submit(jobs, number) for number in range(1, len(jobs))]
+    _do(jobs, 0)
+    for number, future in enumerate(futures, 1):
+        if future.cancel():  # do what no worker has started yet, rather than wait for one
+            _do(jobs, number)
+        else:
+            future.result()
+    results = jobs.copy()
+    jobs.clear()
     return results
 
 
-def _submit(function: Callable[..., T], *args: Any) -> Future[T]:
+def _do(jobs: list[Any], number: int) -> None:
+    jobs[number] = jobs[number]()
+
+
+def _submit(jobs: list[Any], number: int) -> Future[None]:
     try:
-        return _pool.submit(function, *args)
+        return _pool.submit(_do, jobs, number)
     except RuntimeError:  # the interpreter is shutting down
         return Future()

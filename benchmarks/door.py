@@ -35,6 +35,8 @@ class Contender:
     """From what that call returns to its outputs by name."""
     allocator: str | None = None
     """Whose memory it works in, if not `library`'s."""
+    traceable: bool = False
+    """Whether `memory.traced` sees all that it allocates."""
 
 
 def lacks(spec: str) -> bool:
@@ -90,4 +92,7 @@ def _public(name: str, case: Case) -> Contender:
             out[0], out[1] if options.return_inverse else None, out[-1] if options.return_counts else None
         )
 
-    return Contender("torch", lambda x: functools.partial(function, x, **keywords), unpack)
+    def bind(x: Array) -> Callable[[], Any]:
+        return functools.partial(function, x, **keywords)
+
+    return Contender("torch", bind, unpack, traceable=case.device == "cpu")

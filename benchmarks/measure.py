@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 from . import door, memory, timer
 from .cases import Case
+from .failure import Failure
 from .settings import Settings
 from .subject import Subject
 
@@ -23,10 +24,7 @@ _PROBE_DIVISOR = 32
 _PROBE_FROM = 2**15  # elements or slices; shorter inputs are simply run
 _LONG = 0.5  # seconds; a call that was forecast to take longer, and does, is not repeated
 _OVERHEAD = 0.01  # seconds; a shorter call says little about larger sizes
-
-
-class _NoTime(Exception):
-    """The status and the reason of a cell that gets no time."""
+_TRACED = 5
 
 
 @dataclass
@@ -75,8 +73,8 @@ class Bench:
     def _blaming(self, entry: _Entry, case: Case) -> Iterator[None]:
         try:
             yield
-        except _NoTime as verdict:
-            entry.cell["status"], entry.cell["reason"] = verdict.args
+        except Failure as failure:
+            entry.cell["status"], entry.cell["reason"] = failure.status, failure.reason
             entry.call, entry.samples = None, []
 
     @contextlib.contextmanager
@@ -85,33 +83,34 @@ class Bench:
         self._announce(spec)
         try:
             yield
-        except NotImplementedError as error:
-            raise _NoTime("unsupported", str(error) or "raises NotImplementedError") from None
         except Exception as error:
-            traceback.print_exc()
-            timer.synchronizer(device)()  # raises, and so ends the process, if the CUDA context is lost
-            raise _NoTime("crashed", f"{type(error).__name__}: {error}".strip()[:500]) from None
+            if (failure := Failure.of(error)).status == "crashed":
+                traceback.print_exc()
+                timer.synchronizer(device)()  # raises, and so ends the process, if the CUDA context is lost
+            raise failure from None
         self._announce(None)
 
     def _qualify(self, entry: _Entry, case: Case, settings: Settings) -> None:
         """Decides whether the entry gets a time, and whether it is quick enough to be sampled in turns."""
         if door.lacks(entry.spec):
-            raise _NoTime("unavailable", "this version of uniqbench has no such implementation")
+            raise Failure("unavailable", "this version of uniqbench has no such implementation")
         with self._running(entry.spec, "cpu"):
             impl = door.load(entry.spec, settings)
         skip = door.skip(impl, case) or door.skip(impl, case, self._input(case).host)
         if skip:
-            raise _NoTime(skip.kind, skip.reason)
+            raise Failure(skip.kind, skip.reason)
         subject, contender = self._input(case), door.enter(impl, case)
         expected, one_off = self._forecast(entry.spec, contender, case, settings)
         if expected > settings.limit:
             reason = f"a call would take about {expected:.2g} s; the limit is {settings.limit:g} s"
-            raise _NoTime("too slow", reason)
+            raise Failure("too slow", reason)
         call = contender.bind(subject.native(contender.library))
         first = last = self._checked_call(entry, contender, call, case)
         if min(first, expected) < max(_LONG, settings.budget / 2):  # it may have been compiling
             last = self._checked_call(entry, contender, call, case)
         entry.cell["first_call"], entry.estimate = _round(first + one_off), min(first, last)
+        if contender.traceable:
+            self._trace(entry, call, case)
         if entry.estimate > settings.budget / 2:
             entry.samples = [last]
         else:
@@ -126,11 +125,17 @@ class Bench:
         with self._running(entry.spec, case.device), memory.watch(case.device, allocator) as peak:
             seconds, out = timer.once(call, case.device)
         if subject.changed(contender.library):
-            raise _NoTime("wrong", "changes its input")
+            raise Failure("wrong", "changes its input")
         if problem := subject.problem(case, contender.unpack(out)):
-            raise _NoTime("wrong", problem)
+            raise Failure("wrong", problem)
         entry.cell |= _sizes(contender.unpack(out), case, peak)
         return seconds
+
+    def _trace(self, entry: _Entry, call: Callable[[], Any], case: Case) -> None:
+        """Replaces the working memory by an exact figure: the most of a few calls, as threads may overlap."""
+        with self._running(entry.spec, case.device):
+            peak = max(memory.traced(call) for _ in range(_TRACED if entry.estimate < _LONG / _TRACED else 1))
+        entry.cell["working_bytes"] = max(0, peak - entry.cell["bytes_out"])
 
     def _forecast(
         self, spec: str, contender: door.Contender, case: Case, settings: Settings
@@ -158,10 +163,7 @@ class Bench:
 
     def _finish(self, entry: _Entry, case: Case) -> Cell:
         subject = self._subject if self._subject and self._subject.serves(case) else None
-        about: Cell = {}
-        if subject:
-            host = subject.host
-            about = {"shape": list(host.shape), "dtype": host.dtype.name, "bytes_in": host.nbytes}
+        about = subject.about() if subject else {}
         if not (subject and entry.samples):
             return about | {key: entry.cell[key] for key in ("status", "reason")}
         if (median := statistics.median(entry.samples)) > _OVERHEAD:

@@ -6,7 +6,8 @@ import contextlib
 import ctypes
 import re
 import sys
-from collections.abc import Iterator
+import tracemalloc
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,9 +27,23 @@ def watch(device: str, library: str) -> contextlib.AbstractContextManager[Peak]:
     return _pooled()
 
 
+def traced(call: Callable[[], Any]) -> int:
+    """The exact peak of a call that allocates only through Python and NumPy. Tracing slows the call."""
+    tracemalloc.stop()  # forgets whatever was traced before
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 @contextlib.contextmanager
 def _resident() -> Iterator[Peak]:
-    """Linux's high-water mark of resident pages, which sees every allocator: Numba's, torch's, C++'s."""
+    """Linux's high-water mark of resident pages, which sees every allocator: Numba's, torch's, C++'s.
+
+    It also counts huge pages whole, and freed blocks that malloc keeps, so it moves with the heap's past.
+    """
     peak, before = Peak(), _reset_high_water()
     yield peak
     if before is not None:

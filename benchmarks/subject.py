@@ -26,6 +26,10 @@ class Subject:
     def serves(self, case: Case) -> bool:
         return self.source == _source(case)
 
+    def about(self) -> dict[str, Any]:
+        """What stored results say of the input."""
+        return {"shape": list(self.host.shape), "dtype": self.host.dtype.name, "bytes_in": self.host.nbytes}
+
     def native(self, library: str) -> Any:
         """The input on the device, shared by the implementations that use `library`."""
         if library not in self._native:

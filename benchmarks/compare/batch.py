@@ -8,9 +8,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ..failure import Failure
 from .cells import ROLES, Cell, Clocks
 from .lab import Lab
-from .processes import Failure, Process
+from .processes import Process
 from .rules import Rules
 from .sides import Side, SideError
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..cases import Case
+from ..failure import Failure
 from .estimate import Estimate, Samples, estimate
-from .processes import Failure
 from .rules import Rules
 
 ROLES = ("base", "new")

@@ -14,9 +14,10 @@ from uniqbench.impls.bare import STYLES
 from uniqbench.impls.contract import Result
 
 from ..cases import Case
+from ..failure import Failure
 from ..subject import Subject
 from . import exchange
-from .processes import Failure, Process, Server
+from .processes import Process, Server
 from .sides import Side
 
 
@@ -50,10 +51,9 @@ class Lab:
     def input(self, case: Case) -> Input:
         """Made here, since another version of NumPy may draw other numbers from the same seed."""
         if (key := (case.workload, case.size, case.path)) not in self._inputs:
-            host = Subject(case).host
-            parcel = exchange.save(host, str(self.folder / f"input{len(self._inputs)}"))
-            about = {"shape": list(host.shape), "dtype": host.dtype.name, "bytes_in": host.nbytes}
-            self._inputs[key] = Input(parcel, about)
+            subject = Subject(case)
+            parcel = exchange.save(subject.host, str(self.folder / f"input{len(self._inputs)}"))
+            self._inputs[key] = Input(parcel, subject.about())
         return self._inputs[key]
 
     def check(self, case: Case, process: Process, digest: str) -> None:

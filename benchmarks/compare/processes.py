@@ -13,18 +13,11 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import IO, Any
 
+from ..failure import Failure
 from ..supervisor import DEFAULT_ENVIRONMENT, last_words
 from .sides import Side, SideError
 
 _IMPORT_TIMEOUT = 300  # seconds; a framework on a cold network disk
-
-
-class Failure(Exception):
-    """Why a process gives no time."""
-
-    def __init__(self, status: str, reason: str) -> None:
-        super().__init__(f"{status}: {reason}")
-        self.status, self.reason = status, reason
 
 
 class Server:

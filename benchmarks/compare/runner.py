@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import cache, door, timer
 from ..cases import Case
+from ..failure import Failure
 from ..settings import Settings
 from ..subject import Subject
 from . import exchange, waiting
@@ -19,10 +20,6 @@ from . import exchange, waiting
 _TURN = {"cpu": 0.02, "cuda": 0.008}  # seconds; short, so that both sides meet the same disturbances
 _CALLS_PER_TURN = 24
 _LIBRARIES = ("numpy", "torch", "cupy", "jax", "numba", "pandas", "fastremap")
-
-
-class _NoTime(Exception):
-    """The status and the reason of a side that gets no time."""
 
 
 class Runner:
@@ -38,7 +35,7 @@ class Runner:
         self._impl = door.load(spec, Settings(style=style, op=op))
         module = sys.modules.get(spec.rpartition(":")[0])
         if moved and module and not os.path.realpath(getattr(module, "__file__", "")).startswith(moved[1]):
-            raise _NoTime("unavailable", f"that revision does not hold {module.__name__}")
+            raise Failure("unavailable", f"that revision does not hold {module.__name__}")
 
     def start(self, fields: dict[str, Any], parcel: exchange.Parcel, flushed: bool) -> None:
         """Uploads the input and makes the first call."""
@@ -46,7 +43,7 @@ class Runner:
         self._subject = Subject(case, exchange.load(parcel))
         self._ready = timer.flusher(case.device) if flushed else lambda: None
         if skip := door.skip(self._impl, case, self._subject.host):
-            raise _NoTime(skip.kind, skip.reason)
+            raise Failure(skip.kind, skip.reason)
         self._contender = door.enter(self._impl, case)
         self._call = self._contender.bind(self._subject.native(self._contender.library))
         if self._side["slowdown"] is not None:
@@ -71,13 +68,13 @@ class Runner:
     def digest(self) -> str:
         """Names the last answer, so that the caller need fetch only one that it has not checked."""
         if self._subject.changed(self._contender.library):
-            raise _NoTime("wrong", "changes its input")
+            raise Failure("wrong", "changes its input")
         result = self._contender.unpack(self._result)
         try:
             self._answer = [None if out is None else door.to_numpy(out) for out in result]
         except TypeError as error:
             problem = getattr(result.values, "problem", f"an output is not an array: {error}")
-            raise _NoTime("wrong", problem) from None
+            raise Failure("wrong", problem) from None
         return cache.digest_of(self._answer)
 
     def answer(self, stem: str) -> list[exchange.Parcel | None]:
@@ -113,12 +110,9 @@ def serve(connection: Connection, side: dict[str, Any]) -> None:
         request, arguments = connection.recv()
         try:
             reply = "ok", getattr(runner, request)(*arguments)
-        except _NoTime as verdict:
-            reply = verdict.args
         except door.registry.UnknownImplementationError as error:
             reply = "unavailable", str(error)
-        except NotImplementedError as error:
-            reply = "unsupported", str(error) or "raises NotImplementedError"
         except Exception as error:
-            reply = "crashed", f"{type(error).__name__}: {error}".strip()[:500]
+            failure = error if isinstance(error, Failure) else Failure.of(error)
+            reply = failure.status, failure.reason
         connection.send(reply)

@@ -57,7 +57,7 @@ def checked(
     question: str, answer: list[generators.Data | None], checker: Path, check: Callable[[], str | None]
 ) -> str | None:
     """`check()`, unless the code in the folder `checker` has passed these very bytes for this question."""
-    if (folder := _folder(*sorted(checker.glob("*.py")))) is None:
+    if (folder := _folder(*sorted(checker.rglob("*.py")))) is None:
         return check()
     passed = folder / digest_of(answer, question)
     if passed.exists():

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any, Literal
 
 from .contract import TORCH_OPTIONS, Array, Operator, Options, Result
+from .numpy_style import NUMPY_OPTIONS
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,6 @@ class Style:
         return [field for field in self.order if field in asked_for(options)]
 
 
-_NUMPY_OPTIONS = TORCH_OPTIONS | {"return_index", "equal_nan"}
 STYLES = {
     "torch": Style(
         "torch",
@@ -50,8 +50,8 @@ STYLES = {
         "numpy",
         {"cpu": "numpy", "cuda": "cupy"},
         "ar",
-        {option: "axis" if option == "dim" else option for option in _NUMPY_OPTIONS},
-        _NUMPY_OPTIONS,
+        {option: "axis" if option == "dim" else option for option in NUMPY_OPTIONS},
+        NUMPY_OPTIONS,
         Options(equal_nan=True),
         ("values", "first", "inverse", "counts"),
         ("bfloat16", "float8"),
@@ -92,6 +92,19 @@ class BareFunction:
         implied = style.usual & operator.options if open_ended else frozenset()
         self._implied = {style.keywords[o]: o for o in sorted(implied - set(self._named.values()))}
         self.options = frozenset(self._named.values()) | implied
+        self.remarks = list(self._remarks(named))
+        """What a pass would not show about the signature."""
+
+    def _remarks(self, named: list[Parameter]) -> Iterator[str]:
+        if unknown := [p.name for p in named if p.name not in self._named]:
+            foreign = "axis" in unknown and self.style.name == "torch"
+            yield (
+                f"never passed {', '.join(unknown)}" + " (for NumPy's signature, use --style numpy)" * foreign
+            )
+        usual = {name: getattr(self.style.defaults, option) for name, option in self._named.items()}
+        own = {p.name: p.default for p in named if p.name in usual and p.default is not Parameter.empty}
+        if odd := [f"{name}={value!r}" for name, value in own.items() if repr(value) != repr(usual[name])]:
+            yield f"its default {', '.join(odd)} is not {self.style.name}'s"
 
     def arguments(self, x: Any, options: Options) -> tuple[list[Any], dict[str, Any]]:
         """What the function is passed. `**kwargs` gets only what differs from the library's defaults."""

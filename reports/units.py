@@ -6,6 +6,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from uniqbench.validation.text import plural as plural
+
 
 def _missing(value: float | None) -> bool:
     return value is None or math.isnan(value)
@@ -55,7 +57,3 @@ def case(stored: Mapping[str, Any]) -> str:
     """Such as `labels 10⁶ unsorted`."""
     length = f" {count(stored['size'])}" if stored["size"] else ""
     return f"{stored['workload']}{length}{'' if stored['sorted'] else ' unsorted'}"
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .validation import runner, text
-from .validation.settings import Choice, Filters, UsageError
+from .validation.settings import DEFAULT_TIMEOUT, Choice, Filters, UsageError
 
 __all__ = ["assert_valid"]
 
@@ -38,7 +38,7 @@ def assert_valid(
     tags: _Names = (),
     skip_tags: _Names = (),
     jobs: int | None = None,
-    timeout: float = runner.DEFAULT_TIMEOUT,
+    timeout: float = DEFAULT_TIMEOUT,
 ) -> dict[str, Any]:
     """Validate a SPEC or a module-level function, as `uniqbench validate` does, and return the verdicts.
 

@@ -12,7 +12,7 @@ from uniqbench.impls.bare import asked_for
 from uniqbench.impls.capabilities import Implementation
 from uniqbench.impls.contract import Array, Options, Result
 
-from . import oracle, streams
+from . import oracle, streams, subnormals
 from .cases import layouts
 from .cases.inputs import Input
 from .cases.model import Case, built
@@ -27,6 +27,7 @@ ORACLE_LIMIT = 128
 
 
 @functools.lru_cache(maxsize=1)
+@subnormals.exact()
 def _prepared(recipe: Input, layout: str, dim: int | None) -> tuple[np.ndarray, Given]:
     buffer, seen = layouts.lay_out(built(recipe), layout)
     return buffer, Given(seen, dim)
@@ -73,17 +74,31 @@ class Examiner:
                 raise Violation("aliasing", f"the {name} and the {other} share memory")
         return answer
 
+    @subnormals.exact()
     def _check_answer(self, answer: Result) -> None:
         options = self.case.options
         try:
             self._check_under(options, answer)
         except Violation as violation:
-            if not self._nan_rule_is_open():
-                raise
-            try:
-                self._check_under(options._replace(equal_nan=True), answer)
-            except Violation:
-                raise violation from None
+            if not (self._nan_rule_is_open() and self._passes(options._replace(equal_nan=True), answer)):
+                raise Violation(violation.law, violation.detail + self._swap_hint(answer)) from None
+
+    def _passes(self, options: Options, answer: Result) -> bool:
+        try:
+            self._check_under(options, answer)
+        except Violation:
+            return False
+        return True
+
+    def _swap_hint(self, answer: Result) -> str:
+        """torch and NumPy order their outputs differently, and a mix-up breaks laws that seem unrelated."""
+        fields = asked_for(self.case.options)[1:] if self.given.x.size <= ORACLE_LIMIT else []
+        for a, b in itertools.combinations(fields, 2):
+            if self._passes(
+                self.case.options, answer._replace(**{a: getattr(answer, b), b: getattr(answer, a)})
+            ):
+                return f"; it would pass with the {NAMES[a]} and the {NAMES[b]} swapped"
+        return ""
 
     def _nan_rule_is_open(self) -> bool:
         """NumPy's signature without `equal_nan` has meant both rules, so either will do."""

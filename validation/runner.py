@@ -20,11 +20,10 @@ from . import document, provenance, tasks, trial
 from .cases.model import MODES, TAGS
 from .explain.findings import explain, unshrunk
 from .isolation.pool import Pool, Task
-from .settings import PROFILES, Filters, Settings, Target, UsageError
+from .settings import DEFAULT_TIMEOUT, PROFILES, Filters, Settings, Target, UsageError
 from .suites import SUITES
 from .verdict import Tally, fails
 
-DEFAULT_TIMEOUT = 20.0
 _BYTES_PER_JOB = 2**31
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from uniqbench.impls.capabilities import Implementation
 
+DEFAULT_TIMEOUT = 20.0
+
 
 class UsageError(ValueError):
     """The run cannot start as asked."""

@@ -46,7 +46,7 @@ def details(finding: Document, reproducer: bool = True) -> str:
         "expected": finding["expected"],
         "actual": finding["actual"],
         "output": finding["output"],
-        "seen in": f"{_count(finding['cases'], 'case')}: {' and '.join(finding['modes'])}; {dtypes}",
+        "seen in": f"{plural(finding['cases'], 'case')}: {' and '.join(finding['modes'])}; {dtypes}",
     }
     lines = [
         f"  {name:<9} {textwrap.indent(text, ' ' * 12).lstrip()}" for name, text in fields.items() if text
@@ -96,7 +96,7 @@ def _skips(document: Document) -> Iterator[str]:
             key = label(entry["outcome"]), f"{row['implementation']} on {row['device']}", entry["reason"]
             counts[key] = counts.get(key, 0) + entry["cases"]
     for (outcome, where, reason), cases in counts.items():
-        yield f"{outcome}: {where}: {reason}" + (f" ({_count(cases, 'case')})" if cases else "")
+        yield f"{outcome}: {where}: {reason}" + (f" ({plural(cases, 'case')})" if cases else "")
 
 
 def summary(document: Document) -> str:
@@ -108,14 +108,14 @@ def summary(document: Document) -> str:
     )
     run = f"{document['profile']} profile, --seed {document['seed']}, {document['seconds']:.0f} s"
     if not document.get("complete", True):
-        found = _count(len(failing(document)), "failing finding")
-        return f"INCOMPLETE: cut short after {_count(judged, 'case')}, with {found} ({run})"
+        found = plural(len(failing(document)), "failing finding")
+        return f"INCOMPLETE: cut short after {plural(judged, 'case')}, with {found} ({run})"
     if document["status"] == "nothing_ran":
         return f"NOTHING RAN: every case was unsupported, unavailable or filtered out ({run})"
-    verdict = "PASS" if document["status"] == "pass" else f"FAIL: {_count(len(failing(document)), 'finding')}"
+    verdict = "PASS" if document["status"] == "pass" else f"FAIL: {plural(len(failing(document)), 'finding')}"
     filtered = any(names for choice in document["filters"].values() for names in choice.values())
-    return f"{verdict} in {_count(judged, 'case')}{', with some set aside by filters' * filtered} ({run})"
+    return f"{verdict} in {plural(judged, 'case')}{', with some set aside by filters' * filtered} ({run})"
 
 
-def _count(n: int, noun: str) -> str:
+def plural(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"

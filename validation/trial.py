@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -14,10 +15,11 @@ import numpy as np
 import psutil
 
 from uniqbench.impls import spec as specs
+from uniqbench.impls.bare import BareFunction
 from uniqbench.impls.capabilities import Implementation, Skip, skip_reason
 from uniqbench.impls.contract import OPERATORS, Array, EmptySliceError, Options, Result, check_dim, check_size
 
-from . import streams
+from . import streams, subnormals
 from .cases.inputs import spell
 from .cases.model import Case
 from .examiner import Examiner, expected_answer
@@ -27,7 +29,8 @@ from .probes import ADVISORY, PROBES
 from .verdict import TRIVIAL, Verdict
 
 _LARGEST_SHOWN = 2**17
-_HERE = str(Path(__file__).parent)
+_OURS = (str(Path(__file__).parent), inspect.getfile(BareFunction), inspect.getfile(Implementation))
+"""The files between the validator and a candidate, which a traceback leaves out."""
 _OUT_OF_MEMORY = ("out of memory", "outofmemory", "can't allocate memory", "bad_alloc", "resource_exhausted")
 
 
@@ -53,7 +56,9 @@ def describe(
         for device, backend in found.backends.items()
     }
     skips = {(device, name): skip_reason(found, name, device) for device in devices for name in OPERATORS}
-    return replace(found, backends=backends), skips
+    functions = {s.function for backend in found.backends.values() for s in backend.operators.values()}
+    remarks = [remark for f in functions if isinstance(f, BareFunction) for remark in f.remarks]
+    return replace(found, backends=backends, summary="; ".join([found.summary, *remarks])), skips
 
 
 def _elsewhere(x: Array, options: Options) -> Result:
@@ -85,10 +90,14 @@ def run(spec: str, op: str, style: str, device: str, case: Case, explain: bool) 
             (_must_raise if bad else PROBES[case.probe])(examiner)
         return Verdict("pass", detail=TRIVIAL if bad or not case.elements else "")
     except Violation as violation:
-        verdict = Verdict("wrong", violation.law, violation.detail)
+        flushing = subnormals.flushed() and "subnormal" in case.tags()
+        verdict = Verdict("wrong", violation.law, violation.detail + subnormals.REMARK * flushing)
     except BaseException as error:
         verdict = _from_exception(error, examiner)
     if case.probe in ADVISORY and verdict.law and verdict.law != "crash":
+        plain = run(spec, op, style, device, replace(case, probe="once"), explain)
+        if plain.law:  # the probe is not to blame
+            return plain
         verdict = verdict._replace(outcome="warning")
     return _with_outputs(verdict, examiner, bad) if explain else verdict
 
@@ -112,9 +121,9 @@ def _must_raise(e: Examiner) -> None:
 
 def _from_exception(error: BaseException, e: Examiner) -> Verdict:
     message = " ".join(str(error).split())[:300]
-    summary = f"{type(error).__name__}: {message}"
+    summary = f"{type(error).__name__}: {message}".removesuffix(": ")
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if not frame.filename.startswith(_HERE)] or frames
+    theirs = [frame for frame in frames if not frame.filename.startswith(_OURS)] or frames
     trace = "\n".join(f"{Path(f.filename).name}:{f.lineno} in {f.name}: {f.line}" for f in theirs[-4:])
     if e.device == "cuda":
         try:
@@ -158,6 +167,7 @@ def free_memory() -> int:
     return available
 
 
+@subnormals.exact()
 def _with_outputs(verdict: Verdict, e: Examiner, bad: bool) -> Verdict:
     expected = "an error" if bad else ""
     if not bad and hasattr(e, "given") and e.case.elements <= _LARGEST_SHOWN:

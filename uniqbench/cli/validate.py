@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..validation.settings import PROFILES, Choice, Filters, UsageError
+from ..validation.settings import DEFAULT_TIMEOUT, PROFILES, Choice, Filters, UsageError
 from . import _shared as shared
 
 if TYPE_CHECKING:
@@ -44,7 +44,9 @@ def command(
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Worker processes. Default: one for each core.")
     ] = None,
-    timeout: Annotated[float, typer.Option(help="Seconds before a small call counts as hung.")] = 20.0,
+    timeout: Annotated[
+        float, typer.Option(help="Seconds before a small call counts as hung.")
+    ] = DEFAULT_TIMEOUT,
     fail_fast: Annotated[
         bool, typer.Option("--fail-fast", help="Stop each implementation at its first failure.")
     ] = False,

@@ -9,7 +9,7 @@ import textwrap
 
 from uniqbench.impls.arrays import numpy_dtype
 
-from .. import probes, streams, trial
+from .. import probes, streams, subnormals, trial
 from ..cases import layouts
 from ..cases.inputs import Repeated, dtype_source
 from ..cases.model import Case
@@ -40,6 +40,7 @@ def entries(a, dim={dim}):
     rows = a.reshape(-1, 1) if dim is None else [np.ravel(row) for row in np.moveaxis(a, dim, 0)]
     return [tuple("nan" if v != v else {number} for v in row) for row in rows]
 """
+_SAVE_MODES = "modes = ctypes.create_string_buffer(128)\nctypes.CDLL(None).fegetenv(modes)"
 _NAMES = {"first": "index"}
 _UNCHECKED = (
     "exception",
@@ -53,6 +54,7 @@ _UNCHECKED = (
 )
 
 
+@subnormals.exact()
 def write(spec: str, op: str, style: str, device: str, case: Case, verdict: Verdict) -> str:
     """Runs in the sandbox, where the candidate's signature is known."""
     implementation = trial.load(spec, op, style)
@@ -64,7 +66,10 @@ def write(spec: str, op: str, style: str, device: str, case: Case, verdict: Verd
         earlier = call_for(implementation, op, device, case.after.options).expression
         guarded = f"try:\n    {earlier}\nexcept Exception:\n    pass"
         blocks += ["# The earlier call.", _staging(case.after, library, device), guarded, "del given"]
-    check = _check(SUITES[op], verdict.law, case, names)
+    check = _check(SUITES[op], verdict.law, case, names, library)
+    if check and verdict.detail.endswith(subnormals.REMARK):
+        blocks.insert(0, _SAVE_MODES)
+        check = f"ctypes.CDLL(None).fesetenv(modes)  # or this check would flush subnormals too\n{check}"
     blocks += [_staging(case, library, device), f"def call(given):\n    return {call.expression}"]
     if "entries(" in check:
         number = "(v.real, v.imag)" if case.input.dtype.startswith("complex") else "v"
@@ -115,7 +120,7 @@ def _staging(case: Case, library: str, device: str) -> str:
     return "\n".join(lines)
 
 
-def _check(suite: Suite, law: str, case: Case, names: list[str]) -> str:
+def _check(suite: Suite, law: str, case: Case, names: list[str], library: str) -> str:
     if law in (*_UNCHECKED, "earlier-result"):
         return ""
     if law == "structure" and len(names) == 1:
@@ -128,9 +133,13 @@ def _check(suite: Suite, law: str, case: Case, names: list[str]) -> str:
         tests = [
             f"assert isinstance({n}, type(given)) and {n}.device == given.device, repr({n})" for n in names
         ]
+        tests += [f"assert {n}.layout == given.layout, {n}.layout" for n in names if library == "torch"]
     elif law == "dtype":
         tests = ["assert values.dtype == given.dtype, values.dtype"]
         tests += [f'assert str({n}.dtype).removeprefix("torch.") == "int64", {n}.dtype' for n in names[1:]]
+        if case.input.dtype == "bool":
+            stored = f"values.view({'torch' if library == 'torch' else 'np'}.uint8)"
+            tests.append(f"assert not ({stored} > 1).any(), {stored}")
     elif law == "shape":
         tests = [f"assert tuple({n}.shape) == {_shape(suite, n, case)}, {n}.shape" for n in names]
     elif isinstance(case.input, Repeated):

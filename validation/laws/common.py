@@ -6,7 +6,7 @@ import numpy as np
 
 from uniqbench.impls import arrays
 from uniqbench.impls.bare import Malformed, asked_for
-from uniqbench.impls.contract import Options, Result
+from uniqbench.impls.contract import Array, Options, Result
 
 from . import Violation
 from . import keys as k
@@ -38,7 +38,7 @@ def on_host(result: Result, options: Options, home: tuple[str, str] | None = Non
     return Result(*(out if out is None else np.asarray(arrays.to_numpy(out)) for out in result))
 
 
-def _check_home(name: str, output: object, home: tuple[str, str] | None) -> None:
+def _check_home(name: str, output: Array, home: tuple[str, str] | None) -> None:
     try:
         found = arrays.library_of(output), arrays.device_of(output)
     except TypeError:
@@ -46,6 +46,8 @@ def _check_home(name: str, output: object, home: tuple[str, str] | None) -> None
     if found[1] not in ("cpu", "cuda") or home not in (None, found):
         wanted = " on ".join(home or ("an array", "cpu or cuda"))
         raise Violation("type", f"{name}: got a {found[0]} array on {found[1]}, expected {wanted}")
+    if found[0] == "torch" and (layout := str(output.layout)) != "torch.strided":
+        raise Violation("type", f"{name}: got a {layout} tensor, expected a dense one")
 
 
 def check_dtypes(given: Given, answer: Result) -> None:
@@ -53,6 +55,10 @@ def check_dtypes(given: Given, answer: Result) -> None:
         wanted = arrays.dtype_of(given.x) if field == "values" else "int64"
         if output is not None and arrays.dtype_of(output) != wanted:
             raise Violation("dtype", f"{NAMES[field]}: got {output.dtype.name}, expected {wanted}")
+    if given.x.dtype == bool and (byte := answer.values.view(np.uint8).max(initial=0)) > given.x.view(
+        np.uint8
+    ).max(initial=1):
+        raise Violation("dtype", f"values: True is stored as the byte {byte}, expected 1")
 
 
 def check_shape(name: str, output: np.ndarray | None, wanted: tuple[int, ...]) -> None:

@@ -41,6 +41,16 @@ def test_each_dtypes_inputs_are_rebuilt_exactly_by_their_source(dtype):
         assert (scope["x"].dtype, scope["x"].shape, scope["x"].tobytes()) == (x.dtype, x.shape, x.tobytes())
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_long_inputs_have_narrow_ranges_across_zero_and_far_from_it(dtype):
+    long = {c.input for c in plan([dtype], "default") if c.family == "packing" and 10**5 < c.elements < 10**6}
+    ranges = [(int(x.min()), int(x.max())) for x in map(built, long) if x.ndim == 1]
+    assert {(low < 0 < high, low > 2**30) for low, high in ranges if high - low < 256} == {
+        (True, False),
+        (False, True),
+    }
+
+
 def test_the_deep_profile_has_every_family_and_every_combination_of_options():
     cases = plan(["int64", "int8"], "deep")
     assert {case.family for case in cases} == set(list(TAGS)[: list(TAGS).index("witness")])

@@ -43,6 +43,7 @@ _COLUMN_RANGES = (
     *((46341, 46341), (65535, 65537), (65537, 65537), (3037000499,) * 2, (3037000500,) * 2),
     *((2**32 - 1, 2**32 + 1), (2**32 + 1, 2**32), (2642245,) * 3, (2642246,) * 3, (3,) * 40, (3,) * 41),
 )
+_TABLE_STARTS = {"int32": (-70, 2**31 - 150), "int64": (-70, 2**60 + 1)}
 _TABLE_BITS = (7, 8, 10, 12, 15, 16, 20, 22, 24, 31, 32, 33, 53, 63, 64)
 
 
@@ -87,6 +88,11 @@ def packing(s: Sampler) -> Iterator[Sample]:
         for start in specials.groups(dtype)["extreme"]:  # a small range at each end of the dtype
             near = (palettes.neighbours, (start - s.deal((0, 9, 19))) % 2**64)
             yield s.entries(dtype, s.deal((50, 2000)), s.deal((None, None, 0)), 20, near)
+    # Long inputs of a narrow range, which invite a table: across zero, and far from it as timestamps are.
+    for dtype in (dtype for dtype in integers if dtype in _TABLE_STARTS):
+        for start in _TABLE_STARTS[dtype]:
+            for n, axis in ((300_007, None), (1_100_003, None), (50_021, 0)):
+                yield s.entries(dtype, n, axis, 150, (palettes.neighbours, start % 2**64))
 
 
 def _bounds(s: Sampler, dtype: str, ranges: Sequence[int]) -> tuple[tuple[int, int], ...] | None:

@@ -67,7 +67,8 @@ def sections(tables: Mapping[Setup, pd.DataFrame], looks: Looks) -> list[Section
             "memory",
             "Memory",
             "Peak working memory beyond the input and the outputs, in all and per element or slice. "
-            "On the CPU it is read from resident pages, so figures under 1 MB are rough.",
+            "On the CPU, tuned's allocations are counted; for the others it is read from resident pages, "
+            "which can be several MB off.",
             _memory,
         ),
         section(

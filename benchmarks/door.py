@@ -41,7 +41,9 @@ class Contender:
 
 def lacks(spec: str) -> bool:
     """Whether `spec` is a name that the registry does not have, as in a commit from before it was added."""
-    return bool(_NAME.fullmatch(spec)) and spec.partition("-")[0] not in registry.names()
+    if not _NAME.fullmatch(spec) or spec.partition("-")[0] in registry.names():
+        return False
+    return not hasattr(registry, "has") or not registry.has(spec)
 
 
 @functools.cache

@@ -58,6 +58,10 @@ def plugins() -> tuple[str, ...]:
     return tuple(installed())
 
 
+def has(name: str) -> bool:
+    return is_built_in(name) or name in plugins()
+
+
 @functools.cache
 def get(name: str) -> Implementation:
     base, _, suffix = name.partition("-")

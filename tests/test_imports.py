@@ -11,11 +11,22 @@ import pytest
 from uniqbench.impls import registry
 
 ROOT = Path(__file__).parents[1]
-FORBIDDEN = {
-    "impls": {"validation", "benchmarks", "reports", "cli"},
-    "validation": {"benchmarks", "reports", "cli"},
-    "benchmarks": {"reports", "cli"},
-    "reports": {"benchmarks", "cli"},
+MAPPED = ("impls", "validation", "benchmarks", "reports")
+# The package or module -> what it may import from the project, besides itself.
+ALLOWED = {
+    "impls": (),
+    "validation": ("impls",),
+    "benchmarks": ("impls", "validation"),
+    "reports": ("impls", "validation"),
+    "_api": ("impls",),
+    "_import_hook": (),
+    "numpy": ("impls", "_api"),
+    "torch": ("impls", "_api", "benchmarks.readers"),
+    "testing": ("validation",),
+    "asv_plugin": MAPPED,
+    "cli": MAPPED,
+    "__init__": ("_api", "_import_hook", "numpy", "torch"),
+    "__main__": ("cli",),
 }
 FRAMEWORKS = {"torch", "numpy", "cupy", "jax", "numba", "pandas", "matplotlib", "scipy", "fastremap", "dask"}
 
@@ -30,15 +41,23 @@ def imported_names(source, package):
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-def imports_under(folder):
+def own_imports():
     """(file, imported name) for the project's own names; both as parts, without the leading `uniqbench`."""
-    for path in sorted((ROOT / folder).rglob("*.py")):
-        parts = path.relative_to(ROOT).with_suffix("").parts
+    for path in sorted(path for folder in ("uniqbench", *MAPPED) for path in (ROOT / folder).rglob("*.py")):
+        parts = path.resolve().relative_to(ROOT.resolve()).with_suffix("").parts
+        parts = parts[parts[0] == "uniqbench" :]
         for name in imported_names(path.read_text("utf-8"), ".".join(("uniqbench", *parts[:-1]))):
             top, *rest = name.split(".")
-            assert top not in FORBIDDEN, f"{path}: only uniqbench.{top} exists once installed"
+            assert top not in MAPPED, f"{path}: only uniqbench.{top} exists once installed"
             if top == "uniqbench" and rest:
                 yield parts, tuple(rest)
+
+
+IMPORTS = list(own_imports())
+
+
+def within(parts, *packages):
+    return f"{'.'.join(parts)}.".startswith(tuple(f"{package}." for package in packages))
 
 
 def owner(parts):
@@ -59,15 +78,26 @@ def test_the_scan_sees_relative_and_deferred_imports():
     }
 
 
-@pytest.mark.parametrize("folder", FORBIDDEN)
-def test_imports_run_one_way(folder):
-    assert [(file, name) for file, name in imports_under(folder) if name[0] in FORBIDDEN[folder]] == []
+def test_imports_run_one_way():
+    assert {file[0] for file, _ in IMPORTS} <= set(ALLOWED), "say in ALLOWED what a new package may import"
+    assert [(file, name) for file, name in IMPORTS if not within(name, file[0], *ALLOWED[file[0]])] == []
 
 
 def test_no_implementation_is_imported_by_another_or_by_shared_code():
-    within = [(file, name) for file, name in imports_under("impls") if name[0] == "impls"]
-    assert any(owner(name) for _, name in within)
-    assert [(file, name) for file, name in within if owner(name) not in (None, owner(file))] == []
+    inner = [(file, name) for file, name in IMPORTS if file[0] == "impls"]
+    assert any(owner(name) for _, name in inner)
+    assert [(file, name) for file, name in inner if owner(name) not in (None, owner(file))] == []
+
+
+@pytest.mark.parametrize(
+    ("backend", "users"), [("cpu", ["cpu", "dask"]), ("cuda", ["cuda"]), ("dask", ["dask"])]
+)
+def test_tuneds_backends_stay_apart(backend, users):
+    """Each needs a package that the rest must work without. Dask's runs the CPU's on its blocks."""
+    importers = {file for file, name in IMPORTS if within(name, f"impls.tuned.{backend}")}
+    inner = {file for file in importers if file[0] == "impls"}
+    assert inner
+    assert [file for file in inner if not within(file, *(f"impls.tuned.{user}" for user in users))] == []
 
 
 @pytest.mark.parametrize(
@@ -75,7 +105,7 @@ def test_no_implementation_is_imported_by_another_or_by_shared_code():
     [
         "import uniqbench",
         "import uniqbench.cli",
-        "from uniqbench.impls import registry; [registry.get(name) for name in registry.names()]",
+        "from uniqbench.impls import registry; [registry.get(name) for name in registry.built_in()]",
     ],
     ids=["package", "cli", "registry"],
 )

@@ -1,6 +1,7 @@
 """Every CUDA source compiles by itself, for each GPU generation that we support. Needs no GPU."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,7 +11,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("uniqbench", "impls", "validation", "benchmarks", "reports")
 SOURCES = sorted({path.resolve() for folder in FOLDERS for path in (ROOT / folder).rglob("*.cu")})
-ARCHITECTURES = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90")
+# Generations that no source tells apart share a run of the front end. Each gets machine code of its own.
+GENERATIONS = ((75,), (80, 86, 89), (90,))
 
 
 @pytest.fixture
@@ -26,21 +28,18 @@ def test_sources_are_found():
     assert "frac.cu" in {source.name for source in SOURCES}
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_no_source_tells_apart_the_generations_that_are_compiled_together():
+    text = "".join(path.read_text("utf-8") for source in SOURCES for path in source.parent.glob("*.cu*"))
+    borders = set(re.findall(r"__CUDA_ARCH__ *([<>=!]+ *\d+)", text))
+    assert borders <= {f"{sign} {first}0" for sign in (">=", "<") for first, *_ in GENERATIONS}
+
+
+@pytest.mark.parametrize("generations", GENERATIONS, ids=lambda generations: f"sm_{generations[0]}")
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)
-def test_compiles(nvcc, source, architecture, tmp_path):
-    cubin = tmp_path / "out.cubin"
-    command = [
-        nvcc,
-        "-std=c++17",
-        f"-arch={architecture}",
-        "-cubin",
-        "-I",
-        source.parent,
-        "-o",
-        cubin,
-        source,
-    ]
+def test_compiles(nvcc, source, generations, tmp_path):
+    binary = tmp_path / "out.fatbin"
+    targets = [f"-arch=compute_{generations[0]}", *(f"-code=sm_{number}" for number in generations)]
+    command = [nvcc, "-std=c++17", *targets, "-fatbin", "-I", source.parent, "-o", binary, source]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert cubin.stat().st_size > 0
+    assert binary.stat().st_size > 0

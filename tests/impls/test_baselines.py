@@ -11,7 +11,7 @@ from uniqbench.impls.capabilities import skip_reason
 from uniqbench.impls.contract import FLOATS, REAL_DTYPES, EmptySliceError, Options, Result
 
 nan, inf = np.nan, np.inf
-OURS = [name for name in registry.names() if registry.get(name).origin == "ours"]
+OURS = [name for name in registry.built_in() if registry.get(name).origin == "ours"]
 ALL_OUTPUTS = {"return_inverse": True, "return_counts": True}
 
 
@@ -207,7 +207,7 @@ def test_outputs_share_no_memory(call, op, values):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("name", [name for name in registry.names() if name in (*OURS, "cupy", "numpy")])
+@pytest.mark.parametrize("name", [name for name in registry.built_in() if name in (*OURS, "cupy", "numpy")])
 def test_frac_is_torchs_bit_for_bit(name, device, dtype):
     special = array([0.0, -0.0, -2.0, 1.0, 2.5, -2.5, inf, -inf, nan], dtype)
     x = np.concatenate([special, np.frombuffer(np.random.default_rng(5).bytes(2**14), special.dtype)])

@@ -66,7 +66,7 @@ def test_caps(shape, dim, cause):
         assert cause in skip.reason
 
 
-@pytest.mark.parametrize("name", registry.names())
+@pytest.mark.parametrize("name", registry.built_in())
 def test_registered_declarations_stay_within_the_contract(name):
     impl = registry.get(name)
     assert impl.name == name

@@ -7,7 +7,11 @@ import random
 
 import dask
 import dask.array as da
+import dask.core
+from dask.array.core import finalize
+from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode
+from dask.utils import ensure_dict
 
 from ...arrays import is_dask
 from ...contract import CONSECUTIVE, FRAC, Array, Options, Result
@@ -15,6 +19,7 @@ from . import front
 
 _THREADED_FROM = 1 << 16
 """Elements. Below this, handing the tasks to threads takes longer than running them."""
+_CUTS = (1, 1, 2, 2, 3)
 
 
 def call(op: str, x: Array, options: Options) -> Result:
@@ -22,8 +27,17 @@ def call(op: str, x: Array, options: Options) -> Result:
     if is_dask(x):
         return _lazy(op, x, options)
     lazy = _lazy(op, _chunked(x, random.Random(repr((x.shape, x.dtype.name, options)))), options)
-    scheduler = "threads" if x.size >= _THREADED_FROM else "synchronous"
-    return Result(*dask.compute(*lazy, scheduler=scheduler, optimize_graph=False, traverse=False))
+    if x.size >= _THREADED_FROM:
+        return Result(*dask.compute(*lazy, scheduler="threads"))
+    return _in_this_thread(lazy)
+
+
+def _in_this_thread(lazy: Result) -> Result:
+    """As `dask.compute` gives it, in half the time: the validator makes some 30,000 small calls."""
+    outputs = {field: output for field, output in lazy._asdict().items() if output is not None}
+    graph = ensure_dict(HighLevelGraph.merge(*(output.dask for output in outputs.values())))
+    blocks = dask.core.get(graph, [output.__dask_keys__() for output in outputs.values()])
+    return Result(**{field: finalize(found) for field, found in zip(outputs, blocks, strict=True)})
 
 
 def _lazy(op: str, x: da.Array, options: Options) -> Result:
@@ -35,10 +49,9 @@ def _lazy(op: str, x: da.Array, options: Options) -> Result:
 def _chunked(x: Array, chance: random.Random) -> da.Array:
     """Views of `x`, with their strides. `from_array` would copy them, and read them all for a name."""
     cuts = [0] * x.ndim
-    for axis in (
-        chance.choices(range(x.ndim), [n + 1 for n in x.shape], k=chance.randint(1, 3)) if x.ndim else ()
-    ):
-        cuts[axis] += 1
+    if x.ndim:
+        for axis in chance.choices(range(x.ndim), [n + 1 for n in x.shape], k=chance.choice(_CUTS)):
+            cuts[axis] += 1
     if x.ndim > 1 and chance.random() < 0.25:
         cuts[x.shape.index(min(x.shape))] += 1
     spans = [

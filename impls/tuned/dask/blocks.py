@@ -53,8 +53,9 @@ def rechunk(x: da.Array, chunks: Chunks) -> da.Array:
     if 0 in x.shape and all(map(known, chunks)):  # Dask would leave it as it is
         return da.from_array(np.empty(x.shape, x.dtype), chunks)
     changed = {axis: lengths for axis, lengths in enumerate(chunks) if known(lengths)}
-    # Dask's other method would make the keys depend on whether there is a cluster.
-    return x.rechunk(changed, method="tasks")
+    limit = 2 * _largest(x) * x.itemsize if all(map(known, x.chunks)) else None  # on the blocks in between
+    # Left to choose the method, Dask would make the keys depend on whether there is a cluster.
+    return x.rechunk(changed, block_size_limit=limit, method="tasks")
 
 
 def _largest(x: da.Array) -> int:

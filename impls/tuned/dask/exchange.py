@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from dask.task_spec import TaskRef
 
 from . import parts, ranges
-from .graph import Graph
+from .graph import Graph, Ref
 
 FAN_OUT = 16
 
@@ -23,28 +23,29 @@ class Node:
     """A part, and what it takes to hand ranks back to those that it was made from."""
 
     stage: str
-    part: TaskRef
-    routes: TaskRef | None
+    part: Ref
+    routes: Ref | None
+    sources: int = 1
     sent_to: list[tuple[Node, int]] = field(default_factory=list)
     """For each of its pieces in order: the node that took it, and as which of its sources."""
     ranks: TaskRef | None = None
     """Known for the last nodes; the others get theirs from `sent_to`."""
-    handed: TaskRef | None = None
+    handed: list[Ref] = field(default_factory=list)
+    """The ranks for each of its sources."""
 
 
 class Exchange:
     def __init__(self, graph: Graph, rules: parts.Rules) -> None:
         self.graph, self.rules = graph, rules
 
-    def node(self, stage: str, grouped: TaskRef, part: TaskRef | None = None) -> Node:
-        """From a task that gives a `Grouped`."""
-        routes = self.graph.item(f"{stage}-routes", grouped, 1) if self.rules.inverse else None
-        return Node(stage, part or self.graph.item(f"{stage}-part", grouped, 0), routes)
-
-    def merge(self, stage: str, pieces: Sequence[tuple[Node, TaskRef]]) -> Node:
+    def merge(self, stage: str, pieces: Sequence[tuple[Node, Ref]]) -> Node:
         """Each piece comes with the node that it was cut from. A node's pieces must be merged in order."""
-        grouped = self.graph.add(f"{stage}-merge", parts.merge, [piece for _, piece in pieces], self.rules)
-        merged = self.node(stage, grouped)
+        merge = parts.merge_and_route if self.rules.inverse else parts.merge
+        grouped = self.graph.add(f"{stage}-merge", merge, [piece for _, piece in pieces], self.rules)
+        merged = Node(stage, grouped, None)
+        if self.rules.inverse:
+            part, routes = self.graph.items(f"{stage}-merged", grouped, 2)
+            merged = Node(stage, part, routes, len(pieces))
         for position, (source, _) in enumerate(pieces):
             source.sent_to.append((merged, position))
         return merged
@@ -72,33 +73,29 @@ class Exchange:
             return list(nodes)
         bands = [span[share] for share in shares(len(span), _fan_out(len(span)))]
         starts = tuple(band.start for band in bands[1:])
-        inboxes: list[list[list[tuple[Node, TaskRef]]]] = [[[] for _ in band] for band in bands]
+        inboxes: list[list[list[tuple[Node, Ref]]]] = [[[] for _ in band] for band in bands]
         for slab, share in enumerate(shares(len(nodes), len(bands))):
             for position, node in enumerate(nodes[share]):
-                pieces = self.graph.add(
-                    f"{stage}-split", ranges.split, node.part, splitters, starts, self.rules
-                )
+                cut = self.graph.add(f"{stage}-split", ranges.split, node.part, splitters, starts, self.rules)
+                pieces = self.graph.items(f"{stage}-piece", cut, len(bands))
                 for band, boxes in enumerate(inboxes):
                     # A node hears from distant blocks, so sorted or periodic data does not pile up on one.
                     box = boxes[(position + (slab - band) * len(boxes) // len(bands)) % len(boxes)]
-                    box.append((node, self.graph.item(f"{stage}-piece", pieces, band)))
+                    box.append((node, pieces[band]))
         found = []
         for numbers, boxes in zip(bands, inboxes, strict=True):
             merged = [self.merge(stage, box) for box in boxes if box]
             found += self._round(f"{stage}-sub", merged, splitters, numbers)
         return found
 
-    def ranks(self, node: Node) -> list[TaskRef]:
+    def ranks(self, node: Node) -> list[Ref]:
         """The final ranks of the node's entries, in pieces."""
-        if node.ranks is not None:
-            return [node.ranks]
-        return [
-            self.graph.item(f"{to.stage}-return", self._handed(to), source) for to, source in node.sent_to
-        ]
+        return [node.ranks] if node.ranks else [self._handed(to)[source] for to, source in node.sent_to]
 
-    def _handed(self, node: Node) -> TaskRef:
-        if node.handed is None:
-            node.handed = self.graph.add(f"{node.stage}-back", parts.hand_back, node.routes, self.ranks(node))
+    def _handed(self, node: Node) -> list[Ref]:
+        if not node.handed:
+            back = self.graph.add(f"{node.stage}-back", parts.hand_back, node.routes, self.ranks(node))
+            node.handed = self.graph.items(f"{node.stage}-return", back, node.sources)
         return node.handed
 
 

@@ -15,6 +15,8 @@ from dask.tokenize import tokenize
 
 Chunks: TypeAlias = tuple[tuple[float, ...], ...]
 """As Dask has them: NaN where a length is unknown."""
+Ref: TypeAlias = TaskRef | Task
+"""Stands for a task's result."""
 Call: TypeAlias = tuple[Any, ...]
 """A function, then its arguments."""
 
@@ -40,6 +42,16 @@ class Graph:
         """A task of its own, so that the item can move and be freed without the rest."""
         return self.add(step, operator.getitem, sequence, position)
 
+    def items(self, step: str, sequence: TaskRef, count: int) -> list[Ref]:
+        """Every item, and none usable until all are out.
+
+        Dask would otherwise take each just before its use, and until then hold the sequence beside the items
+        already taken, and read it back from disk for every one.
+        """
+        items = [self.item(step, sequence, position) for position in range(count)]
+        done = self.add(f"{step}-done", len, items)
+        return [Task(None, _after, done, item) for item in items]
+
     def array(self, step: str, calls: Sequence[Call], chunks: Chunks, dtype: Any) -> Array:
         """The array whose blocks, in row-major order, are the results of `calls`."""
         for index, call in zip(np.ndindex(*map(len, chunks)), calls, strict=True):
@@ -62,3 +74,7 @@ class Graph:
             layers = layers - {self._x.name} | set(self._x.__dask_layers__())
         self._needs[name] |= layers  # type: ignore[arg-type]
         return TaskRef(key)
+
+
+def _after(_: object, result: Any) -> Any:
+    return result

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...contract import Array
-from .parts import Part, hand_back
+from .parts import Part, Routes, hand_back
 from .slicing import Slicing
 
 
@@ -63,7 +63,7 @@ def numbers(part: Part, field: str) -> Array:
     return getattr(part, field).astype(np.int64)
 
 
-def inverse(routes: Sequence[Array], ranks: Sequence[Array]) -> Array:
+def inverse(routes: Routes, ranks: Sequence[Array]) -> Array:
     return np.asarray(hand_back(routes, ranks)[0], np.int64)
 
 

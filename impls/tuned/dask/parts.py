@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -44,14 +44,12 @@ class Part(NamedTuple):
         return Part._make(None if field is None else field[start:stop].copy() for field in self)
 
 
-class Grouped(NamedTuple):
-    part: Part
-    routes: tuple[Array, ...]
-    """For each source, where its entries went in `part`. Empty if no inverse is wanted."""
+Routes: TypeAlias = tuple[Array, ...]
+"""For each source of a part, where in the part its entries went."""
 
 
-def group(block: Array, slicing: Slicing, rules: Rules) -> tuple[Part, tuple[Array, ...], tuple[int, ...]]:
-    """A `Grouped` with positions that count from the block's start, then the shape they count through."""
+def group(block: Array, slicing: Slicing, rules: Rules) -> tuple[Part, Routes, tuple[int, ...]]:
+    """A block's part, with positions that count from the block's start; and the shape they count through."""
     rows, shape = slicing.rows(block), slicing.along(np.shape(block))
     first = rules.first or (rules.split_nan and bool(nans(words_of(rows, rules.codec), rules.codec).any()))
     found = _unique(rows, rules, rules.inverse, rules.counts, first)
@@ -59,28 +57,33 @@ def group(block: Array, slicing: Slicing, rules: Rules) -> tuple[Part, tuple[Arr
     return Part(found.values, narrow(found.counts), found.first), routes, shape
 
 
-def locate(grouped: Sequence[Array], starts: Sequence[Array], index: tuple[int, ...]) -> Part:
-    """The part that `group` gave for block `index`, with positions in the whole input.
+def locate(part: Part, shape: tuple[int, ...], starts: Sequence[Array], index: tuple[int, ...]) -> Part:
+    """The part of block `index`, with positions in the whole input.
 
     `starts` has, for each axis, where the blocks start and then where the last one ends.
     """
-    part: Part = grouped[0]
     if part.first is None or not len(part.rows):
         return part
-    within = np.unravel_index(part.first, grouped[2] or 1) if len(index) > 1 else [part.first][: len(index)]
+    within = np.unravel_index(part.first, shape) if len(shape) > 1 else [part.first] * len(shape)
     positions = np.zeros_like(part.first)
     for local, bounds, block in zip(within, starts, index, strict=True):
         positions = positions * bounds[-1] + (local + bounds[block])
     return part._replace(first=narrow(positions))
 
 
-def merge(parts: Sequence[Part], rules: Rules) -> Grouped:
+def merge(parts: Sequence[Part], rules: Rules) -> Part:
+    return _merge(parts, rules)[0]
+
+
+def merge_and_route(parts: Sequence[Part], rules: Rules) -> tuple[Part, Routes]:
+    part, inverse = _merge(parts, rules)
+    ends = np.cumsum([len(source.rows) for source in parts])
+    return part, tuple(np.split(narrow(inverse), ends[:-1]))
+
+
+def _merge(parts: Sequence[Part], rules: Rules) -> tuple[Part, Array]:
     joined = Part._make(_join(parts, field) for field in range(len(Part._fields)))
-    part, inverse = _by_value(joined, rules) if joined.place is None else _by_place(joined, rules)
-    if not rules.inverse:
-        return Grouped(part, ())
-    routes = np.split(narrow(inverse), np.cumsum([len(source.rows) for source in parts[:-1]], dtype=int))
-    return Grouped(part, tuple(routes))
+    return _by_value(joined, rules) if joined.place is None else _by_place(joined, rules)
 
 
 def _join(parts: Sequence[Part], field: int) -> Array | None:
@@ -122,7 +125,7 @@ def _unique(rows: Array, rules: Rules, inverse: bool, counts: bool = False, firs
     return cpu.group(rows, options, False, rules.force)
 
 
-def hand_back(routes: Sequence[Array], ranks: Sequence[Array]) -> tuple[Array, ...]:
+def hand_back(routes: Routes, ranks: Sequence[Array]) -> tuple[Array, ...]:
     """From the final ranks of a part's entries, in pieces, to those of each source's entries."""
     joined = np.concatenate(ranks)
     return tuple(joined[route] for route in routes)

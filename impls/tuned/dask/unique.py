@@ -17,7 +17,7 @@ from ..keys import codec_for
 from ..padding import fill_words
 from . import blocks, outputs, parts, ranges
 from .exchange import FAN_OUT, Exchange, Node, shares
-from .graph import Graph
+from .graph import Graph, Ref
 from .slicing import Slicing
 
 _WORTH_A_RANGE = 1 << 23
@@ -88,19 +88,21 @@ def _entries_per_block(x: da.Array, slicing: Slicing, size: int, count: int) -> 
 def _leaves(exchange: Exchange, x: da.Array, slicing: Slicing) -> list[Node]:
     """The uniques of each block."""
     graph, rules, chunks = exchange.graph, exchange.rules, slicing.along(x.chunks)
-    grouped = {
-        slicing.along(index): graph.add("block", parts.group, block, slicing, rules)
+    found = {
+        slicing.along(index): graph.items(
+            "grouped", graph.add("block", parts.group, block, slicing, rules), 3
+        )
         for index, block in graph.blocks()
     }
     if not rules.positional:
-        return [exchange.node("block", task) for task in grouped.values()]
+        return [Node("block", part, routes) for part, routes, _ in found.values()]
     starts: object = outputs.starts(chunks)
     if not all(map(blocks.known, chunks)):
-        shapes = [graph.item("shape", task, 2) for task in grouped.values()]
+        shapes = [shape for _, _, shape in found.values()]
         starts = graph.add("starts", outputs.starts_of_shapes, shapes, tuple(map(len, chunks)))
     return [
-        exchange.node("block", task, graph.add("block-part", parts.locate, task, starts, index))
-        for index, task in grouped.items()
+        Node("block", graph.add("locate", parts.locate, part, shape, starts, index), routes)
+        for index, (part, routes, shape) in found.items()
     ]
 
 
@@ -123,8 +125,8 @@ def _inverse(
 
 
 def _resize(
-    exchange: Exchange, final: Sequence[TaskRef], offsets: TaskRef, lengths: tuple[float, ...], fill: bytes
-) -> list[TaskRef]:
+    exchange: Exchange, final: Sequence[Ref], offsets: TaskRef, lengths: tuple[float, ...], fill: bytes
+) -> list[Ref]:
     """Parts of exactly these lengths. Which entries go where depends on the data, so it takes an exchange."""
     add, ends = exchange.graph.add, np.cumsum(lengths)
     kept = [add("keep", outputs.by_rank, part, offsets, n, int(ends[-1])) for n, part in enumerate(final)]

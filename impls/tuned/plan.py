@@ -45,6 +45,12 @@ class Limits(NamedTuple):
     """The share for rows that do not pack, where sorting is dearer."""
     hash_cached: int = 0
     """Up to this many uniques the table stays in a fast cache, and the shares count double."""
+    hash_share_long: float = 0
+    """Replaces `hash_share_rows` if larger, for rows of over 32 bytes. Beside those, a table is small."""
+    bitmap_share: float = 1
+    """Past this share of uniques, a bitmap's scattered writes cost more than a sort."""
+    small_flat_bytes: int = 0
+    """As `small_rows`, for rows of one column, each counted as four bytes or more."""
 
 
 LIMITS = {
@@ -62,7 +68,7 @@ LIMITS = {
         hash_cached=1 << 13,
     ),
     "cuda": Limits(
-        small_rows=1 << 18,
+        small_rows=1 << 17,
         dense_bins=1 << 20,
         dense_bins_per_row=2,
         bitmap_bins=1 << 28,
@@ -71,7 +77,10 @@ LIMITS = {
         hash_uniques=1 << 21,
         hash_share=0.2,
         hash_share_values=0.1,
-        hash_share_rows=0.7,
+        hash_share_rows=0.22,
+        hash_share_long=0.7,
+        bitmap_share=0.6,
+        small_flat_bytes=8 << 20,
     ),
 }
 
@@ -86,7 +95,8 @@ def choose(facts: Facts, device: str, force: str | None = None) -> str:
     limits = LIMITS[device]
     if facts.ordered:
         return "runs"
-    if table := direct_table(facts, limits):
+    table = direct_table(facts, limits)
+    if table and (table == "dense" or min(facts.distinct, facts.rows) <= limits.bitmap_share * facts.rows):
         return table
     if facts.rows >= limits.hash_rows and facts.distinct <= hash_budget(facts, limits):
         return "hash"
@@ -109,7 +119,9 @@ def direct_table(facts: Facts, limits: Limits) -> str | None:
 def hash_budget(facts: Facts, limits: Limits) -> int:
     """The number of uniques up to which hashing is expected to beat sorting."""
     if not facts.exact and facts.row_bytes > 8:
-        budget = int(limits.hash_share_rows * facts.rows)
+        budget = int(
+            max(limits.hash_share_rows, limits.hash_share_long * (facts.row_bytes > 32)) * facts.rows
+        )
     else:
         share = limits.hash_share if facts.positions else limits.hash_share_values
         budget = min(limits.hash_uniques, int(share * facts.rows))

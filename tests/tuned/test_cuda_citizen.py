@@ -84,6 +84,26 @@ def test_a_small_result_does_not_pin_a_large_buffer(rows, dtype):
         assert all(output.untyped_storage().nbytes() <= 8192 for output in result)
 
 
+def peak_bytes(function, x, **options):
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    function(x, **options)
+    return torch.cuda.max_memory_allocated() - before
+
+
+@pytest.mark.parametrize("op", ["unique", "unique_consecutive"])
+@pytest.mark.parametrize("options", [{}, BOTH], ids=["values", "both"])
+@pytest.mark.parametrize("span", [5, 2**62])
+@pytest.mark.parametrize("columns", [(), (3,), (12,)])
+@pytest.mark.parametrize("rows", [20_000, 200_000, 3_000_000])
+def test_peak_memory_is_within_3_percent_of_torchs(op, options, span, columns, rows):
+    x, dim = ids((rows, *columns), span), 0 if columns else None
+    torch.cuda.empty_cache()  # a cached block that is a little too large would count whole
+    ours = peak_bytes(getattr(uniqbench, op), x, dim=dim, **options)
+    torch.cuda.empty_cache()
+    assert ours <= 1.03 * peak_bytes(getattr(torch, op), x, dim=dim, **options)
+
+
 def test_out_of_memory_is_torchs_error_and_the_next_call_works():
     x = ids((20_000_000,), 2**62)
     torch.cuda.empty_cache()

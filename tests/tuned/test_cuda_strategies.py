@@ -12,7 +12,7 @@ import pytest
 
 from uniqbench.impls import arrays
 from uniqbench.impls.contract import Options
-from uniqbench.impls.tuned.cuda import engine, front, matrix, radix, tuning
+from uniqbench.impls.tuned.cuda import engine, front, matrix, radix, single, tuning
 from uniqbench.impls.tuned.cuda.gpu import Gpu
 from uniqbench.validation.check import problem
 
@@ -32,7 +32,7 @@ def emulator(tmp_path_factory):
 @pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
 def check(request, monkeypatch):
     """Runs one call and checks its answer. Returns the names of the kernels that it launched."""
-    monkeypatch.setattr(engine, "_LIMITS", engine._LIMITS._replace(small_rows=2000))
+    monkeypatch.setattr(engine, "_LIMITS", engine._LIMITS._replace(small_rows=2000, small_flat_bytes=16000))
     monkeypatch.setattr(tuning, "GROUPED_SCATTER_ROWS", ROWS)
     if request.param == "emulator":
         gpu = request.getfixturevalue("emulator")
@@ -45,7 +45,11 @@ def check(request, monkeypatch):
             launch(self, kernel, *args)
 
         monkeypatch.setattr(Gpu, "launch", record)
-        monkeypatch.setattr(front, "_prepared", lambda: type("General", (), {"group": lambda *_: None}))
+        monkeypatch.setattr(
+            front,
+            "_prepared",
+            lambda: type("General", (), {"group": lambda *_: None, "frac": lambda *_: None}),
+        )
         call, upload = lambda function, *args: function(*args), lambda x: arrays.convert(x, "torch", "cuda")
 
     def run(x, options=EVERYTHING, force=None, op="unique"):
@@ -85,7 +89,7 @@ def float_rows(columns, *specials):
         (np.sort(integers(5000)), "runs_given"),
         (integers(100), "dense"),
         (integers(20_000), "dense"),
-        (integers(150_000), "bitmap"),
+        (drawn(integers(150_000, 7000)), "bitmap"),
         (drawn(np.append(integers(2**63, 500), [-(2**63), 2**63 - 1])), "hash"),
         (integers(2**30), "first_pass"),
         (integers(2**63), "mend_ties"),
@@ -113,6 +117,39 @@ def test_forced_on_rows_of_floats(check, force, pool, equal_nan):
     check(drawn(pool, 5000), Options(True, True, True, 0, False, equal_nan), force)
 
 
+@pytest.fixture
+def bulk(monkeypatch, check):
+    monkeypatch.setattr(
+        engine, "_LIMITS", engine._LIMITS._replace(small_rows=ROWS, small_flat_bytes=8 * ROWS)
+    )
+    monkeypatch.setattr(tuning, "BULK_ROWS", 0)
+    monkeypatch.setattr(single, "plan_for", single.plan_for.__wrapped__)
+    return check
+
+
+@pytest.mark.parametrize("options", [EVERYTHING, Options()], ids=["everything", "values"])
+@pytest.mark.parametrize(
+    "x",
+    [integers(2**63), drawn(integers(2**20, 5000)), integers(9), np.sort(integers(2**40))],
+    ids=["random", "repeats", "dense", "ordered"],
+)
+def test_bulk_elements(bulk, x, options):
+    assert bulk(x, options)[0] == "bulk"
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        drawn(np.random.default_rng(3).standard_normal((6000, 3), "float32")),
+        drawn(float_rows(2, np.nan, -0.0), 4000),
+        drawn(float_rows(11, np.nan, 0.0, -0.0), 8000),
+    ],
+    ids=["untied", "nan", "wide"],
+)
+def test_bulk_rows(bulk, x):
+    assert bulk(x, EVERYTHING._replace(dim=0)) == ["bulk", "deliver"]
+
+
 def test_a_small_input_takes_one_launch(check):
     assert check(integers(2000, 2000)) == ["single"]
 
@@ -121,7 +158,7 @@ def test_a_small_input_takes_one_launch(check):
 def test_recovers_from_a_low_estimate(check, monkeypatch, force):
     monkeypatch.setattr(tuning, "ESTIMATE_MARGIN", 0.02)
     launched = check(integers(2**17), force=force)
-    assert launched.count("plan_sort" if force == "sort" else force) > 1
+    assert launched.count("runs_sorted" if force == "sort" else force) > 1
 
 
 def test_recovers_when_the_low_digits_did_matter(check):

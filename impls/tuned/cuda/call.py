@@ -6,11 +6,11 @@ import functools
 from typing import Any, NamedTuple
 
 from ...contract import Array
-from . import tuning
 from .gpu import Gpu
 from .job import Job, control_bytes
 from .libraries import Library
-from .matrix import Matrix
+from .matrix import Kind, Matrix
+from .tuning import Sweep
 
 _TYPES = {1: "u8", 2: "u16", 4: "u32", 8: "u64"}
 
@@ -21,15 +21,14 @@ class Wants(NamedTuple):
     first: bool
 
 
-@functools.cache
 def variant(
-    word: int, floating: bool, flat: bool, key: int, index: int, carried: bool | None
+    word: int, floating: bool, flat: bool, key: int, index: int, sweep: Sweep | None
 ) -> tuple[str, ...]:
-    """The macros that specialise a kernel. Only the radix passes care whether ids are `carried`."""
+    """The macros that specialise a kernel."""
     defines = [f"WORD {_TYPES[word]}", f"FLOATING {floating:d}", f"FLAT {flat:d}"]
     defines += [f"KEY {_TYPES[key]}", f"INDEX {_TYPES[index]}"]
-    if carried is not None:
-        threads, items, blocks = tuning.SORT_SHAPES[max(key, index), carried]
+    if sweep:
+        threads, items, blocks, carried = sweep
         defines += [
             f"SORT_THREADS {threads}",
             f"SORT_ITEMS {items}",
@@ -39,15 +38,12 @@ def variant(
     return tuple(defines)
 
 
+@functools.cache
 def kernel_for(
-    gpu: Gpu, matrix: Matrix, file: str, name: str, key_bytes: int = 0, carried: bool | None = None
+    gpu: Gpu, kind: Kind, file: str, name: str, key_bytes: int = 0, sweep: Sweep | None = None
 ) -> int:
-    codec, key = matrix.codec, key_bytes or matrix.key_bytes
-    return gpu.kernel(
-        file,
-        name,
-        variant(codec.width, codec.floating, matrix.columns == 1, key, matrix.index_bytes, carried),
-    )
+    word, floating, flat, key, index = kind
+    return gpu.kernel(file, name, variant(word, floating, flat, key_bytes or key, index, sweep))
 
 
 class Call:
@@ -56,6 +52,7 @@ class Call:
     values: Array = None
     counts: Array = None
     first: Array = None
+    staged: Array = None
     inverse: Array = None
     control: Array = None
 
@@ -76,7 +73,7 @@ class Call:
 
     def open_control(self, blocks: int, more: int = 0) -> int:
         """Allocate the Control. Returns the address of `more` bytes behind it."""
-        length = control_bytes(blocks)
+        length = control_bytes(blocks, self.matrix.columns)
         self.control, address = self.library.empty(length + more, self.library.uint8)
         self.job.control = address
         return address + length
@@ -85,24 +82,35 @@ class Call:
         if self.wants.inverse and self.inverse is None:
             self.inverse, self.job.inverse = self.library.empty(self.matrix.rows, self.library.int64)
 
+    def close_outputs(self) -> None:
+        job = self.job
+        self.values = self.counts = self.first = self.staged = None
+        job.values = job.counts = job.first = job.staged = 0
+
+    def open_stage(self, uniques: int) -> None:
+        """Room for the row and the count of each unique, from which `deliver` makes the outputs."""
+        self.close_outputs()
+        self.job.capacity = uniques
+        self.staged, self.job.staged = self.scratch(2 * self.matrix.index_bytes * uniques)
+
     def open_outputs(self, uniques: int, final: bool = False) -> None:
-        """New arrays for `uniques`, or for the fixed size. Unless `final`, wide rows get only an index."""
+        """New arrays for `uniques`, or for the fixed size. Unless `final`, wide rows are staged."""
         library, job, matrix = self.library, self.job, self.matrix
-        job.capacity = capacity = uniques if final or self.size is None else self.size
-        by_index = matrix.wide and not final
-        self.values = self.counts = self.first = None
-        if not by_index:
-            self.values, job.values = library.empty(
-                capacity * matrix.columns // matrix.codec.parts, self.array.dtype
-            )
+        capacity = uniques if final or self.size is None else self.size
+        if matrix.wide and not final:
+            return self.open_stage(capacity)
+        if self.values is not None:
+            self.close_outputs()
+        job.capacity = capacity
+        length = capacity * matrix.columns // matrix.codec.parts
+        self.values, job.values = library.empty(length, self.array.dtype)
         if self.wants.counts:
             self.counts, job.counts = library.empty(capacity, library.int64)
-        self.first, job.first = (
-            library.empty(capacity, library.int64) if self.wants.first or by_index else (None, 0)
-        )
+        if self.wants.first:
+            self.first, job.first = library.empty(capacity, library.int64)
 
-    def kernel(self, file: str, name: str, key_bytes: int = 0, carried: bool | None = None) -> int:
-        return kernel_for(self.gpu, self.matrix, file, name, key_bytes, carried)
+    def kernel(self, file: str, name: str, key_bytes: int = 0, sweep: Sweep | None = None) -> int:
+        return kernel_for(self.gpu, self.matrix.kind, file, name, key_bytes, sweep)
 
     def launch(self, kernel: int, blocks: int, threads: int, shared: int = 0) -> None:
         self.gpu.launch(kernel, blocks, threads, shared, self.library.stream, self.job, False)

@@ -18,7 +18,7 @@ DEVICE void rank_bins(const Job& job, const Layout& layout, Index* earliest, u32
             if (!counts[j]) continue;
             if (job.inverse) job.tally[bin] = own;
             if (own >= job.out.capacity) continue;
-            if (job.out.counts) job.out.counts[own] = counts[j];
+            write_count(job, own, counts[j]);
             write_unique(job, layout, own, bin, earliest ? earliest[bin] : 0);
         }
     }
@@ -27,7 +27,7 @@ DEVICE void rank_bins(const Job& job, const Layout& layout, Index* earliest, u32
 template <int N>
 DEVICE void group_dense(const Job& job, const Layout& layout, Grid& grid) {
     u32 bins = layout.top + 1;
-    Index* earliest = job.out.first || !layout.unpackable ? job.earliest : nullptr;
+    Index* earliest = needs_rows(job, layout) ? job.earliest : nullptr;
     Tally tally(job, bins, true);
     for_each_key<N>(
         job, layout, [&](Index row, u32 bin) { tally.add(bin), note_row(earliest, bin, row); },

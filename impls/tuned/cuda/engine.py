@@ -6,43 +6,50 @@ from collections.abc import Sequence
 
 from ...contract import Array
 from ..plan import LIMITS, choose
-from . import radix, strategies, tuning
+from . import radix, runs, single, tables, tuning
 from .call import Call, Wants
-from .matrix import matrix_of
-from .strategies import Survey
+from .matrix import Matrix, matrix_of
+from .tables import Survey
 
 _LIMITS = LIMITS["cuda"]
-_TABLES = {"dense": strategies.dense, "bitmap": strategies.bitmap, "hash": strategies.hashed}
+_TABLES = {"dense": tables.dense, "bitmap": tables.bitmap, "hash": tables.hashed}
+
+
+def is_small(matrix: Matrix) -> bool:
+    """Whether a survey and the wait for it would cost more than a good choice of strategy saves."""
+    if matrix.columns > 1:
+        return matrix.rows <= _LIMITS.small_rows
+    return matrix.rows * max(4, matrix.key_bytes) <= _LIMITS.small_flat_bytes
 
 
 def group(call: Call, consecutive: bool = False, force: str | None = None) -> int:
     """Fill the call's outputs. Returns the number of uniques, or 0 if the host is not to wait for it."""
     rows = call.matrix.rows
     if consecutive:
-        return strategies.runs(call, rows)
-    if force == "merge" or (force is None and rows <= _LIMITS.small_rows):
-        return strategies.single(call, force == "merge")
+        return runs.given(call, runs.blind_room(call.matrix))
+    if force == "merge" or (force is None and is_small(call.matrix)):
+        return single.group(call, force == "merge")
     if call.size is not None:
         return _group_blind(call)
-    found = strategies.survey(call)
+    found = tables.survey(call)
     facts = found.facts
     strategy = choose(facts, "cuda", force)
     if strategy == "sort" and not found.whole:
-        return strategies.single(call)
+        return single.group(call)
     most = min(rows, facts.bins) if facts.exact else rows
     room = min(most, int(tuning.ESTIMATE_MARGIN * facts.distinct) + 64) if facts.distinct else most
-    while (total := _run(call, strategy, found, room)) > room:  # the estimate was too low
+    if strategy == "runs":
+        return runs.given(call, room)
+    if strategy == "sort":
+        return _sort(call, found, room)
+    while (total := _TABLES[strategy](call, found, room)) > room:  # the estimate was too low
         if room == most:  # only a hash table fails with room for all: its keys were made to collide
-            return strategies.single(call)
+            return single.group(call)
         room = min(most, total)
     return total
 
 
-def _run(call: Call, strategy: str, found: Survey, room: int) -> int:
-    if strategy == "runs":
-        return strategies.runs(call, room)
-    if strategy in _TABLES:
-        return _TABLES[strategy](call, found, room)
+def _sort(call: Call, found: Survey, room: int) -> int:
     facts = found.facts
     bits = (facts.bins - 1).bit_length()
     total = radix.sort(call, bits, found.unpackable, room, bits > 40 and facts.distinct > 0.8 * facts.rows)
@@ -54,16 +61,16 @@ def _group_blind(call: Call) -> int:
     matrix = call.matrix
     bits = 8 * matrix.codec.width * matrix.columns
     if bits > 64 or (bits <= 16 and not matrix.split_nan):
-        return strategies.single(call)
-    strategies.survey(call)
+        return single.group(call)
+    tables.survey(call)
     radix.sort(call, bits, matrix.columns == 1 or not matrix.codec.floating, matrix.rows, False)
     return 0
 
 
 def strategy(call: Call) -> str:
-    if call.matrix.rows <= _LIMITS.small_rows:
+    if is_small(call.matrix):
         return "small"
-    found = strategies.survey(call)
+    found = tables.survey(call)
     name = choose(found.facts, "cuda")
     return "merge" if name == "sort" and not found.whole else name
 
@@ -71,7 +78,8 @@ def strategy(call: Call) -> str:
 def trim(call: Call, total: int) -> None:
     """Cut the outputs to `total` uniques, without leaving a small result in a large buffer."""
     capacity, matrix = call.job.capacity, call.matrix
-    if matrix.wide or tuning.is_wasteful(capacity, total):
+    if call.staged is not None or tuning.is_wasteful(capacity, total):
+        call.control, call.job.control, call.job.capacity = None, 0, total
         deliver(call, total)
     elif total < capacity:
         head = call.library.head
@@ -92,11 +100,12 @@ def deliver(call: Call, length: int, fill: Sequence[int] = (0,), order: Array = 
     if order is not None:
         job.order = call.library.address(order)
     _launch_deliver(call, max(length * job.columns, job.rows if job.order else 0), fill)
+    call.staged, job.staged, job.source_capacity = None, 0, 0
 
 
 def pad(call: Call, fill: Sequence[int]) -> None:
     """Pad outputs of a fixed size."""
-    if call.values is None:
+    if call.staged is not None:
         deliver(call, call.size or 0, fill)
     else:
         _launch_deliver(call, call.job.capacity * call.job.columns, fill)
@@ -104,7 +113,7 @@ def pad(call: Call, fill: Sequence[int]) -> None:
 
 def _launch_deliver(call: Call, work: int, fill: Sequence[int]) -> None:
     call.job.fill0, call.job.fill1 = fill[0], fill[-1]
-    call.launch(call.kernel("deliver", "deliver"), min(work // 256 + 1, 8 * call.gpu.processors), 256)
+    call.launch(call.kernel("deliver", "deliver"), call.gpu.blocks_for(work), 256)
 
 
 def order_of_appearance(call: Call, total: int) -> Array:
@@ -114,6 +123,8 @@ def order_of_appearance(call: Call, total: int) -> Array:
         call.job.first_fill = total = call.matrix.rows
         pad(call, (0,))
         call.job.first_fill = 0
+    elif call.staged is not None:
+        trim(call, total)
     matrix = matrix_of((total,), (1,), call.library.int64, None, False)
     inner = Call(call.library, call.gpu, call.first, matrix, Wants(True, False, False), 0 if blind else None)
     group(inner)

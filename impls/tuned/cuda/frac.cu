@@ -13,14 +13,28 @@ DEVICE Field fraction_of(const Job& job, Field word) {
     return (word & sign) | (((bias + lead - below - 1) << digits) + (rest << (digits - lead)));
 }
 
+struct alignas(16) Words {
+    Word at[16 / sizeof(Word)];
+};
+
+// A thread takes 32 bytes, in two loads where the input is contiguous and aligned.
 KERNEL(256, 8) frac(const __grid_constant__ Job job) {
-    constexpr int N = 8;
-    u64 base = u64(blockIdx.x) * blockDim.x * N + threadIdx.x;
-    Field words[N];
+    constexpr int N = 2, EACH = 16 / sizeof(Word);
+    u64 base = u64(blockIdx.x) * blockDim.x * N, end = least((base + blockDim.x * N) * EACH, job.rows);
+    bool aligned = job.row_step == 1 && (u64(job.input) | u64(job.out.values)) % 16 == 0;
+    if (!aligned || end - base * EACH < blockDim.x * N * EACH) {
+#pragma unroll 4
+        for (u64 row = base * EACH + threadIdx.x; row < end; row += blockDim.x)
+            job.out.values[row] = fraction_of(job, word_at(job, row, 0));
+        return;
+    }
+    Words words[N];
 #pragma unroll
-    for (int j = 0; j < N; ++j) words[j] = word_at(job, least(base + j * blockDim.x, job.rows - 1), 0);
+    for (int j = 0; j < N; ++j) words[j] = ((const Words*)job.input)[base + j * blockDim.x + threadIdx.x];
 #pragma unroll
-    for (int j = 0; j < N; ++j)
-        if (base + j * blockDim.x < job.rows)
-            job.out.values[base + j * blockDim.x] = fraction_of(job, words[j]);
+    for (int j = 0; j < N; ++j) {
+#pragma unroll
+        for (int i = 0; i < EACH; ++i) words[j].at[i] = fraction_of(job, words[j].at[i]);
+        ((Words*)job.out.values)[base + j * blockDim.x + threadIdx.x] = words[j];
+    }
 }

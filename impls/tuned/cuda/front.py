@@ -10,7 +10,7 @@ from typing import Any
 from ...arrays import dtype_name
 from ...contract import FLOATS, Array, Options, Result, check_size
 from ..padding import fill_words
-from . import engine
+from . import engine, tuning
 from .call import Call, Wants
 from .gpu import gpu_at
 from .libraries import Library, library_for
@@ -18,8 +18,8 @@ from .matrix import matrix_of
 
 
 def group(x: Array, options: Options, consecutive: bool, force: str | None) -> Result:
-    plain = options.size is None and not (consecutive or force or options.maintain_order)
-    if plain and hasattr(x, "is_cuda") and (result := _prepared().group(x, options)):
+    plain = options.size is None and not (force or options.maintain_order)
+    if plain and hasattr(x, "is_cuda") and (result := _prepared().group(x, options, consecutive)):
         return result
     library = library_for(x)
     if (elsewhere := library.elsewhere()) is None:
@@ -80,6 +80,8 @@ def strategy(x: Array, options: Options) -> str:
 
 
 def frac(x: Array) -> Array:
+    if hasattr(x, "is_cuda") and (result := _prepared().frac(x)) is not None:
+        return result
     if dtype_name(x.dtype) not in FLOATS:
         raise TypeError(f"frac takes {', '.join(FLOATS)}, not {dtype_name(x.dtype)}")
     library = library_for(x)
@@ -87,7 +89,7 @@ def frac(x: Array) -> Array:
         call = _open(library, Options(), 0)
         call.open_outputs(call.matrix.rows, final=True)
         if call.matrix.rows:
-            call.launch(call.kernel("frac", "frac"), -(-call.matrix.rows // 2048), 256)
+            call.launch(call.kernel("frac", "frac"), tuning.frac_blocks(call.values.nbytes), 256)
         return call.values if x.ndim == 1 else library.shaped(call.values, library.shape)
 
 

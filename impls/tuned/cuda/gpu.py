@@ -64,14 +64,13 @@ class Gpu:
         self.mailbox = Mailbox()
         self.names: dict[int, str] = {}
         """Of the kernels, by handle."""
-        self.kernel = functools.cache(self._kernel)
         self.resident = functools.cache(self._resident)
         self._module = functools.cache(self._compile)
 
     def _compile(self, file: str, defines: tuple[str, ...]) -> Any:
         return self._cupy.RawModule(code=source_of(file, defines), options=("--std=c++17",))
 
-    def _kernel(self, file: str, name: str, defines: tuple[str, ...]) -> int:
+    def kernel(self, file: str, name: str, defines: tuple[str, ...]) -> int:
         handle: int = self._module(file, defines).get_function(name).kernel.ptr
         self._driver.funcSetAttribute(handle, 8, self.shared_bytes)  # MAX_DYNAMIC_SHARED_SIZE_BYTES
         self.names[handle] = name
@@ -85,6 +84,10 @@ class Gpu:
     def blocks_together(self, kernel: int, work: int, threads: int, shared: int) -> int:
         """Blocks for `work` threads, as far as all can run at once and one block can hear from them all."""
         return min(-(-work // threads), self.resident(kernel, threads, shared), threads)
+
+    def blocks_for(self, work: int) -> int:
+        """Blocks of 256 threads that stride over `work` items."""
+        return min(work // 256 + 1, 8 * self.processors)
 
     def launch(
         self, kernel: int, blocks: int, threads: int, shared: int, stream: int, job: Job, together: bool

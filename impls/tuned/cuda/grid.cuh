@@ -20,7 +20,6 @@ DEVICE void post(T* address, T value) {
 }
 #ifndef SPIN
 #define SPIN()
-#define NAP() __nanosleep(200)  // for waits in which many threads poll the same lines
 #endif
 
 DEVICE void prefetch(const void* address) {
@@ -114,15 +113,24 @@ public:
         }
     }
 
-    // Every kernel that makes a Grid must get here at least once.
-    DEVICE void sync() {
+    // Wait until the first block has made its Grid, and see what that block wrote before.
+    DEVICE void await_first_block() {
+        if (threadIdx.x == 0) {
+            while (peek(&control->ready) != ticket) SPIN();
+            __threadfence();
+        }
+        __syncthreads();
+    }
+
+    // Every kernel that makes a Grid must get here at least once. Unless `waits`, the block only signs off.
+    DEVICE void sync(bool waits = true) {
         __syncthreads();
         if (threadIdx.x == 0) {
             if (!expected)
                 while (peek(&control->ready) != ticket) SPIN();
             __threadfence();
             atomicAdd(&control->arrived, 1u);
-            while (peek(&control->arrived) < expected + gridDim.x) SPIN();
+            while (waits && peek(&control->arrived) < expected + gridDim.x) SPIN();
             if (!expected && blockIdx.x == 0) post(&control->ready, u64(0));  // a graph replays the ticket
             __threadfence();
         }
@@ -134,10 +142,10 @@ public:
 // The sum of `value`, which a block's threads agree on, over the earlier blocks; `total` gets it over all.
 template <class T>
 DEVICE T grid_exclusive_sum(const Job& job, Grid& grid, T value, T& total) {
-    Partial* partials = job.control->partials;
-    if (threadIdx.x == 0) partials[blockIdx.x].values[0] = value;
+    u64* partials = job.control->partials;
+    if (threadIdx.x == 0) partials[blockIdx.x] = value;
     grid.sync();
-    T own = threadIdx.x < gridDim.x ? partials[threadIdx.x].values[0] : 0, before;
+    T own = threadIdx.x < gridDim.x ? partials[threadIdx.x] : 0, before;
     block_exclusive_sum(own, total);
     block_exclusive_sum(threadIdx.x < blockIdx.x ? own : 0, before);
     return before;

@@ -1,5 +1,5 @@
 // An open-addressing table finds the uniques; only those are sorted. A slot holds the packed key if that is
-// exact, else 24 bits of the row's hash and the row's number. If the table or the outputs prove too small,
+// exact, else the row's number below some bits of its hash. If the table or the outputs prove too small,
 // the kernel reports failure and the host tries again with more room.
 #define PACK_LOAD __ldcs
 #include "sample_sort.cuh"
@@ -7,6 +7,11 @@
 
 constexpr u64 EMPTY = ~u64(0);  // the key that equals it has the slot after the last
 constexpr int MAX_PROBES = 512;
+
+// Until ranks are known, the inverse holds slots: those of 32 rows packed at the start of the rows' places.
+DEVICE Index* slot_of_row(const Job& job, Index row) {
+    return (Index*)(job.inverse + (row & ~31)) + row % 32;
+}
 
 // Each row with a NaN that stands alone gets a hash of its own.
 DEVICE u64 hash_row(const Job& job, Index row, bool& alone) {
@@ -23,47 +28,51 @@ DEVICE u64 hash_row(const Job& job, Index row, bool& alone) {
 
 // The slot of `entry`, starting from `slot`, which held `held` a moment ago. The cheap probes have a loop of
 // their own, so that a warp's lanes take each slow step (a claim, or a comparison of rows) together.
-template <bool EXACT>
-DEVICE Index find(const Job& job, u64 entry, Index slot, u64 held, Index row, bool alone) {
-    auto promising = [&] { return EXACT ? held == entry : (held ^ entry) <= SLOT_ROW && !alone; };
-    if (EXACT && entry == EMPTY) {
-        job.slots[job.bins] = 0;
+template <bool EXACT, class Entry>
+DEVICE Index find(const Job& job, Entry entry, Index slot, Entry held, Index row, bool alone) {
+    constexpr Entry FREE = Entry(EMPTY);
+    Entry *table = (Entry*)job.slots, row_mask = row_number_mask(job);
+    auto promising = [&] { return EXACT ? held == entry : (held ^ entry) <= row_mask && !alone; };
+    if (EXACT && entry == FREE) {
+        table[job.bins] = 0;
         return job.bins;
     }
     for (int probes = 0; probes < MAX_PROBES;) {
-        for (; held != EMPTY && !promising() && probes < MAX_PROBES; ++probes) {
+        for (; held != FREE && !promising() && probes < MAX_PROBES; ++probes) {
             slot = slot + 1 == job.bins ? 0 : slot + 1;
-            held = job.slots[slot];
+            held = table[slot];
         }
-        // A slot never changes once taken, so only EMPTY can be stale in the L1 cache.
-        if (held == EMPTY) held = peek(&job.slots[slot]);
-        if (held == EMPTY) held = atomicCAS(&job.slots[slot], EMPTY, entry);
-        if (held == EMPTY) return slot;
+        // A slot never changes once taken, so only a free one can be stale in the L1 cache.
+        if (held == FREE) held = peek(&table[slot]);
+        if (held == FREE) held = atomicCAS(&table[slot], FREE, entry);
+        if (held == FREE) return slot;
         if (!promising()) continue;
-        if (EXACT || !compare_rows(job, row, held & SLOT_ROW)) return slot;
-        held = ~entry & ~u64(1);  // anything that makes the probes move on
+        if (EXACT || !compare_rows(job, row, held & row_mask)) return slot;
+        held = ~entry & ~Entry(1);  // anything that makes the probes move on
     }
     post(&job.control->failed, 1u);
     return slot;
 }
 
-template <bool EXACT, int N>
+template <bool EXACT, class Entry, int N>
 DEVICE void insert(const Job& job, const Layout& layout) {
-    Tally tally(job, job.bins + 1, job.out.counts);
+    bool counted = job.out.counts || (is_staged(job) && job.tally);
+    Tally tally(job, job.bins + 1, counted);
     Index rows = job.rows, stride = grid_threads();
     for (Index base = Index(blockIdx.x) * blockDim.x; base < rows; base += N * stride) {
         auto row = [&](int j) { return base + j * stride + threadIdx.x; };
         u32 failed = peek(&job.control->failed);
-        u64 entries[N], held[N];
+        Entry entries[N], held[N];
         Index slots[N];
         bool alone[N] = {};
         if (EXACT) pack(job, layout, entries, row);
 #pragma unroll
         for (int j = 0; j < N; ++j) {
             u64 hash = EXACT ? mix(entries[j] + job.seed) : hash_row(job, least(row(j), rows - 1), alone[j]);
-            if (!EXACT) entries[j] = (mix(hash) & ~SLOT_ROW) | row(j);
+            if (!EXACT)
+                entries[j] = (Entry(mix(hash) >> (64 - 8 * sizeof(Entry))) & ~row_number_mask(job)) | row(j);
             slots[j] = __umul64hi(hash, job.bins);
-            held[j] = job.slots[slots[j]];
+            held[j] = ((const Entry*)job.slots)[slots[j]];
         }
 #pragma unroll
         for (int j = 0; j < N; ++j) {
@@ -71,9 +80,9 @@ DEVICE void insert(const Job& job, const Layout& layout) {
             Index slot = active ? find<EXACT>(job, entries[j], slots[j], held[j], row(j), alone[j]) : 0;
             __syncwarp();
             if (!active) continue;
-            if (job.out.counts) tally.add(slot);
+            if (counted) tally.add(slot);
             note_row(job.earliest, slot, row(j));
-            if (job.inverse) __stcs(&job.inverse[row(j)], i64(slot));
+            if (job.inverse) __stcs(slot_of_row(job, row(j)), slot);
         }
         tally.between();
     }
@@ -81,6 +90,7 @@ DEVICE void insert(const Job& job, const Layout& layout) {
 }
 
 // List the taken slots in job.ids[0], and their keys in job.keys[0], in an order that the hash made random.
+template <bool EXACT, class Entry>
 DEVICE void list_slots(const Job& job, const Layout& layout) {
     constexpr int N = 4;
     __shared__ u64 start;
@@ -90,12 +100,13 @@ DEVICE void list_slots(const Job& job, const Layout& layout) {
         u64 held[N];
 #pragma unroll
         for (int j = 0; j < N; ++j) {
-            held[j] = slot(j) <= job.bins ? job.slots[slot(j)] : EMPTY;
-            taken |= u32(held[j] != EMPTY) << j;
+            held[j] = slot(j) <= job.bins ? ((const Entry*)job.slots)[slot(j)] : Entry(EMPTY);
+            taken |= u32(held[j] != Entry(EMPTY)) << j;
         }
-        if (!layout.exact) {
+        if (!EXACT) {
             u64 keys[N];
-            pack(job, layout, keys, [&](int j) { return Index(held[j] == EMPTY ? 0 : held[j] & SLOT_ROW); });
+            pack(job, layout, keys,
+                 [&](int j) { return taken >> j & 1 ? held[j] & row_number_mask(job) : 0; });
 #pragma unroll
             for (int j = 0; j < N; ++j) held[j] = keys[j];
         }
@@ -112,20 +123,25 @@ DEVICE void list_slots(const Job& job, const Layout& layout) {
     }
 }
 
-KERNEL(512, 2) hash(const __grid_constant__ Job job) {
-    Grid grid(job);
-    const Layout& layout = load_layout(job);
-    fill(job.slots, job.bins + 1, EMPTY);
+template <bool EXACT, class Entry, int N>
+DEVICE void find_uniques(const Job& job, const Layout& layout, Grid& grid) {
+    fill((Entry*)job.slots, job.bins + 1, Entry(EMPTY));
     fill(job.tally, job.bins + 1, Index(0));
     fill(job.earliest, job.bins + 1, ~Index(0));
     grid.sync();
+    insert<EXACT, Entry, N>(job, layout);
+    grid.sync();
+    list_slots<EXACT, Entry>(job, layout);
+    grid.sync();
+}
+
+KERNEL(512, 2) hash(const __grid_constant__ Job job) {
+    Grid grid(job);
+    const Layout& layout = load_layout(job);
     if (layout.exact)
-        insert<true, 4>(job, layout);
+        find_uniques<true, u64, 4>(job, layout, grid);
     else
-        insert<false, 2>(job, layout);
-    grid.sync();
-    list_slots(job, layout);
-    grid.sync();
+        find_uniques<false, Index, 2>(job, layout, grid);
     u64 total = peek(&job.control->listed);
     bool failed = peek(&job.control->failed) || total > job.out.capacity;
     if (grid_thread() == 0) {
@@ -134,25 +150,28 @@ KERNEL(512, 2) hash(const __grid_constant__ Job job) {
     }
     if (failed) return;
 
-    rank_distinct(
-        job, Order{job, !layout.exact, job.slots}, total, grid, [&](Index rank, Key key, Index slot) {
-            Index row = job.earliest ? job.earliest[slot] : layout.exact ? 0 : job.slots[slot] & SLOT_ROW;
-            if (job.out.counts) job.out.counts[rank] = job.tally[slot];
-            if (job.inverse) job.tally[slot] = rank;
-            write_unique(job, layout, rank, key, row);
-        });
+    Order order{job, !layout.exact, (const Index*)job.slots};
+    rank_distinct(job, order, total, grid, [&](Index rank, Key key, Index slot) {
+        Index row = job.earliest   ? job.earliest[slot]
+                    : order.by_row ? order.slots[slot] & row_number_mask(job)
+                                   : 0;
+        if (job.tally) write_count(job, rank, job.tally[slot]);
+        if (job.inverse) job.tally[slot] = rank;
+        write_unique(job, layout, rank, key, row);
+    });
     if (!job.inverse) return;
     grid.sync();
 
     constexpr int N = 8;
     Index rows = job.rows, stride = grid_threads();
-    for (Index base = grid_thread(); base < rows; base += N * stride) {
+    for (Index base = grid_thread(); base - lane_id() < rows; base += N * stride) {
         Index ranks[N];
 #pragma unroll
         for (int j = 0; j < N; ++j)
-            ranks[j] = base + j * stride < rows ? __ldcs(&job.inverse[base + j * stride]) : 0;
+            ranks[j] = base + j * stride < rows ? __ldcs(slot_of_row(job, base + j * stride)) : 0;
 #pragma unroll
         for (int j = 0; j < N; ++j) ranks[j] = job.tally[ranks[j]];
+        __syncwarp();  // a rank overwrites other lanes' slots
 #pragma unroll
         for (int j = 0; j < N; ++j)
             if (base + j * stride < rows) __stcs(&job.inverse[base + j * stride], i64(ranks[j]));

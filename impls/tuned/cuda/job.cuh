@@ -32,7 +32,6 @@ typedef Register<!FLAT || sizeof(Word) == 8>::type Packed;  // holds a row's pac
 
 constexpr int PACKED_COLUMNS = 8;  // as in keys.py
 constexpr int MAX_COLUMNS = FLAT ? 1 : PACKED_COLUMNS;
-constexpr int SKETCH_REGISTERS = 512;
 
 // How rows pack, by the rules in keys.py: a column's field is (key - low) >> drop, at bit `shift`.
 struct Layout {
@@ -47,12 +46,6 @@ struct Layout {
     bool ordered;
 };
 
-// One block's share of the survey: its largest NaN word, its flags, then each column's least key, greatest
-// key and varying bits.
-struct Partial {
-    u64 values[2 + 3 * PACKED_COLUMNS];
-};
-
 // Device memory that the kernels of one call share. It starts as garbage.
 struct Control {
     u64 ready;  // the launch's ticket, once the next three are zero
@@ -61,16 +54,20 @@ struct Control {
     u64 total;  // the number of uniques
     Layout layout;
     u32 passes, cut, digit_of_pass[8];  // the radix sort's plan
-    u32 sketch[SKETCH_REGISTERS];
-    Partial partials[1];  // one for each block
+    u64 partials[1];                    // rows of a value for each block: two, and three for each column
 };
 
-static_assert(sizeof(Control) <= 2560 && sizeof(Partial) == 208, "job.py allocates this much");
+static_assert(sizeof(Control) - sizeof(u64) <= 192, "job.py allocates this much");
 
 struct Outputs {
     Word* values;
     i64 *counts, *first;  // null if not wanted
     u64 capacity;         // uniques beyond it are counted, but not written
+};
+
+// A unique that `deliver` is to fetch from the input.
+struct Staged {
+    Index row, count;
 };
 
 // Mirrored field by field in job.py.
@@ -79,6 +76,7 @@ struct Job {
     u64 rows, columns, row_step, column_step;
     u64 sign, limit, odd_nan, paired, split_nan;
     Outputs out;
+    Staged* staged;  // if set, uniques go here, and only the capacity of `out` counts
     i64* inverse;
     Control* control;
     volatile u64* mailbox;  // pinned host memory, or null if the host will not wait
@@ -89,7 +87,7 @@ struct Job {
     Index *tally, *earliest;  // for each bin: its count, later its rank; its first row
     u64* slots;
     u64 bins, shared_words, seed;
-    void* status;  // for look-back
+    void* status;  // look-back words, marks, a sketch or buckets
     Index* histograms;
     u64 step, shortcut;
     Outputs source;
@@ -115,4 +113,5 @@ DEVICE T most(T a, T b) {
 DEVICE int bit_length(u64 x) { return 64 - __clzll(x); }
 DEVICE bool splits_nan(const Job& job) { return FLOATING && job.split_nan; }
 DEVICE bool is_complex(const Job& job) { return FLOATING && !FLAT && sizeof(Word) >= 4 && job.paired; }
+DEVICE bool is_staged(const Job& job) { return !FLAT && job.staged; }
 DEVICE int column_count(const Job& job) { return FLAT ? 1 : int(least<u64>(job.columns, PACKED_COLUMNS)); }

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from ...contract import Array
@@ -42,6 +44,19 @@ class Library(Protocol):
     def contiguous(self, array: Array) -> Array: ...
 
 
+@functools.cache
+def torch_allocator() -> Callable[[tuple[int, ...], tuple[int, ...], Any], Array]:
+    """From shape, strides and dtype to a tensor on the current device.
+
+    Inductor's own function takes a third of the public one's time, as it skips the dispatcher.
+    """
+    torch = sys.modules["torch"]
+    try:
+        return torch._C._dynamo.guards._empty_strided_cuda
+    except AttributeError:
+        return lambda shape, steps, dtype: torch.empty_strided(shape, steps, dtype=dtype, device="cuda")
+
+
 class Torch:
     def __init__(self, x: Array) -> None:
         torch = sys.modules["torch"]
@@ -50,7 +65,7 @@ class Torch:
             raise TypeError(f"expected a dense tensor, not {x.layout}")
         if x.requires_grad or x.is_conj() or x.is_neg():
             x = x.detach().resolve_conj().resolve_neg()
-        self.x, self._torch, self._device, self.index = x, torch, x.device, x.get_device()
+        self.x, self._torch, self._allocate, self.index = x, torch, torch_allocator(), x.get_device()
         # The public torch.cuda.current_stream builds an object, which costs a tenth of a small call.
         self.stream: int = torch._C._cuda_getCurrentRawStream(self.index)
         self.shape, self.int64, self.uint8 = x.shape, torch.int64, torch.uint8
@@ -59,7 +74,7 @@ class Torch:
         return None if self._torch._C._cuda_getDevice() == self.index else self._torch.cuda.device(self.index)
 
     def empty(self, length: int, dtype: Any) -> tuple[Array, int]:
-        array = self._torch.empty(length, dtype=dtype, device=self._device)
+        array = self._allocate((length,), (1,), dtype)
         return array, array.data_ptr()
 
     def address(self, array: Array) -> int:

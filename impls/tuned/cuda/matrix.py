@@ -12,6 +12,9 @@ from ..keys import PACKED_COLUMNS, Codec, codec_for
 from . import tuning
 from .job import Job
 
+Kind = tuple[int, bool, bool, int, int]
+"""What picks a variant of a kernel: word bytes, floating, flat, key bytes and index bytes."""
+
 
 class Matrix(NamedTuple):
     codec: Codec
@@ -23,9 +26,10 @@ class Matrix(NamedTuple):
     needs_copy: bool
     """Whether two strides cannot describe the array, so it must be made contiguous, with `dim` in front."""
     wide: bool
-    """Whether it has more columns than pack. Kernels then find the uniques' rows; `deliver` copies them."""
+    """Whether it has more columns than pack. Its uniques are then always staged."""
     key_bytes: int
     index_bytes: int
+    kind: Kind
     job: bytes
     """A Job that describes the matrix, but for its address."""
 
@@ -70,6 +74,7 @@ def matrix_of(
         columns > PACKED_COLUMNS,
         key_bytes,
         index_bytes,
+        (codec.width, codec.floating, columns == 1, key_bytes, index_bytes),
         bytes(job),
     )
 

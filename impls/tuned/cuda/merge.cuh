@@ -4,22 +4,15 @@
 #include "rows.cuh"
 
 constexpr int WAYS = 4;
-constexpr u64 SLOT_ROW = (u64(1) << 40) - 1;  // the row in a hash slot
-
-// Ties are rare, and inlining this at every comparison would triple the time to compile.
-static __device__ __noinline__ bool row_precedes(const Job& job, Index a, Index b) {
-    int order = compare_rows(job, a, b);
-    return order ? order < 0 : a < b;
-}
 
 // Order by key. With `by_row`, ties go to the rows that the ids stand for: directly, or through `slots`.
 struct Order {
     const Job& job;
     bool by_row;
-    const u64* slots;
+    const Index* slots;
 
     DEVICE bool row_first(Index a, Index b) const {
-        if (slots) a = slots[a] & SLOT_ROW, b = slots[b] & SLOT_ROW;
+        if (slots) a = slots[a] & row_number_mask(job), b = slots[b] & row_number_mask(job);
         return a != b && row_precedes(job, a, b);
     }
 
@@ -60,6 +53,8 @@ DEVICE Index merged_place(const Order& order, const Key* keys, const Index* ids,
 
 // Sort `count` items into the first of each pair of buffers, ending on a grid barrier. The ids' may be null.
 // `load(place, key, id)` gives an item. The shared pool must hold two tiles of keys and ids.
+// Without a second buffer of keys, an id must be its item's place, and keys are loaded again after each
+// merge.
 template <class Load>
 DEVICE void merge_sort(Key* const (&key_buffers)[2], Index* const (&id_buffers)[2], const Order& order,
                        Index count, Grid& grid, Load load) {
@@ -69,7 +64,8 @@ DEVICE void merge_sort(Key* const (&key_buffers)[2], Index* const (&id_buffers)[
     Index* tile_ids = (Index*)(pool + 2 * tile);
     int side = 0;
     for (u64 length = tile; length < count; length *= WAYS) side ^= 1;
-    auto keys = [&](int which) { return which ? key_buffers[1] : key_buffers[0]; };
+    bool reloads = !FLAT && !key_buffers[1];
+    auto keys = [&](int which) { return which && !reloads ? key_buffers[1] : key_buffers[0]; };
     auto ids = [&](int which) { return which ? id_buffers[1] : id_buffers[0]; };
 
     for (Index base = blockIdx.x * tile; base < count; base += grid_threads()) {
@@ -95,9 +91,13 @@ DEVICE void merge_sort(Key* const (&key_buffers)[2], Index* const (&id_buffers)[
             Key key = keys(side)[from];
             Index id = id_buffers[0] ? ids(side)[from] : 0;
             Index place = merged_place<WAYS>(order, keys(side), ids(side), count, length, from, key, id);
-            keys(side ^ 1)[place] = key;
+            if (!reloads) keys(side ^ 1)[place] = key;
             if (id_buffers[0]) ids(side ^ 1)[place] = id;
         }
+        grid.sync();
+        if (!reloads) continue;
+        for (Index place = grid_thread(), id; place < count; place += grid_threads())
+            load(ids(side ^ 1)[place], keys(0)[place], id);
         grid.sync();
     }
 }

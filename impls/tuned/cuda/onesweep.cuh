@@ -1,7 +1,7 @@
 // One stable pass of a least-significant-digit radix sort, in a single sweep (Adinets and Merrill, 2022):
 // a tile ranks its keys, and learns where each digit's share goes by looking back at earlier tiles.
 #pragma once
-#include "grid.cuh"
+#include "rows.cuh"
 
 #ifndef SORT_THREADS  // the host passes its own
 #define SORT_THREADS 384
@@ -14,6 +14,33 @@ constexpr int DIGITS = 256, SORT_TILE = SORT_THREADS * SORT_ITEMS, SORT_WARPS = 
 // A status word's top two bits are its stage. Each pass advances every word by two stages (partial, then
 // complete), so one pass's leftovers read as "not yet" in the next, and nothing is cleared in between.
 constexpr int STAGE_SHIFT = 8 * sizeof(Index) - 2;
+
+DEVICE Index sort_tiles(const Job& job) { return (job.rows - 1) / SORT_TILE + 1; }
+
+// What a sort needs to be zero, behind a grid barrier.
+DEVICE void clear_sweeps(const Job& job) {
+    fill(job.histograms, sizeof(Key) * DIGITS, Index(0));
+    fill((Index*)job.status, u64(sort_tiles(job)) * DIGITS, Index(0));
+}
+
+// Add this block's rows to job.histograms, by way of as many shared `counts`. Returns the digits in a key.
+template <int N>
+DEVICE int count_digits(const Job& job, const Layout& layout, u32* counts) {
+    int places = most(1, (bit_length(layout.top) + 7) / 8);
+    for (int i = threadIdx.x; i < places * DIGITS; i += blockDim.x) counts[i] = 0;
+    __syncthreads();
+    auto count = [&](Index, Packed key) {
+#pragma unroll
+        for (int place = 0; place < sizeof(Key); ++place)
+            if (place < places)
+                atomicAdd(&counts[place * DIGITS + (Key(key) >> 8 * place & (DIGITS - 1))], 1u);
+    };
+    for_each_key<N>(job, layout, count, [] {});
+    __syncthreads();
+    for (int i = threadIdx.x; i < places * DIGITS; i += blockDim.x)
+        if (counts[i]) atomicAdd(&job.histograms[i], Index(counts[i]));
+    return places;
+}
 
 // Fetch the tile that will start when this one ends. job.bins is the number of resident blocks.
 // It pays only without ids: with them, the cache is better left to the writes.
@@ -43,14 +70,15 @@ DEVICE u32 lanes_with_same(u32 digit) {
 }
 
 // `load(keys, place)` fills a thread's keys, the j-th from `place(j)`; `id(place)` is what travels with one.
+// Tiles must start in order. Blocks do, which CUB's scans rely on too.
 // `start` is where this thread's digit begins in the output. The shared pool must hold a tile of keys or ids.
 template <class K, class Load, class Id>
-DEVICE void sweep(const Job& job, int pass, int shift, Index start, K* keys_out, Index* ids_out, Load load,
-                  Id id) {
+DEVICE void sweep(const Job& job, Index tile, int pass, int shift, Index start, K* keys_out, Index* ids_out,
+                  Load load, Id id) {
     SHARED_POOL(pool);
     __shared__ u16 warp_counts[SORT_WARPS][DIGITS];
     __shared__ Index offsets[DIGITS];
-    Index tile = blockIdx.x, base = tile * SORT_TILE;  // blocks start in order, which CUB's scans rely on too
+    Index base = tile * SORT_TILE;
     int held = least<Index>(SORT_TILE, job.rows - base), own = warp_id() * 32 * SORT_ITEMS + lane_id();
     typedef typename Register<sizeof(K) == 8>::type Held;
     auto digit_of = [&](Held key) { return u32(key >> shift) & (DIGITS - 1); };

@@ -1,6 +1,5 @@
 // A radix sort of packed keys, over only the digits that matter.
 #include "onesweep.cuh"
-#include "rows.cuh"
 
 constexpr int PLACES = sizeof(Key);
 constexpr int LONGEST_TIE = 32;
@@ -8,27 +7,15 @@ constexpr int LONGEST_TIE = 32;
 // Histogram every digit and plan the passes. Digits that never vary are skipped. With job.shortcut, so are
 // the low ones, once those above tell nearly all rows apart; `mend_ties` then finishes the order.
 KERNEL(1024, 1) plan_sort(const __grid_constant__ Job job) {
-    __shared__ u32 counts[PLACES][DIGITS];
+    __shared__ u32 counts[PLACES * DIGITS];
     __shared__ float information[PLACES];
     __shared__ bool even[PLACES];  // no value of the digit stands out, so no large crowd of keys can share it
     Grid grid(job);
     const Layout& layout = load_layout(job);
-    int places = most(1, (bit_length(layout.top) + 7) / 8);
-    for (int i = threadIdx.x; i < PLACES * DIGITS; i += blockDim.x) counts[i / DIGITS][i % DIGITS] = 0;
-    fill(job.histograms, PLACES * DIGITS, Index(0));
-    fill((Index*)job.status, (job.rows + SORT_TILE - 1) / SORT_TILE * DIGITS, Index(0));
+    clear_sweeps(job);
     grid.sync();
-    auto count = [&](Index, Packed key) {
-#pragma unroll
-        for (int place = 0; place < PLACES; ++place)
-            if (place < places) atomicAdd(&counts[place][Key(key) >> 8 * place & (DIGITS - 1)], 1u);
-    };
-    for_each_key<FLAT ? 8 : 4>(job, layout, count, [] {});
-    __syncthreads();
-    for (int i = threadIdx.x; i < places * DIGITS; i += blockDim.x)
-        if (counts[i / DIGITS][i % DIGITS])
-            atomicAdd(&job.histograms[i], Index(counts[i / DIGITS][i % DIGITS]));
-    grid.sync();
+    int places = count_digits<FLAT ? 8 : 4>(job, layout, counts);
+    grid.sync(blockIdx.x == 0);
     if (blockIdx.x) return;
 
     if (warp_id() < places) {  // counts become starts; a digit's information is its collision entropy
@@ -72,8 +59,8 @@ template <class Load, class Id>
 DEVICE void run_pass(const Job& job, Load load, Id id) {
     int place = job.control->digit_of_pass[job.step], side = (job.control->passes - 1 - job.step) & 1;
     Index start = threadIdx.x < DIGITS ? job.histograms[place * DIGITS + threadIdx.x] : 0;
-    sweep(job, job.step, 8 * place, start, side ? job.keys[1] : job.keys[0], side ? job.ids[1] : job.ids[0],
-          load, id);
+    sweep(job, blockIdx.x, job.step, 8 * place, start, side ? job.keys[1] : job.keys[0],
+          side ? job.ids[1] : job.ids[0], load, id);
 }
 
 KERNEL(SORT_THREADS, SORT_BLOCKS) first_pass(const __grid_constant__ Job job) {

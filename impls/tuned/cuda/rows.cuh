@@ -100,6 +100,15 @@ DEVICE int compare_rows(const Job& job, Index a, Index b) {
     return 0;
 }
 
+// Ties are rare, and inlining this at every comparison would triple the time to compile.
+static __device__ __noinline__ bool row_precedes(const Job& job, Index a, Index b) {
+    int order = compare_rows(job, a, b);
+    return order ? order < 0 : a < b;
+}
+
+// The low bits that hold a row's number. They are never all set.
+DEVICE Index row_number_mask(const Job& job) { return (Index(1) << bit_length(job.rows)) - 1; }
+
 // Whether the row holds a NaN that makes it differ from every row.
 DEVICE bool stands_alone(const Job& job, Index row) {
     bool found = false;
@@ -116,18 +125,28 @@ DEVICE u64 mix(u64 value) {
 
 DEVICE bool is_wide(const Job& job) { return !FLAT && job.columns > PACKED_COLUMNS; }
 
-// Write a unique's values from its row, and its index. Wide rows are left to `deliver`.
+DEVICE void write_count(const Job& job, u64 rank, Index count) {
+    if (is_staged(job))
+        job.staged[rank].count = count;
+    else if (job.out.counts)
+        job.out.counts[rank] = count;
+}
+
+// Write a unique's values from its row, and its index. Wide rows are always staged.
 DEVICE void write_row(const Job& job, u64 rank, Index row) {
+    if (is_staged(job)) return void(job.staged[rank].row = row);
     if (job.out.first) job.out.first[rank] = row;
-    if (is_wide(job)) return;
     for (int column = 0; column < column_count(job); ++column)
         job.out.values[rank * column_count(job) + column] = word_at(job, row, column);
 }
 
-// The same, from its key where that suffices. `row` need only be right if it does not, or the index is
-// wanted.
+DEVICE bool needs_rows(const Job& job, const Layout& layout) {
+    return job.out.first || !layout.unpackable || is_staged(job);
+}
+
+// The same, from its key where that suffices. `row` need only be right if `needs_rows`.
 DEVICE void write_unique(const Job& job, const Layout& layout, u64 rank, Packed key, Index row) {
-    if (!layout.unpackable) return write_row(job, rank, row);
+    if (!layout.unpackable || is_staged(job)) return write_row(job, rank, row);
     if (job.out.first) job.out.first[rank] = row;
     for (int column = 0; column < column_count(job); ++column) {
         int bits = layout.bits[column];

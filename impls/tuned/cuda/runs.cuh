@@ -1,11 +1,8 @@
-// Every output in a single pass over runs of equal neighbours. Blocks take tiles in turn, so all that lies
-// between a block's last tile and its next is one tile of each other block: it reads those in one step.
-// job.status must be zero, behind a grid barrier, and the grid must have no more blocks than a block threads.
+// Every output from runs of equal neighbours. One pass compares them, and marks each run's head with a bit.
+// The outputs then follow from the marks, so they can wait until the host knows their length. Each warp has
+// one stretch of the rows; both steps need the same grid, with no more blocks than a block has threads.
 #pragma once
 #include "rows.cuh"
-
-// A tile's status word: that it is there, its number of heads, and the last one's place within the tile.
-constexpr u32 POSTED = 1u << 31;
 
 // The input in its own order.
 struct GivenRows {
@@ -13,121 +10,168 @@ struct GivenRows {
     typedef Field Item;
 
     DEVICE Item item(Index place) const { return FLAT ? word_at(job, place, 0) : 0; }
+    DEVICE void fetch(Index place) const { prefetch(address_of(job, place, 0)); }
     DEVICE bool starts(Index place, Item previous, Item own) const {
         if (FLAT) return key_of(job, previous) != key_of(job, own) || (splits_nan(job) && is_nan(job, own));
         return compare_rows(job, place - 1, place) || stands_alone(job, place);
     }
-    DEVICE void write(Index rank, Index place, Item own) const {
-        if (!FLAT) return write_row(job, rank, place);
+    DEVICE Index row(Index place, bool) const { return place; }
+    DEVICE void write(Index rank, Index row, Item own) const {
+        if (!FLAT) return write_row(job, rank, row);
         job.out.values[rank] = own;
-        if (job.out.first) job.out.first[rank] = place;
+        if (job.out.first) job.out.first[rank] = row;
     }
-    DEVICE void label(Index place, Index rank) const { __stcs(&job.inverse[place], i64(rank)); }
-    DEVICE void fetch(Index place, u32 length) const {
-        if (!is_wide(job) && job.row_step == column_count(job))
-            prefetch(address_of(job, place, 0), length * column_count(job));
-    }
+    DEVICE void label(Index place, Index, Index rank) const { __stcs(&job.inverse[place], i64(rank)); }
 };
 
-// The input as a sort left it.
+// The input as a sort left it. Once the heads are marked, the host may take away the keys of packed rows.
 struct SortedRows {
     const Job& job;
     const Layout& layout;
     typedef Register<sizeof(Key) == 8>::type Item;
 
-    DEVICE Item item(Index place) const { return job.keys[0][place]; }
+    DEVICE bool keyed() const { return FLAT || job.keys[0]; }
+    DEVICE Item item(Index place) const { return keyed() ? job.keys[0][place] : 0; }
+    DEVICE void fetch(Index place) const { prefetch(job.keys[0] + place); }
     DEVICE bool starts(Index place, Item previous, Item own) const {
         if (previous != own || layout.exact) return previous != own;
         if (FLAT) return own == layout.top;  // the key of NaN
         Index row = job.ids[0][place];
         return (!layout.whole && compare_rows(job, job.ids[0][place - 1], row)) || stands_alone(job, row);
     }
-    DEVICE void write(Index rank, Index place, Item own) const {
-        write_unique(job, layout, rank, own, job.out.first || !layout.unpackable ? job.ids[0][place] : 0);
+    DEVICE Index row(Index place, bool head) const {
+        return job.inverse || (head && (needs_rows(job, layout) || !keyed())) ? job.ids[0][place] : 0;
     }
-    DEVICE void label(Index place, Index rank) const {
+    DEVICE void write(Index rank, Index row, Item own) const {
+        keyed() ? write_unique(job, layout, rank, own, row) : write_row(job, rank, row);
+    }
+    DEVICE void label(Index place, Index row, Index rank) const {
         if (job.ranks)
             job.ranks[place] = rank;
         else
-            job.inverse[job.ids[0][place]] = rank;
+            job.inverse[row] = rank;
     }
-    DEVICE void fetch(Index place, u32 length) const { prefetch(job.keys[0] + place, length); }
 };
 
-template <int N>
-DEVICE Index run_tiles(const Job& job) {
-    return (Index(job.rows) - 1) / (blockDim.x * N) + 1;
+// How many heads some rows hold, and the place of the last.
+struct Heads {
+    Index count, last;
+
+    DEVICE void add(Index group, u32 marks) {
+        count += __popc(marks);
+        if (marks) last = 32 * group + 31 - __clz(marks);
+    }
+    DEVICE Heads of_warp() const { return {warp_reduce(count, Sum()), warp_reduce(last, Most())}; }
+
+    // Over the threads of the block's first `warps` warps.
+    DEVICE Heads of_warps(int warps) const {
+        __shared__ Heads by_warp[32];
+        Heads own = of_warp();
+        __syncthreads();
+        if (lane_id() == 0) by_warp[warp_id()] = own;
+        __syncthreads();
+        return (lane_id() < warps ? by_warp[lane_id()] : Heads{0, 0}).of_warp();
+    }
+};
+
+// job.status holds each block's Heads, then a word of marks for each group of 32 rows.
+struct Marks {
+    Heads* of_block;
+    u32* of_group;
+    Index begin, end, stop;  // this warp's groups, and the row at which they end
+
+    DEVICE Marks(const Job& job) : of_block((Heads*)job.status), of_group((u32*)(of_block + gridDim.x)) {
+        Index groups = (job.rows + 31) / 32, span = (groups - 1) / (grid_threads() >> 5) + 1;
+        begin = least((grid_thread() >> 5) * span, groups), end = least(begin + span, groups);
+        stop = least<Index>(32 * end, job.rows);
+    }
+    DEVICE Heads before_block(u32 block) const {
+        return (threadIdx.x < block ? of_block[threadIdx.x] : Heads{0, 0}).of_warps(blockDim.x >> 5);
+    }
+};
+
+// Mark the heads and report their number, which it also returns. It holds a grid barrier.
+template <int N, class Rows>
+DEVICE Index mark_runs(const Job& job, const Rows& source, Grid& grid) {
+    typedef typename Rows::Item Item;
+    Marks marks(job);
+    Heads heads{0, 0};
+    int lane = lane_id();
+    Item edge = source.item(least(most<Index>(32 * marks.begin, 1), marks.stop) - 1);  // for the last lane
+    for (Index group = marks.begin; group < marks.end; group += N) {
+        Item items[N];
+        u32 kept = 0;
+#pragma unroll
+        for (int j = 0; j < N; ++j) items[j] = source.item(least(32 * (group + j) + lane, marks.stop - 1));
+        if (Index ahead = 32 * (group + N) + N * lane; N > 1 && ahead < marks.stop) source.fetch(ahead);
+#pragma unroll
+        for (int j = 0; j < N; ++j) {
+            Index place = 32 * (group + j) + lane;
+            Item previous = __shfl_sync(FULL_WARP, lane < 31 ? items[j] : edge, (lane + 31) & 31);
+            bool head = place < marks.stop && (!place || source.starts(place, previous, items[j]));
+            u32 ballot = __ballot_sync(FULL_WARP, head);
+            if (lane == j) kept = ballot;
+            edge = items[j];
+        }
+        if (lane < N && group + lane < marks.end) marks.of_group[group + lane] = kept;
+        heads.add(group + lane, kept);
+    }
+    heads = heads.of_warps(blockDim.x >> 5);
+    if (threadIdx.x == 0) marks.of_block[blockIdx.x] = heads;
+    grid.sync();
+    Index total = marks.before_block(gridDim.x).count;
+    if (grid_thread() == 0) report_total(job, total);
+    return total;
 }
 
-template <int N, class Rows>
-DEVICE void group_runs(const Job& job, const Rows& source) {
-    typedef typename Rows::Item Item;
-    // Heads and the last head's place: in each warp's part of this tile, and in the tiles that a warp read.
-    __shared__ u32 heads_in[32], last_in[32], heads_between[32];
-    __shared__ Index last_between[32];
-    u32 *status = (u32*)job.status, length = blockDim.x * N;
-    Index rows = job.rows, tiles = run_tiles<N>(job), heads_before = 0, last_before = 0;
-    bool labelled = job.inverse || job.ranks;
-    int lane = lane_id(), warps = blockDim.x >> 5;
-    for (Index tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-        Index base = tile * length + warp_id() * 32 * N, heads = 0, last = 0;
-        Item items[N], edge = source.item(least(most<Index>(base, 1), rows) - 1);
-        u32 ballots[N];
+// The outputs for N groups from `group` on, whose marks lie in the lanes from `first_lane` on.
+template <int N, bool BARE, class Rows>
+DEVICE void write_groups(const Job& job, const Rows& source, Index group, Index stop, u32 kept,
+                         int first_lane, Heads& heads) {
+    typename Rows::Item items[N];
+    Index rows[N];
+    int lane = lane_id();
+    bool heads_abound = __popc(__ballot_sync(FULL_WARP, kept)) > 16;
 #pragma unroll
-        for (int j = 0; j < N; ++j) items[j] = source.item(least(base + 32 * j + lane, rows - 1));
-        if (tile + gridDim.x + 1 < tiles) source.fetch((tile + gridDim.x) * length, length);
-#pragma unroll
-        for (int j = 0; j < N; ++j) {
-            Index place = base + 32 * j + lane;
-            Item previous = __shfl_sync(FULL_WARP,
-                                        lane < 31 ? items[j]
-                                        : j       ? items[j ? j - 1 : 0]
-                                                  : edge,
-                                        (lane + 31) & 31);
-            ballots[j] = __ballot_sync(FULL_WARP,
-                                       place < rows && (!place || source.starts(place, previous, items[j])));
-            heads += __popc(ballots[j]);
-            if (ballots[j]) last = base + 32 * j + 31 - __clz(ballots[j]);
-        }
-        if (lane == 0) heads_in[warp_id()] = heads, last_in[warp_id()] = heads ? last - tile * length : 0;
-        __syncthreads();
-        u32 warp_heads = lane < warps ? heads_in[lane] : 0, warp_last = lane < warps ? last_in[lane] : 0;
-        if (warp_id() == warps - 1) {
-            u32 word = POSTED | warp_reduce(warp_heads, Sum()) << 16 | warp_reduce(warp_last, Most());
-            if (lane == 0) post(&status[tile], word);
-        }
-        u32 word = 0;
-        Index other = tile - 1 - threadIdx.x;
-        if (threadIdx.x < least<Index>(gridDim.x, tile))
-            while (!(word = peek(&status[other]))) NAP();
-        u32 other_heads = (word & ~POSTED) >> 16, sum = warp_reduce(other_heads, Sum());
-        Index latest = warp_reduce(other_heads ? other * length + (word & 0xffff) : 0, Most());
-        if (lane == 0) heads_between[warp_id()] = sum, last_between[warp_id()] = latest;
-        __syncthreads();
-        heads_before += warp_reduce(lane < warps ? heads_between[lane] : 0, Sum());
-        last_before = most(last_before, warp_reduce(lane < warps ? last_between[lane] : 0, Most()));
-        heads = warp_reduce(lane < warp_id() ? warp_heads : 0, Sum());
-        last = heads ? tile * length + warp_reduce(lane < warp_id() ? warp_last : 0, Most()) : last_before;
-        heads += heads_before;
-#pragma unroll
-        for (int j = 0; j < N; ++j) {
-            if (!ballots[j] && !labelled && tile + 1 < tiles) continue;
-            Index place = base + 32 * j + lane;
-            u32 below = ballots[j] & lanes_below(), head = ballots[j] >> lane & 1;
-            Index rank = heads + __popc(below) + head - 1;
-            Index start = below ? base + 32 * j + 31 - __clz(below) : last;
-            heads += __popc(ballots[j]);
-            if (ballots[j]) last = base + 32 * j + 31 - __clz(ballots[j]);
-            if (place >= rows) continue;
-            if (labelled) source.label(place, rank);
-            if (head && rank < job.out.capacity) source.write(rank, place, items[j]);
-            if (head && job.out.counts && rank && rank <= job.out.capacity)
-                job.out.counts[rank - 1] = place - start;
-            if (place == rows - 1) {
-                if (job.out.counts && rank < job.out.capacity)
-                    job.out.counts[rank] = rows - (head ? place : start);
-                report_total(job, rank + 1);
-            }
-        }
+    for (int j = 0; j < N; ++j) {
+        Index place = 32 * (group + j) + lane;
+        bool head = __shfl_sync(FULL_WARP, kept, first_lane + j) >> lane & 1;
+        items[j] = head && !is_staged(job) ? source.item(place) : 0;
+        rows[j] = !BARE && place < stop ? source.row(place, head) : 0;
     }
+    if (Index ahead = 32 * (group + N) + N * lane; FLAT && N > 1 && heads_abound && ahead < stop)
+        source.fetch(ahead);
+#pragma unroll
+    for (int j = 0; j < N; ++j) {
+        u32 word = __shfl_sync(FULL_WARP, kept, first_lane + j), head = word >> lane & 1;
+        Heads earlier = heads;
+        earlier.add(group + j, word & lanes_below());
+        heads.add(group + j, word);
+        Index place = 32 * (group + j) + lane, rank = earlier.count + head - 1;
+        if (!BARE && (job.inverse || job.ranks) && place < stop) source.label(place, rows[j], rank);
+        if (head && rank < job.out.capacity) source.write(rank, rows[j], items[j]);
+        if (!BARE && head && rank && rank <= job.out.capacity)
+            write_count(job, rank - 1, place - earlier.last);
+    }
+}
+
+// BARE says that only the values of single elements are wanted.
+template <int N, bool BARE, class Rows>
+DEVICE void write_runs(const Job& job, const Rows& source) {
+    Marks marks(job);
+    Heads heads{0, 0};
+    for (Index group = marks.begin + lane_id(); group < marks.end; group += 32)
+        heads.add(group, marks.of_group[group]);
+    Heads before = marks.before_block(blockIdx.x);
+    heads = heads.of_warps(warp_id());
+    heads = {before.count + heads.count, most(before.last, heads.last)};
+    for (Index base = marks.begin; base < marks.end; base += 32) {
+        u32 kept = base + lane_id() < marks.end ? marks.of_group[base + lane_id()] : 0;
+        u32 busy = __ballot_sync(FULL_WARP, kept || job.inverse || job.ranks);
+        for (int j = 0; j < 32 && base + j < marks.end; j += N)
+            if (busy >> j & ((1u << N) - 1))
+                write_groups<N, BARE>(job, source, base + j, marks.stop, kept, j, heads);
+    }
+    bool closes = marks.begin < marks.end && marks.stop == job.rows && lane_id() == 0;
+    if (closes && heads.count <= job.out.capacity) write_count(job, heads.count - 1, job.rows - heads.last);
 }

@@ -12,7 +12,7 @@ KERNEL(SORT_THREADS, SORT_BLOCKS) group_by_row(const __grid_constant__ Job job) 
 #pragma unroll
         for (int j = 0; j < SORT_ITEMS; ++j) rows[j] = __ldg(&job.ids[0][place(j)]);
     };
-    sweep(job, job.control->passes, shift, start, job.ids[1], job.tally, load,
+    sweep(job, blockIdx.x, job.control->passes, shift, start, job.ids[1], job.tally, load,
           [&](Index place) { return __ldg(&job.ranks[place]); });
 }
 

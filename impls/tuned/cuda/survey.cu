@@ -1,8 +1,7 @@
 // The survey for large inputs, with a HyperLogLog estimate of the number of uniques.
 #include "survey.cuh"
 
-constexpr int THREADS = 512;
-static_assert(THREADS == SKETCH_REGISTERS, "a thread for each register");
+constexpr int THREADS = 512, SKETCH_REGISTERS = THREADS;  // the grid's sketch is at job.status
 
 struct Sketch {
     static constexpr bool wanted = !FLAT || sizeof(Word) > 2;  // shorter keys fit a dense table
@@ -33,26 +32,24 @@ DEVICE u64 estimate(u32 rarity) {
 
 KERNEL(THREADS, 2) survey(const __grid_constant__ Job job) {
     __shared__ u32 live[SKETCH_REGISTERS], snapshot[SKETCH_REGISTERS];
-    Grid grid(job);
+    u32* merged = (u32*)job.status + threadIdx.x;
     live[threadIdx.x] = snapshot[threadIdx.x] = 0;
-    if (blockIdx.x == 0) job.control->sketch[threadIdx.x] = 0;
+    if (blockIdx.x == 0) *merged = 0;
     __syncthreads();
+    Grid grid(job);
     Sketch sketch{live, snapshot};
     survey_rows<FLAT ? 8 : sizeof(Word) < 8 ? 4 : 2>(job, sketch);
-    grid.sync();
-    const Layout& layout = combine_survey(job);
-    bool estimated =
-        Sketch::wanted &&
-        !(layout.exact && layout.top < 1 << 16);  // a narrower range gets a dense table, whatever it holds
-    if (estimated) {
-        if (live[threadIdx.x] > peek(&job.control->sketch[threadIdx.x]))
-            atomicMax(&job.control->sketch[threadIdx.x], live[threadIdx.x]);
-        grid.sync();
+    if (Sketch::wanted) {
+        grid.await_first_block();
+        if (live[threadIdx.x] > peek(merged)) atomicMax(merged, live[threadIdx.x]);
     }
+    grid.sync(blockIdx.x == 0);
     if (blockIdx.x) return;
-    u64 distinct = estimated      ? estimate(peek(&job.control->sketch[threadIdx.x]))
-                   : layout.exact ? layout.top + 1
-                                  : job.rows;
+    u32 rarity = peek(merged);
+    const Layout& layout = combine_survey(job);
+    // A narrow range gets a dense table, whatever it holds.
+    bool narrow = layout.exact && layout.top < 1 << 16;
+    u64 distinct = narrow ? layout.top + 1 : Sketch::wanted ? estimate(rarity) : job.rows;
     if (threadIdx.x == 0) {
         u32 flags = layout.whole | layout.exact << 1 | layout.unpackable << 2 | layout.ordered << 3 |
                     layout.plain << 4;

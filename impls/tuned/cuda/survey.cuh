@@ -10,7 +10,8 @@ struct NoSketch {
     DEVICE void between() {}
 };
 
-// Combines two of the values of a Partial, given their place in it.
+// A block's share of the survey is its largest NaN word, its flags, then each column's least key, greatest
+// key and varying bits. This combines two values, given their place in that list.
 struct Combine {
     int which;
     template <class T>
@@ -27,7 +28,7 @@ DEVICE u32 absorb(const Job& job, u32 hash, Field key, Index row) {
     return (hash ^ hash >> 16) * 0xC2B2AE35u;
 }
 
-// Fill this block's Partial.
+// Leave this block's share in the Control.
 template <int N, class Sketch>
 DEVICE void survey_rows(const Job& job, Sketch& sketch) {
     Field low[MAX_COLUMNS], high[MAX_COLUMNS], nan_word = 0;
@@ -91,7 +92,7 @@ DEVICE void survey_rows(const Job& job, Sketch& sketch) {
     int warps = blockDim.x >> 5;
     for (int which = warp_id(); which < 3 * column_count(job) + 2; which += warps) {
         u64 value = warp_reduce(by_warp[which][least(lane_id(), warps - 1)], Combine{which});
-        if (lane_id() == 0) job.control->partials[blockIdx.x].values[which] = value;
+        if (lane_id() == 0) job.control->partials[which * gridDim.x + blockIdx.x] = value;
     }
 }
 
@@ -123,15 +124,16 @@ DEVICE void arrange(const Job& job, const u64* values, Layout& layout) {
     layout.ordered = !(values[1] & DESCENT);
 }
 
-// Combine all blocks' Partials, after a grid barrier. The layout is in shared memory.
+// Combine all blocks' shares, after a grid barrier. The layout is in shared memory.
 DEVICE const Layout& combine_survey(const Job& job) {
     __shared__ u64 values[3 * MAX_COLUMNS + 2];
     __shared__ Layout layout;
     for (int which = warp_id(); which < 3 * column_count(job) + 2; which += blockDim.x >> 5) {
-        const Partial* partials = job.control->partials;
-        u64 value = partials[least<u32>(lane_id(), gridDim.x - 1)].values[which];
+        const u64* partials = job.control->partials + which * gridDim.x;
+        u64 value = partials[least<u32>(lane_id(), gridDim.x - 1)];
+#pragma unroll 8
         for (u32 block = lane_id() + 32; block < gridDim.x; block += 32)
-            value = Combine{which}(value, partials[block].values[which]);
+            value = Combine{which}(value, partials[block]);
         value = warp_reduce(value, Combine{which});
         if (lane_id() == 0) values[which] = value;
     }

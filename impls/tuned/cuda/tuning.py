@@ -5,21 +5,39 @@ from __future__ import annotations
 from typing import NamedTuple
 
 
-class SortShape(NamedTuple):
+class Sweep(NamedTuple):
+    """The shape of a radix pass."""
+
     threads: int
     items: int
     """Keys a thread."""
     blocks: int
     """Resident blocks a multiprocessor, which caps the registers."""
+    carried: bool
+    """Whether row numbers travel with the keys."""
 
 
-SORT_SHAPES = {
-    (4, False): SortShape(512, 16, 2),
-    (4, True): SortShape(384, 16, 2),
-    (8, False): SortShape(384, 16, 2),
-    (8, True): SortShape(384, 16, 2),
+SWEEPS = {
+    (4, False): Sweep(512, 16, 2, False),
+    (4, True): Sweep(384, 16, 2, True),
+    (8, False): Sweep(384, 16, 2, False),
+    (8, True): Sweep(384, 16, 2, True),
 }
-"""By the bytes of the wider of key and row number, and whether row numbers travel with the keys."""
+"""By the bytes of the wider of key and row number, and by `carried`."""
+
+BULK_SWEEPS = {
+    (4, False): Sweep(512, 16, 2, False),
+    (4, True): Sweep(512, 8, 2, True),
+    (8, False): Sweep(512, 8, 2, False),
+    (8, True): Sweep(512, 8, 2, True),
+}
+"""The same, inside `bulk`."""
+
+BULK_POOL_BYTES = 32 << 10
+"""Dynamic shared memory for a tile of either of its sorts."""
+
+BULK_ROWS = 1 << 17
+"""From here on, `bulk` beats `single`."""
 
 WIDE_INDEX_ROWS = 1 << 30
 """From here on, row numbers have 64 bits; below, two of their 32 are free for look-back."""
@@ -30,9 +48,11 @@ GROUPED_SCATTER_ROWS = 2 << 20
 ESTIMATE_MARGIN = 1.2
 """Room for the survey's estimate of the uniques, whose standard error is 4.6%."""
 
-SLOTS_PER_UNIQUE = {True: 2.0, False: 1.5}
+SLOTS_PER_UNIQUE = {True: 2.0, False: 1.4}
 """By whether slots hold exact keys. If not, the table shares the L2 cache with the rows it compares."""
 
+THREADS = 512
+"""A block of most kernels, which declare it too."""
 
 POOL_BYTES = 16 << 10
 """Dynamic shared memory for a tally's cache or a merge's tiles."""
@@ -43,3 +63,8 @@ KEPT_FACTOR, KEPT_UNIQUES = 8, 1024
 
 def is_wasteful(capacity: int, uniques: int) -> bool:
     return capacity > KEPT_FACTOR * uniques and capacity > KEPT_UNIQUES
+
+
+def frac_blocks(length: int) -> int:
+    """For `length` bytes."""
+    return -(-length // (256 * 32))

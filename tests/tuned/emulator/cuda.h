@@ -18,7 +18,6 @@
 #define __shared__ static thread_local
 #define SHARED_POOL(name) unsigned long long* name = emulator::block->pool.data()
 #define SPIN() emulator::spin()
-#define NAP() emulator::spin()
 
 struct Dim {
     unsigned x;

@@ -52,7 +52,7 @@ class EmulatedGpu:
     def resident(self, kernel, threads, shared):
         return self.processors
 
-    blocks_together = Gpu.blocks_together
+    blocks_together, blocks_for = Gpu.blocks_together, Gpu.blocks_for
 
     def launch(self, kernel, blocks, threads, shared, stream, job, together):
         module, name = kernel

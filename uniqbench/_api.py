@@ -76,9 +76,12 @@ def unique_consecutive(
     impl: str | None = None,
 ) -> Any:
     """The first element (or slice along `dim`) of every run of equal ones, as `torch.unique_consecutive`."""
-    options = Options(True, return_inverse, return_counts, dim)
+    given = (True, return_inverse, return_counts, dim, False, False, False, None, 0)
     if tracing is not None and tracing.applies(input):
-        return tracing.call("unique_consecutive", input, options, impl)
+        return tracing.call("unique_consecutive", input, Options(*given), impl)
+    options = tuple.__new__(Options, given)
+    if impl is None:
+        return _public(tuned.unique_consecutive(input, options))
     return compute("unique_consecutive", input, options, impl)
 
 

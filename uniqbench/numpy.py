@@ -13,6 +13,7 @@ from numpy.lib import NumpyVersion
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, NDArray
 
+from . import _api
 from .impls import tuned
 from .impls.contract import ALL_DTYPES, Options
 
@@ -56,6 +57,9 @@ def unique(
         The values alone, or a tuple of the values and those asked for among index, inverse and counts,
         in that order.
     """
+    if _api.tracing is not None and _api.tracing.is_dynamo_compiling():  # it would trace into the kernels
+        given = (ar, return_index, return_inverse, return_counts, axis)
+        return _api.tracing.untraced(unique, *given, equal_nan=equal_nan, sorted=sorted)
     array: Any = ar if hasattr(ar, "__array_function__") else np.asanyarray(ar)
     index, inverse, counts, equal_nan = map(bool, (return_index, return_inverse, return_counts, equal_nan))
     if not _suits_tuned(array, axis, equal_nan):

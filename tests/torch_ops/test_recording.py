@@ -3,12 +3,14 @@
 import json
 import multiprocessing
 import signal
+import sys
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from typer import Exit
 
+from uniqbench import cli
 from uniqbench.benchmarks.readers import recording as stored
 from uniqbench.cli import _input
 from uniqbench.torch import _recording, record, use_tuned
@@ -96,19 +98,23 @@ def test_forked_workers_share_the_limit(tmp_path):
     assert (len(recording.files), recording.left_out) == (2, {"over max_bytes": 1})
 
 
-def test_bench_replays_the_recording_of_a_killed_program(python):
+def test_bench_replays_the_recording_of_a_killed_program(python, tmp_path, monkeypatch, capsys):
     python(
         """
-import os, torch, uniqbench
+import os, sys, torch, uniqbench
+assert torch.ops.uniqbench.unique and "torch._dynamo" not in sys.modules
 with uniqbench.torch.record("calls"):
     torch.eye(3).unique_consecutive(return_counts=True, dim=1)
     os.kill(os.getpid(), 9)
 """,
         -signal.SIGKILL,
     )
-    line = "uniqbench bench --input calls --impl torch --device cpu --budget 0.01 --json -"
-    done = python(f"import sys; from uniqbench.cli import main; sys.argv = {line.split()}; main()")
-    (case,) = json.loads(done.stdout)["cases"]
+    line = "uniqbench bench --impl torch --device cpu --budget 0.01 --json - --input"
+    monkeypatch.setattr(sys, "argv", [*line.split(), str(tmp_path / "calls")])
+    with pytest.raises(SystemExit, match="0"):
+        cli.main()
+    stdout, stderr = capsys.readouterr()
+    (case,) = json.loads(stdout)["cases"]
     assert (case["op"], case["dim"], case["outputs"], case["shape"]) == (
         "unique_consecutive",
         1,
@@ -116,7 +122,7 @@ with uniqbench.torch.record("calls"):
         [3, 3],
     )
     assert case["cells"]["torch"]["status"] == "ok"
-    assert "did not finish" in done.stderr
+    assert "did not finish" in stderr
 
 
 VERSION_1 = (

@@ -79,10 +79,10 @@ def _replace(owner: Any, name: str, parse: Callable[..., Any]) -> None:
                     return outputs
         return native(*args, **kwargs)
 
-    unwatched = torch._disable_dynamo(handle)
-
     def stand_in(*args: Any, **kwargs: Any) -> Any:
-        return (unwatched if torch.compiler.is_dynamo_compiling() else handle)(*args, **kwargs)
+        if torch.compiler.is_dynamo_compiling():  # at a graph break
+            return _tracing.untraced(handle, *args, **kwargs)
+        return handle(*args, **kwargs)
 
     # TorchScript knows native operators by identity.
     torch.jit._builtins._register_builtin(stand_in, f"aten::{name}")

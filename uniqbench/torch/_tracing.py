@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,12 +13,16 @@ from torch._C import _len_torch_dispatch_stack as _dispatch_modes
 from torch.compiler import is_dynamo_compiling
 
 from .. import _api
-from ..impls.arrays import dtype_of
 from ..impls.contract import Array, Options
 from ._operators import traced_dim, traced_size
 
-_eagerly = torch._disable_dynamo(_api.compute)
 _SCALARS = (int, float, complex, torch.SymInt, torch.SymFloat)
+
+
+@torch._disable_dynamo
+def untraced(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """A call that Dynamo neither traces nor follows into."""
+    return function(*args, **kwargs)
 
 
 def applies(x: Array) -> bool:
@@ -52,19 +57,25 @@ def call(op: str, x: Array, options: Options, impl: str | None) -> Any:
         if options.size is None:
             outputs = torch.ops.uniqbench.unique.default(x, *flags)
         else:
-            size, fill = traced_size(options.size), _scalar(options.fill_value, x)
+            size, fill = traced_size(_number(options.size)), _fill(_number(options.fill_value), x)
             outputs = torch.ops.uniqbench.unique_padded.default(x, size, fill, *flags)
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def _scalar(fill: Any, x: Array) -> Any:
+def _number(value: Any) -> Any:
+    """The number in a 0-d array or a NumPy scalar. Dynamo can take it out of a tensor only."""
+    if isinstance(value, _SCALARS) or getattr(value, "ndim", None) != 0:
+        return value
+    return (torch.as_tensor(value) if is_dynamo_compiling() else value).item()
+
+
+def _fill(fill: Any, x: Array) -> Any:
     if isinstance(fill, _SCALARS):
         return fill
-    if getattr(fill, "ndim", None) == 0:
-        return fill.item()
     if isinstance(fill, numbers.Real):
         return float(fill)
-    raise TypeError(f"fill_value must be a number that {dtype_of(x)} can hold, not {fill!r}")
+    dtype = str(x.dtype).removeprefix("torch.")  # Dynamo warns of the cache in `dtype_of`
+    raise TypeError(f"fill_value must be a number that {dtype} can hold, not {fill!r}")
 
 
 def _outside_the_graph(op: str, x: Array, options: Options, impl: str | None) -> Any:
@@ -72,4 +83,4 @@ def _outside_the_graph(op: str, x: Array, options: Options, impl: str | None) ->
         torch._dynamo.graph_break(msg="uniqbench traces only torch tensors, with the default impl")
     elif impl != "torch" and (x.is_meta or _is_wrapper(x)):
         raise NotImplementedError(f"{op} with impl={impl!r} needs real data: only the default impl is traced")
-    return _eagerly(op, x, options, impl)
+    return untraced(_api.compute, op, x, options, impl)

@@ -64,7 +64,7 @@ def test_the_main_job_runs_in_a_clean_venv(wheel, clean_venv, tmp_path, monkeypa
     origin = run("python", "-c", "import uniqbench.impls as impls; print(impls.__file__)")
     assert Path(origin.strip()).is_relative_to(clean_venv)
     listing = run("uniqbench", "list")
-    assert [name for name in registry.names() if name not in listing] == []
+    assert [name for name in registry.built_in() if name not in listing] == []
     assert "needs jax" in listing
 
     np.save("pairs.npy", np.random.default_rng(0).integers(0, 9, (300, 2)))

@@ -1,4 +1,4 @@
-"""The paths that skip work: short columns, outputs cut by `size`, and 16-bit `frac`."""
+"""The paths that skip work: short columns, outputs cut by `size`, and the table for 16-bit `frac`."""
 
 import threading
 import tracemalloc

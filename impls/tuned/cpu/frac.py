@@ -2,41 +2,40 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
-from numba import uint16, uint32
 
 from ...contract import Array
-from ..keys import Codec
 from . import threads
 from .jit import kernel, kernel_by_width
-from .machine import at, trailing_zeros
+from .machine import at
 
 _HALF = np.dtype(np.uint16)
 
 
-def frac(numbers: Array, codec: Codec) -> Array:
+def frac(numbers: Array) -> Array:
     out, parts = np.empty(len(numbers), numbers.dtype), threads.split(len(numbers))
-    if codec.width == 2:
-        threads.run(_subtract_halves, parts, numbers.view(_HALF), out.view(_HALF), codec.limit)
+    if numbers.itemsize == 2:
+        threads.run(_look_up, parts, _table(numbers.dtype), numbers.view(_HALF), out.view(_HALF))
     else:
-        threads.run(_subtract(codec.width), parts, numbers, out)
+        threads.run(_subtract(numbers.itemsize), parts, numbers, out)
     return out
 
 
+@functools.cache
+def _table(dtype: np.dtype) -> Array:
+    """The answer for every 16-bit float, since Numba has no arithmetic on them."""
+    with np.errstate(invalid="ignore"):
+        wide = np.arange(1 << 16, dtype=_HALF).view(dtype).astype(np.float32)
+        return (wide - np.trunc(wide)).astype(dtype).view(_HALF)
+
+
 @kernel
-def _subtract_halves(words: Array, out: Array, infinity: int, start: int, stop: int) -> None:
-    """Numba has no 16-bit floats, so magnitudes from 1 up move into a float32's bits and back, exactly."""
-    source, target, inf = at(words, start), at(out, start), uint32(infinity)
-    one, shift = uint32(inf & inf >> 1), uint32(23 - trailing_zeros(infinity) & 31)
-    bias = uint32(0x3F800000 - (one << shift))
+def _look_up(table: Array, words: Array, out: Array, start: int, stop: int) -> None:
+    source, target = at(words, start), at(out, start)
     for i in range(stop - start):
-        word, magnitude = uint32(source[i]), uint32(source[i] & 0x7FFF)
-        wide = np.uint32(uint32(magnitude << shift) + bias).view(np.float32)
-        bits = np.float32(wide - np.trunc(wide)).view(np.uint32)
-        fraction = uint32(uint32(bits - bias) >> shift | word & 0x8000) if bits else uint32(0)
-        if magnitude < one:
-            fraction = word if magnitude else uint32(0)
-        target[i] = uint16(uint32(word | inf >> 1) if magnitude >= inf else fraction)
+        target[i] = table[source[i]]
 
 
 @kernel_by_width

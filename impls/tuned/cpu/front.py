@@ -13,7 +13,7 @@ import numpy as np
 
 from ...arrays import convert, dtype_name, numpy_dtype
 from ...contract import FLOATS, Array, Options, Result, check_dim, check_size
-from ..keys import CODECS, Codec, codec_for
+from ..keys import Codec, codec_for
 from ..padding import fill_words
 from . import engine, runs
 from . import frac as frac_kernels
@@ -101,7 +101,7 @@ def frac(x: Array) -> Array:
     if (name := dtype_name(x.dtype)) not in FLOATS:
         raise TypeError(f"frac takes {', '.join(FLOATS)}, not {name}")
     host = _host(x)
-    out = frac_kernels.frac(host.ravel(), CODECS[name])
+    out = frac_kernels.frac(host.ravel())
     if host.ndim != 1:
         out = out.reshape(host.shape)
     return out.astype(x.dtype, copy=False) if isinstance(x, np.ndarray) else _tensor(out)

@@ -82,6 +82,8 @@ def _sort(keys: Array, low_bit: int, high_bit: int) -> None:
     """In place, mostly by NumPy's SIMD sort. Long arrays are split at ranks, a piece for each thread."""
     if keys.itemsize == 8 and len(keys) in radix.ROWS and radix.try_sort(keys, low_bit, high_bit):
         return
+    if keys.itemsize == 8 and high_bit < 64:
+        keys = keys.view(INDEX)  # the same order, and AVX2 compares only signed 64-bit words
     workers = len(threads.split(len(keys), _SORT_WEIGHT))
     if workers == 1:
         keys.sort()

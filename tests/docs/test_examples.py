@@ -1,0 +1,135 @@
+"""The code on every page of the manual, in a folder that holds the files which the pages name.
+
+Python blocks run as written, a page's in one script. Commands run until they would start to validate, time or
+draw: by then their flags, implementations, workloads, revisions and input files have all been read.
+The README's three also run to their end: `compare` here, `validate` in test_workflow.py, and `run` in
+test_wheel.py.
+"""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import manual
+import numpy as np
+import pytest
+import torch
+from asv.commands import make_argparser
+
+from uniqbench.benchmarks import session
+from uniqbench.benchmarks.compare import comparison
+from uniqbench.impls import spec
+from uniqbench.reports import page as report_page
+from uniqbench.reports import reference
+from uniqbench.validation import runner
+
+STORED = manual.ROOT / "tests/reports/format1"
+KERNEL = """
+import torch
+
+def unique(x, return_counts=False):
+    if x.dtype != torch.int32:
+        raise NotImplementedError
+    return torch.unique(x, return_counts=return_counts)
+"""
+FEWER_CASES = """
+from uniqbench.testing import assert_valid
+
+assert_valid.__kwdefaults__.update(profile="quick", tags="shape", jobs=1)
+"""
+
+
+@pytest.fixture(scope="module")
+def template(tmp_path_factory, copy_sources, commit):
+    folder = copy_sources(tmp_path_factory.mktemp("template"))
+    shutil.copytree(manual.ROOT / "examples", folder / "examples")
+    (folder / "my_kernel.py").write_text(KERNEL)
+    for _ in range(4):
+        commit(folder, "A change")
+    subprocess.run(["git", "branch", "-M", "main"], cwd=folder, check=True)
+
+    pairs = np.random.default_rng(0).integers(0, 9, (300, 2))
+    np.save(folder / "pairs.npy", pairs)
+    np.savetxt(folder / "edges.csv", pairs, "%d", ",", header="src,dst", comments="")
+    torch.save({"batch": {"ids": torch.from_numpy(pairs)}}, folder / "checkpoint.pt")
+    shutil.copy(STORED / "bench.json", folder / "sweep.json")
+    shutil.copy(STORED / "comparison.json", folder)
+    for name in ("other", "uniqbench-report/runs"):
+        shutil.copytree(STORED, folder / name)
+    shutil.copytree(STORED / "asv", folder / ".asv/results")
+    (folder / "pytorch/.venv/bin").mkdir(parents=True)
+    (folder / "pytorch/.venv/bin/python").symlink_to(sys.executable)
+    return folder
+
+
+@pytest.fixture
+def project(template, tmp_path, monkeypatch):
+    folder = shutil.copytree(template, tmp_path / "project", symlinks=True)
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(reference, "checkout", lambda: folder)  # where `keep` writes
+    return folder
+
+
+@pytest.fixture
+def stop_before_the_work(monkeypatch):
+    def stop(specs=()):
+        for name in specs:
+            assert Path(spec.split(name)[0]).is_file() if spec.is_bare(name) else spec.load(name)
+        raise SystemExit(0)
+
+    monkeypatch.setattr(runner._Run, "load", lambda self, specs, *_: stop(specs))
+    monkeypatch.setattr(session, "run", lambda cases, specs, *_, **__: stop(specs))
+    monkeypatch.setattr(comparison, "Comparison", lambda lab, base, new, *_: stop([base.spec, new.spec]))
+    monkeypatch.setattr(report_page, "write", lambda *_: stop())
+
+
+def run_python_blocks(page, project):
+    """From beside the project, so that the installed uniqbench is imported, with its compiled kernels."""
+    code, script = "\n".join(manual.blocks(page, "python")), project.with_name("example.py")
+    script.write_text(code, "utf-8")
+    script.with_name("conftest.py").write_text(FEWER_CASES)
+    as_tests = ["-P", "-m", "pytest"] * ("\ndef test_" in code)
+    done = subprocess.run([sys.executable, *as_tests, script], cwd=project, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", manual.PAGES)
+def test_page(page, project, uniqbench, stop_before_the_work, monkeypatch):
+    if manual.blocks(page, "python"):
+        run_python_blocks(page, project)
+    monkeypatch.setenv("HOME", str(project))
+    for line in manual.commands(page, "uniqbench"):
+        status, printed = uniqbench(line)
+        assert status == 0, f"{line}: {printed}"
+
+
+def test_the_readmes_comparison_runs_to_its_end(project, uniqbench):
+    (line,) = (line for line in manual.commands("README.md", "uniqbench") if line[0] == "compare")
+    # Each revision of `tuned` would compile its kernels afresh.
+    status, printed = uniqbench([word.replace("tuned", "numpy") for word in line])
+    assert "1 cell: " in printed and "failed" not in printed
+    assert status == ("1 slower" in printed)  # noise may decide so short a comparison
+
+
+@pytest.mark.parametrize("page", [page for page in manual.PAGES if manual.commands(page, "asv")])
+def test_asv_takes_its_commands(page):
+    parser, _ = make_argparser()
+    for line in manual.commands(page, "asv"):
+        assert callable(parser.parse_args(line).func)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["bench --nonesuch", "bench --workload nonesuch", "validate --tag nonesuch", "compare torch torch@x"],
+)
+def test_a_stale_command_is_seen(line, project, uniqbench, stop_before_the_work):
+    assert uniqbench(line.split())[0] == 2
+
+
+@pytest.mark.parametrize("page", manual.PAGES)
+def test_no_example_is_overlooked(page):
+    languages = {token.info for token in manual.tokens(page) if token.type == "fence"}
+    assert languages <= {"python", "sh", "text", "diff", "toml", "yaml"}, "mark each block with its language"
+    lines = "".join(manual.blocks(page, "sh")).splitlines()
+    assert len(manual.commands(page, "uniqbench")) >= sum(line.startswith("uniqbench ") for line in lines)

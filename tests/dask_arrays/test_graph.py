@@ -64,10 +64,9 @@ def test_outputs_computed_together_share_the_work():
     assert reads == {(n,): 1 for n in range(4)}
 
 
-@pytest.mark.parametrize(("length", "tasks_per_block"), [(10**3, 10), (10**7, 100)])
+@pytest.mark.parametrize(("length", "tasks_per_block"), [(10**3, 10), (10**7, 50)])
 def test_a_thousand_blocks_take_far_fewer_than_a_million_tasks(length, tasks_per_block):
-    _, inverse = uniqbench.unique(da.zeros(1000 * length, chunks=length), return_inverse=True)
-    assert len(inverse.dask) < 1000 * tasks_per_block
+    assert len(uniqbench.unique(da.zeros(1000 * length, chunks=length)).dask) < 1000 * tasks_per_block
 
 
 BLOCKS, BLOCK = 9, 2000

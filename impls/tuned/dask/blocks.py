@@ -20,7 +20,7 @@ def with_whole_slices(x: da.Array, dim: int) -> da.Array:
     _require_known(x, others, f"slices along dim {dim} need a known shape")
     if all(x.numblocks[axis] == 1 for axis in others):
         return x
-    chunks = [(length,) for length in x.shape]
+    chunks: list[tuple[int, ...]] = [(length,) for length in x.shape]
     chunks[dim] = x.chunks[dim]
     if known(x.chunks[dim]):
         slices = max(1, _largest(x) // math.prod(x.shape[axis] for axis in others))

@@ -71,7 +71,7 @@ def _ends(found: Result) -> Ends:
 
 
 def _seams(ends: Sequence[Ends]) -> list[Seam]:
-    numbers = _find(np.concatenate([end.rows for end in ends]), True, False).inverse
+    numbers: Array = _find(np.concatenate([end.rows for end in ends]), True, False).inverse
     joins = iter([False, *(numbers[2::2] == numbers[1:-1:2])])
     seams: list[Seam] = []
     total = owner = 0
@@ -91,10 +91,10 @@ def _values(found: Result, seam: Seam, slicing: Slicing) -> Array:
 
 
 def _inverse(found: Result, seam: Seam) -> Array:
-    return np.asarray(found.inverse.astype(np.int64) + seam.offset)
+    return np.asarray(np.asarray(found.inverse, np.int64) + seam.offset)
 
 
 def _counts(found: Result, seam: Seam) -> Array:
-    counts = found.counts[seam.continued :].copy()
+    counts = np.array(found.counts)[seam.continued :]
     counts[-1:] += seam.tail
     return counts

@@ -56,7 +56,7 @@ class Graph:
         """The array whose blocks, in row-major order, are the results of `calls`."""
         for index, call in zip(np.ndindex(*map(len, chunks)), calls, strict=True):
             self._add(step, index, *call)
-        below = self._x.__dask_graph__()
+        below: Any = self._x.__dask_graph__()
         graph = HighLevelGraph({**below.layers, **self._layers}, {**below.dependencies, **self._needs})
         name = self._name(step)
         return Array(graph.cull_layers([name]), name, chunks, meta=np.empty((0,) * len(chunks), dtype))
@@ -66,13 +66,13 @@ class Graph:
 
     def _add(self, step: str, index: tuple[int, ...], function: Any, *arguments: Any) -> TaskRef:
         name = self._name(step)
-        key = (name, *index)
+        key: Any = (name, *index)
         task = Task(key, function, *(List(*a) if isinstance(a, list) else a for a in arguments))
         self._layers[name][key] = task
-        layers = {needed[0] for needed in task.dependencies}  # type: ignore[index]
+        layers = {needed[0] for needed in task.dependencies}
         if self._x.name in layers:
             layers = layers - {self._x.name} | set(self._x.__dask_layers__())
-        self._needs[name] |= layers  # type: ignore[arg-type]
+        self._needs[name] |= layers
         return TaskRef(key)
 
 

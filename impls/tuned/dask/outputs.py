@@ -20,7 +20,7 @@ def offsets(lengths: Sequence[float]) -> Array:
     return np.cumsum([0, *lengths])
 
 
-def starts(chunks: Sequence[Sequence[float]]) -> tuple[Array, ...]:
+def starts(chunks: Sequence[Array]) -> tuple[Array, ...]:
     return tuple(map(offsets, chunks))
 
 

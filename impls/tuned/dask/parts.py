@@ -103,15 +103,15 @@ def _by_value(joined: Part, rules: Rules) -> tuple[Part, Array]:
     if found.inverse is not None:
         found.inverse[moved] = found.inverse[tied]
     if counts is not None:
-        counts = _reduce(np.add, 0, counts, found)
+        counts = _reduce(np.add, 0, counts, found.inverse, len(found.values))
     if first is not None:
-        first = _reduce(np.minimum, np.iinfo(np.int64).max, first, found)
+        first = _reduce(np.minimum, np.iinfo(np.int64).max, first, found.inverse, len(found.values))
     return Part(found.values, counts, first), found.inverse
 
 
-def _reduce(function: np.ufunc, neutral: int, numbers: Array, found: Result) -> Array:
-    out = np.full(len(found.values), neutral, np.int64)
-    function.at(out, found.inverse, numbers.astype(np.int64, copy=False))
+def _reduce(function: np.ufunc, neutral: int, numbers: Array, inverse: Array, length: int) -> Array:
+    out = np.full(length, neutral, np.int64)
+    function.at(out, inverse, numbers.astype(np.int64, copy=False))
     return narrow(out)
 
 

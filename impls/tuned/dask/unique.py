@@ -80,9 +80,9 @@ def _range_count(x: da.Array) -> int:
 
 def _entries_per_block(x: da.Array, slicing: Slicing, size: int, count: int) -> int:
     """For outputs of a fixed size: as many as in a block of the input, within Dask's limit on a chunk."""
-    limit = parse_bytes(dask.config.get("array.chunk-size")) // max(slicing.row_bytes, 8)
+    limit = int(parse_bytes(dask.config.get("array.chunk-size"))) // max(slicing.row_bytes, 8)
     entries = math.prod(slicing.along(x.shape))
-    return max(1, limit if math.isnan(entries) else min(limit, -(-max(entries, size) // count)))
+    return max(1, limit if math.isnan(entries) else min(limit, math.ceil(max(entries, size) / count)))
 
 
 def _leaves(exchange: Exchange, x: da.Array, slicing: Slicing) -> list[Node]:

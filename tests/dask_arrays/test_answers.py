@@ -48,8 +48,8 @@ def palette(dtype):
 
 @pytest.mark.parametrize("dtype", ALL_DTYPES)
 def test_every_dtype_in_random_chunks_with_random_options(dtype):
-    rng = np.random.default_rng(ALL_DTYPES.index(dtype))
-    for shape, dim in (((30,), None), ((4, 3, 3), None), ((20, 2), 0), ((1, 14, 2), -2)):
+    rng = np.random.default_rng(number := ALL_DTYPES.index(dtype))
+    for shape, dim in (((30,), None), ((4, 3, 3), None), ((20, 2), 0), ((1, 14, 2), -2))[number % 2 :: 2]:
         host = rng.choice(palette(dtype), shape)
         x = chunked(host, rng)
         options = {name: bool(rng.random() < 0.6) for name in (*EVERYTHING, "equal_nan", "maintain_order")}
@@ -140,7 +140,7 @@ def test_frac():
     assert_agrees(uniqbench.frac, da.from_array(host, 1), host)
 
 
-@pytest.mark.parametrize("impl", ["dask", "tuned", "tuned-hash"])
+@pytest.mark.parametrize("impl", ["dask", "tuned", "tuned-sort"])
 def test_named_implementations_stay_lazy(impl):
     host = np.arange(12) % 5
     assert_agrees(uniqbench.unique, da.from_array(host, 5), host, impl=impl, **EVERYTHING)

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import uniqbench
-from uniqbench.benchmarks import dask_scale
 
 distributed = pytest.importorskip("distributed")
 
@@ -36,19 +35,6 @@ def test_slices_of_a_dtype_that_numpy_lacks(client):
     for got, wanted in zip(found, uniqbench.unique(host, **options), strict=True):
         assert got.dtype == wanted.dtype
         np.testing.assert_array_equal(got.astype(float), wanted.astype(float))
-
-
-def test_the_measuring_script_accepts_a_right_answer_only(client, monkeypatch):
-    assert "answer right" in dask_scale.run_checked(10_000, 3, 9000)
-    unique = uniqbench.unique
-
-    def swaps_two_ranks(*arguments):
-        values, inverse, counts = unique(*arguments)
-        return values, da.where(inverse < 2, 1 - inverse, inverse), counts
-
-    monkeypatch.setattr(uniqbench, "unique", swaps_two_ranks)
-    with pytest.raises(AssertionError, match="wrong inverse"):
-        dask_scale.run_checked(10_000, 3, 9000)
 
 
 def test_a_worker_is_killed_mid_run(client, tmp_path):

@@ -104,7 +104,7 @@ def test_chunks_along_the_other_dims_are_not_joined_into_one(function, options):
     x = da.random.default_rng(0).random((4000, 8), chunks=(4000, 1))
     sizes = []
     with Callback(posttask=lambda key, result, *_: sizes.append(sizeof(result))):
-        dask.compute(function(x, **options), scheduler="synchronous", optimize_graph=False)
+        dask.persist(function(x, **options), scheduler="synchronous", optimize_graph=False)
     assert max(sizes) < x.nbytes / 3
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import uniqbench
+from uniqbench.benchmarks import door
 from uniqbench.cli import listing
 from uniqbench.impls import plugins, registry, spec
 
@@ -142,6 +143,7 @@ def test_validate_by_name():
 
 def test_bench_by_name():
     few = ("--workload", "labels", "--size", "100", "--outputs", "counts", "--budget", "0.01")
-    status, timings = command("bench", "--impl", "acme-bare", "--impl", "dask", *few)
+    status, timings = command("bench", "--impl", "acme-bare", *few)
     assert status == 0
-    assert [cell["status"] for cell in timings["cases"][0]["cells"].values()] == ["ok", "ok"]
+    assert [cell["status"] for cell in timings["cases"][0]["cells"].values()] == ["ok"]
+    assert [door.lacks(name) for name in ("dask", "acme-bare", "acme")] == [False, False, True]

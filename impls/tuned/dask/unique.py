@@ -75,7 +75,7 @@ def _range_count(x: da.Array) -> int:
     """One for each block, unless the blocks are many and small."""
     if math.isnan(x.nbytes):
         return x.npartitions
-    return min(x.npartitions, max(FAN_OUT, x.nbytes // _WORTH_A_RANGE))
+    return min(x.npartitions, max(FAN_OUT, int(x.nbytes) // _WORTH_A_RANGE))
 
 
 def _entries_per_block(x: da.Array, slicing: Slicing, size: int, count: int) -> int:

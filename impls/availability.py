@@ -8,6 +8,7 @@ import importlib.util
 import os
 import sys
 
+_REQUIREMENTS = {"cupy": "cupy-cuda13x", "dask": "'dask[array,distributed]'"}
 _EXTRAS = {"cupy": "cuda13", "jax": "xla", "fastremap": "peers", "dask": "dask"}
 
 
@@ -59,7 +60,6 @@ def _installed(package: str) -> bool:
 
 
 def _how_to_install(package: str) -> str:
-    if package not in _EXTRAS:
-        return f"needs {package}: pip install {package}"
+    extra = f", or uniqbench's extra `{_EXTRAS[package]}`" if package in _EXTRAS else ""
     other = " (cuda12 with a CUDA 12 driver)" if package == "cupy" else ""
-    return f"needs {package}: pip install '.[{_EXTRAS[package]}]' in the uniqbench checkout{other}"
+    return f"needs {package}: pip install {_REQUIREMENTS.get(package, package)}{extra}{other}"

@@ -11,6 +11,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("uniqbench", "impls", "validation", "benchmarks", "reports")
 SOURCES = sorted({path.resolve() for folder in FOLDERS for path in (ROOT / folder).rglob("*.cu")})
+# A source compiles for rows by default. This one has another kernel for single elements.
+FLAT = ["-DWORD=u32", "-DKEY=u32", "-DINDEX=u32", "-DFLAT=1", "-DFLOATING=1"]
+VARIANTS = [(source, []) for source in SOURCES] + [(ROOT / "impls/tuned/cuda/bulk.cu", FLAT)]
 # Generations that no source tells apart share a run of the front end. Each gets machine code of its own.
 GENERATIONS = ((75,), (80, 86, 89), (90,))
 
@@ -35,11 +38,11 @@ def test_no_source_tells_apart_the_generations_that_are_compiled_together():
 
 
 @pytest.mark.parametrize("generations", GENERATIONS, ids=lambda generations: f"sm_{generations[0]}")
-@pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)
-def test_compiles(nvcc, source, generations, tmp_path):
+@pytest.mark.parametrize(("source", "defines"), VARIANTS, ids=lambda value: getattr(value, "name", ""))
+def test_compiles(nvcc, source, defines, generations, tmp_path):
     binary = tmp_path / "out.fatbin"
     targets = [f"-arch=compute_{generations[0]}", *(f"-code=sm_{number}" for number in generations)]
-    command = [nvcc, "-std=c++17", *targets, "-fatbin", "-I", source.parent, "-o", binary, source]
+    command = [nvcc, "-std=c++17", *targets, *defines, "-fatbin", "-I", source.parent, "-o", binary, source]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert binary.stat().st_size > 0

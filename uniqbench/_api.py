@@ -30,7 +30,8 @@ def unique(
 ) -> Any:
     """The distinct elements of `input`, or its distinct slices along `dim`, as `torch.unique` gives them.
 
-    Takes a torch, NumPy or CuPy array and answers in the same library, on the same device.
+    Takes a torch, NumPy, CuPy or Dask array, and answers in the same library, on the same device.
+    Dask arrays stay lazy.
 
     Args:
         sorted: ascending order, NaN last. False allows any order.

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _api
 from .impls import tuned
+from .impls.arrays import is_dask
 from .impls.contract import ALL_DTYPES, Options
 
 __all__ = ["unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
@@ -95,6 +96,8 @@ def unique_all(x: ArrayLike, /) -> UniqueAllResult:
 
 
 def _suits_tuned(array: Any, axis: int | None, equal_nan: bool) -> bool:
+    if is_dask(array):
+        return _is_numeric(array.dtype)
     if type(array) not in (np.ndarray, np.memmap) or not array.size or not _is_numeric(array.dtype):
         return False
     if array.dtype.kind != "c" or (equal_nan and axis is not None and array.ndim > 1):

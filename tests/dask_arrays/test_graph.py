@@ -142,3 +142,11 @@ def test_a_bad_call_fails_at_once(call, error, cause):
 def test_blocks_of_another_dtype_than_declared_are_not_cast():
     with pytest.raises(TypeError, match="claims dtype int64, but one of its blocks is float64"):
         uniqbench.unique(X.map_blocks(np.sqrt, dtype="int64")).compute()
+
+
+def test_the_numpy_drop_in_stays_lazy():
+    x = np.array([[2.0, np.nan], [np.nan, 1.0], [2.0, 0.0]])
+    lazy = uniqbench.numpy.unique(da.from_array(x, 1), True, True, True)
+    assert all(isinstance(output, da.Array) for output in lazy)
+    for ours, theirs in zip(dask.compute(*lazy), np.unique(x, True, True, True), strict=True):
+        np.testing.assert_array_equal(ours, theirs)

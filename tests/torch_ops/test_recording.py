@@ -13,13 +13,16 @@ from typer import Exit
 from uniqbench import cli
 from uniqbench.benchmarks.readers import recording as stored
 from uniqbench.cli import _input
+from uniqbench.cli._selection import Selection
+from uniqbench.cli._shared import Device
 from uniqbench.torch import _recording, record, use_tuned
 
 X = torch.tensor([[3, 1, 1, 3], [0, 2, 2, 0]])
 
 
-def replayed(path, dim=None, outputs=("both",)):
-    with _input.cases_of(path, _input.Request(), dim, "unique", ["cpu"], outputs) as cases:
+def replayed(path, dim=None, outputs=None):
+    given = Selection(None, None, path, dim, None, outputs, False, [Device.cpu])
+    with given.cases([], _input.Request()) as cases:
         return [(case.op, case.options()) for case in cases]
 
 
@@ -37,6 +40,7 @@ def test_saves_inputs_and_arguments(tmp_path, device):
         ("unique_consecutive", {"dim": -1}),
     ]
     assert replayed(second, 0, ["inverse"]) == [("unique_consecutive", {"return_inverse": True, "dim": 0})]
+    assert {"return_inverse", "return_counts"} <= set(replayed(second, outputs=["both"])[0][1])
 
 
 def test_keeps_to_its_limits_and_says_what_it_left_out(tmp_path, caplog, capsys):

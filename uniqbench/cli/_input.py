@@ -6,7 +6,7 @@ import codecs
 import contextlib
 import dataclasses
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -80,8 +80,12 @@ def cases_of(
     devices: Sequence[str],
     outputs: Sequence[str],
     sorted: bool = True,
+    defaulted: Collection[str] = (),
 ) -> Iterator[list[Case]]:
-    """The cases that time the file or recording, good until the block ends; none without a path."""
+    """The cases that time the file or recording, good until the block ends; none without a path.
+
+    `defaulted` names which of "op" and "outputs" the user left open, for a recording to fill.
+    """
     from ..benchmarks import cases, inputs
 
     if path is None:
@@ -94,7 +98,7 @@ def cases_of(
     with contextlib.ExitStack() as stack:
         chosen = []
         for file in _files(path):
-            how = _replayed(file, _How(op, dim, outputs, sorted))
+            how = _replayed(file, _How(op, dim, outputs, sorted), defaulted)
             with failing_on(OSError):
                 copy = stack.enter_context(inputs.staged(file, read(file, asked, how.dim, how.op)))
             for case in cases.of_file(copy, how.op, how.dim, devices, how.outputs, how.sorted):
@@ -131,7 +135,7 @@ def _files(path: Path) -> list[Path]:
     return files or fail(f"{path}: the recording holds no call")
 
 
-def _replayed(file: Path, asked: _How) -> _How:
+def _replayed(file: Path, asked: _How, defaulted: Collection[str]) -> _How:
     """A recorded call's arguments take the place of the defaults."""
     from ..benchmarks.cases import OUTPUTS
 
@@ -142,8 +146,8 @@ def _replayed(file: Path, asked: _How) -> _How:
     flags = tuple(flag for flag in OUTPUTS["both"] if getattr(call, flag))
     outputs = [name for name in OUTPUTS if OUTPUTS[name] == flags]
     return _How(
-        call.op if asked.op == "unique" else asked.op,
+        call.op if "op" in defaulted else asked.op,
         call.dim if asked.dim is None else asked.dim,
-        outputs if list(asked.outputs) == ["both"] else asked.outputs,
+        outputs if "outputs" in defaulted else asked.outputs,
         call.sorted and asked.sorted,
     )

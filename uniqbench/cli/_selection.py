@@ -63,7 +63,10 @@ class Selection:
         op, present = str(self.op or spec.guess_operator(next(functions, ""))), devices(self.devices)
         named = [str(name) for name in self.outputs or [Outputs.both]]
         outputs, in_order = list(cases.OUTPUTS) if "all" in named else named, not self.unsorted
-        with _input.cases_of(self.input, request, self.dim, op, present, outputs, in_order) as chosen:
+        defaulted = [name for name in ("op", "outputs") if not getattr(self, name)]
+        with _input.cases_of(
+            self.input, request, self.dim, op, present, outputs, in_order, defaulted
+        ) as chosen:
             if not self.input:
                 patterns = self.workloads or workloads.default_patterns(op)
                 with failing_on(workloads.UnknownWorkloadError):

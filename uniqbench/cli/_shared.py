@@ -24,7 +24,8 @@ ImplOption = Annotated[
     typer.Option(
         "--impl",
         metavar="SPEC",
-        help="A name from `uniqbench list`, package.module:function or path/file.py:function. Default: all.",
+        help="A name from `uniqbench list`, package.module:function or path/file.py:function. "
+        "Default: every built-in one but dask.",
     ),
 ]
 InputOption = Annotated[

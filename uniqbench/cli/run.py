@@ -47,7 +47,9 @@ def command(
     from ..benchmarks import cases
 
     present, request = devices(device), _input.request(key, column, header, decimal, encoding)
-    with _input.cases_of(input, request, dim, "unique", present, list(cases.OUTPUTS)) as chosen:
+    with _input.cases_of(
+        input, request, dim, "unique", present, list(cases.OUTPUTS), defaulted=["op"]
+    ) as chosen:
         raise typer.Exit(_run(chosen or cases.overview(present), input is not None, impl, present, out))
 
 

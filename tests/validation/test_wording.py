@@ -8,8 +8,10 @@ from uniqbench.impls.contract import Options
 from uniqbench.validation import text, trial
 from uniqbench.validation.cases.inputs import Literal
 from uniqbench.validation.cases.model import Case
+from uniqbench.validation.explain.findings import _variants
 from uniqbench.validation.runner import validate
 from uniqbench.validation.settings import Choice, Filters
+from uniqbench.validation.verdict import Failure, Verdict
 
 SOURCE = """
     import torch
@@ -76,6 +78,13 @@ def test_a_traceback_holds_only_the_candidate(findings):
 def test_a_plain_failure_is_not_also_a_warning_about_autograd(source):
     case = Case(Literal.of([1.0], "float32"), Options(), "state", probe="autograd")
     assert trial.run(f"{source}:asserts", "unique", "torch", "cpu", case, False).outcome == "crashed"
+
+
+def test_a_race_that_sits_out_a_round_is_not_blamed_on_an_earlier_call():
+    case = Case(Literal.of([1], "int64"), Options(), "state", probe="repeat")
+    variants = list(_variants(Failure(case, Verdict("wrong", "counts"), previous=case)))
+    assert variants[-1].after is not None
+    assert variants[:-1].count(case) > 3
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ from .shrink import shrink
 
 _SHRINK_SECONDS, _TOTAL_SECONDS = 8.0, 30.0
 _MOST_PER_CAUSE = 4
+_FURTHER_ROUNDS = 5
 _TELLING = frozenset({*specials.CONTENT_TAGS, "view", "empty", "scalar", "large"})
 _ANSWER_LAWS = ("values", "runs", "order", "nan-order", "inverse", "counts", "index", "total", "padding")
 _CIRCUMSTANCES = {
@@ -139,6 +140,8 @@ def _variants(failure: Failure) -> Iterator[Case]:
     yield from dict.fromkeys((plain, case))
     if case.probe == "once" and case.elements and failure.verdict.law != "hang":
         yield from (replace(case, probe=probe) for probe in ("dirty", "repeat", "reuse"))
+    if case.probe == "repeat":  # a rare race can sit out one round, and an earlier call would get the blame
+        yield from [case] * _FURTHER_ROUNDS
     if failure.previous is not None:
         yield replace(case, after=replace(failure.previous, probe="once"))
 

@@ -15,7 +15,7 @@ from .words import key_of, view_of, word_of
 
 _MOST_ROWS = 1 << 14
 _TABLE_ROWS = 1 << 12  # from here on, a table of a narrow range repays the survey
-_SIGNED = {4: np.dtype(np.int32), 8: np.dtype(np.int64)}
+_SIGNED: dict[int, np.dtype] = {4: np.dtype(np.int32), 8: np.dtype(np.int64)}
 """The widths that NumPy sorts with SIMD. AVX2 compares only signed 64-bit words, so keys are kept signed."""
 _DECLINED, _CONSTANT, _ASCENDING, _UNSORTED = range(4)
 

@@ -153,7 +153,8 @@ def test_nothing_is_left_in_the_home_folder_or_running(repository):
 @pytest.mark.gpu
 def test_a_cuda_case_is_timed(repository):
     status, log = repository.asv("run", "-e", "--bench", CASE.format("(torch|cupy)").replace("cpu", "cuda"))
-    (history,) = collection.load([repository.path / ".asv" / "results"]).histories()
-    assert (status, {key.impl for key in history.series if key.device == "cuda"}) == (0, {"torch", "cupy"}), (
-        log
-    )
+    assert status == 0, log
+    found = collection.load([repository.path / ".asv" / "results"])
+    assert not found.skipped
+    (history,) = found.histories()
+    assert {key.impl for key in history.series if key.device == "cuda"} == {"torch", "cupy"}, log

@@ -1,4 +1,7 @@
-"""The figures of docs/dask.md: `python -m uniqbench.benchmarks.dask_scale rival|blocks|few|distinct`."""
+"""The figures of docs/dask.md: `python -m uniqbench.benchmarks.dask_scale rival|blocks|few|distinct`.
+
+asv imports every module of this folder, also where Dask is missing, so the functions import it.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import dask
-import dask.array as da
 import numpy as np
 
 import uniqbench
@@ -31,6 +32,9 @@ def _timed(function: Callable[[], Any]) -> tuple[float, Any]:
 
 def rival() -> None:
     """Building and computing, on the local threads. The first call loads the kernels."""
+    import dask
+    import dask.array as da
+
     host = np.random.default_rng(0).integers(0, 5000, 400_000)
     x, expected = da.from_array(host, 50_000), np.unique(host, return_inverse=True, return_counts=True)
 
@@ -86,6 +90,9 @@ def _check(summaries: Array, inverse_sums: Array, distinct: int) -> None:
 
 def run_checked(length: int, blocks: int, distinct: int) -> str:
     """Values, inverse and counts. Making the input and checking each block where it lies are in the time."""
+    import dask
+    import dask.array as da
+
     positions = da.arange(length, chunks=-(-length // blocks), dtype=np.int64)
     x, meta = positions.map_blocks(_elements, distinct, dtype=np.uint64), np.empty(0, np.uint64)
     building, (values, inverse, counts) = _timed(lambda: uniqbench.unique(x, True, True, True))

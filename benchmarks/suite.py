@@ -19,6 +19,8 @@ from .supervisor import Supervisor
 
 VERSION = "1"
 """Raise this when a change to the timer or to a workload's data makes old results incomparable."""
+MEMORY_VERSION = "2"
+"""The same, for a change to how memory is measured."""
 
 _OURS = "tuned"
 _IMPLEMENTATIONS = (_OURS, "torch", "numpy", "cupy", "thrust", "xla", "naive")
@@ -85,6 +87,7 @@ class _TimedAndWeighed(_Timed):
         return math.nan if self.cell["working_bytes"] is None else self.cell["working_bytes"]
 
     track_memory.unit = "bytes"  # type: ignore[attr-defined]
+    track_memory.version = MEMORY_VERSION  # type: ignore[attr-defined]
 
 
 class SeedTable(_Timed):

@@ -114,3 +114,12 @@ def test_loads_no_framework(code):
     loaded = set(subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.split())
     assert "uniqbench" in loaded
     assert loaded & FRAMEWORKS == set()
+
+
+def test_the_benchmarks_import_without_any_extra():
+    """asv imports all of them before it runs one."""
+    modules = [path.relative_to(ROOT).with_suffix("").parts for path in (ROOT / "benchmarks").rglob("*.py")]
+    extras = ["dask", "distributed", "jax", "cupy", "fastremap"]
+    code = f"import sys; sys.modules.update(dict.fromkeys({extras}))\n"
+    code += "\n".join(f"import uniqbench.{'.'.join(parts)}" for parts in modules)
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

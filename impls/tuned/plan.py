@@ -45,8 +45,10 @@ class Limits(NamedTuple):
     """The share for rows that do not pack, where sorting is dearer."""
     hash_cached: int = 0
     """Up to this many uniques the table stays in a fast cache, and the shares count double."""
-    hash_share_long: float = 0
+    hash_share_wide: float = 0
     """Replaces `hash_share_rows` if larger, for rows of over 32 bytes. Beside those, a table is small."""
+    hash_bonus: float = 1
+    """Multiplies `hash_uniques` and `hash_share_values` for keys of over 40 bits, which sort slowly."""
     bitmap_share: float = 1
     """Past this share of uniques, a bitmap's scattered writes cost more than a sort."""
     small_flat_bytes: int = 0
@@ -78,7 +80,8 @@ LIMITS = {
         hash_share=0.2,
         hash_share_values=0.1,
         hash_share_rows=0.22,
-        hash_share_long=0.7,
+        hash_share_wide=0.7,
+        hash_bonus=3,
         bitmap_share=0.6,
         small_flat_bytes=8 << 20,
     ),
@@ -120,11 +123,12 @@ def hash_budget(facts: Facts, limits: Limits) -> int:
     """The number of uniques up to which hashing is expected to beat sorting."""
     if not facts.exact and facts.row_bytes > 8:
         budget = int(
-            max(limits.hash_share_rows, limits.hash_share_long * (facts.row_bytes > 32)) * facts.rows
+            max(limits.hash_share_rows, limits.hash_share_wide * (facts.row_bytes > 32)) * facts.rows
         )
     else:
-        share = limits.hash_share if facts.positions else limits.hash_share_values
-        budget = min(limits.hash_uniques, int(share * facts.rows))
+        bonus = limits.hash_bonus if facts.bins > 1 << 40 else 1
+        share = min(limits.hash_share, 1 if facts.positions else bonus * limits.hash_share_values)
+        budget = int(min(bonus * limits.hash_uniques, share * facts.rows))
     return max(budget, min(2 * budget, limits.hash_cached))
 
 

@@ -1,4 +1,4 @@
-"""The planner on the CPU, from facts alone and from real arrays."""
+"""The planner, from facts alone and from real arrays."""
 
 import numpy as np
 import pytest
@@ -26,6 +26,21 @@ WIDE = Facts(N, row_bytes=8, bins=2**64, exact=True, ordered=False, distinct=N, 
 )
 def test_choice(changes, strategy):
     assert choose(WIDE._replace(**changes), "cpu") == strategy
+
+
+@pytest.mark.parametrize(
+    ("changes", "strategy"),
+    [
+        ({"bins": 10 * N, "distinct": N // 4}, "bitmap"),
+        ({"bins": 10 * N}, "sort"),
+        ({"distinct": N // 7, "positions": False}, "hash"),
+        ({"distinct": N // 7, "positions": False, "bins": 2**32}, "sort"),
+        ({"distinct": N // 2, "row_bytes": 12, "exact": False}, "sort"),
+        ({"distinct": N // 2, "row_bytes": 256, "exact": False}, "hash"),
+    ],
+)
+def test_choice_on_a_gpu(changes, strategy):
+    assert choose(WIDE._replace(**changes), "cuda") == strategy
 
 
 @pytest.mark.parametrize("strategy", ["dense", "bitmap", "hash", "sort"])

@@ -21,13 +21,9 @@ from .tuning import THREADS
 _MOST_BINS = 1 << 22
 
 
-class Plan(NamedTuple):
-    """A launch, and where it keeps what, as offsets into its scratch: 0 if elsewhere or nowhere."""
+class Places(NamedTuple):
+    """Offsets into the scratch; 0 for a buffer that is elsewhere or nowhere."""
 
-    kernel: int
-    blocks: int
-    pool_bytes: int
-    scratch_bytes: int
     histograms: int
     status: int
     keys: int
@@ -36,32 +32,22 @@ class Plan(NamedTuple):
     spare_ids: int
     tally: int
     earliest: int
+
+
+class Plan(NamedTuple):
+    kernel: int
+    blocks: int
+    pool_bytes: int
+    scratch_bytes: int
     bins: int
+    places: Places
 
     def launch(self, gpu: Gpu, job: Job, stream: int, at: int) -> None:
         """With scratch that starts `at` that address. The job's outputs must be set."""
-        (
-            kernel,
-            blocks,
-            pool,
-            _,
-            histograms,
-            status,
-            keys,
-            spare_keys,
-            ids,
-            spare_ids,
-            tally,
-            earliest,
-            job.bins,
-        ) = self
-        job.control, job.histograms, job.status, job.shared_words = (
-            at,
-            at + histograms,
-            at + status,
-            pool // 4,
-        )
-        job.tally, job.earliest = at + tally, earliest and at + earliest
+        kernel, blocks, pool, _, job.bins, places = self
+        histograms, status, keys, spare_keys, ids, spare_ids, tally, earliest = places
+        job.control, job.histograms, job.status = at, at + histograms, at + status
+        job.tally, job.earliest, job.shared_words = at + tally, earliest and at + earliest, pool // 4
         if keys:
             job.keys0, job.keys1 = at + keys, at + spare_keys if spare_keys else job.staged or job.values
         else:
@@ -100,21 +86,8 @@ def plan_for(gpu: Gpu, matrix: Matrix, wants: Wants, roomy: bool, merge_only: bo
     tally, tables = keys or ids, 2 if wants.first or not flat else 1  # they overlap the sort's buffers
     bins = 0 if merge_only else min((length - tally) // (tables * index), _MOST_BINS)
     earliest = tally + bins * index if tables == 2 else 0
-    return Plan(
-        kernel,
-        blocks,
-        pool,
-        length,
-        histograms,
-        status,
-        keys,
-        spare_keys,
-        ids,
-        spare_ids,
-        tally,
-        earliest,
-        bins,
-    )
+    places = Places(histograms, status, keys, spare_keys, ids, spare_ids, tally, earliest)
+    return Plan(kernel, blocks, pool, length, bins, places)
 
 
 def group(call: Call, merge_only: bool = False) -> int:

@@ -53,8 +53,13 @@ class Result(NamedTuple):
 
     def public(self) -> Any:
         """The values alone, or a tuple of the outputs present: what `torch.unique` returns."""
-        outputs = [output for output in self if output is not None]
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        values, inverse, counts, first, total = self
+        if first is not None or total is not None:
+            return tuple(output for output in self if output is not None)
+        # The usual cases are spelled out, since a small GPU call counts its microseconds.
+        if inverse is None:
+            return values if counts is None else (values, counts)
+        return (values, inverse) if counts is None else (values, inverse, counts)
 
 
 Function: TypeAlias = Callable[[Array, Options], Result]
@@ -80,6 +85,11 @@ TORCH_OPTIONS = frozenset({"sorted", "return_inverse", "return_counts", "dim"})
 
 class EmptySliceError(ValueError, RuntimeError):
     """A dim other than the selected one has size zero. Also a RuntimeError, as in torch."""
+
+
+def check_dtype(op: str, dtype: str) -> None:
+    if dtype not in OPERATORS[op].dtypes:
+        raise TypeError(f"{op} takes {', '.join(OPERATORS[op].dtypes)}, not {dtype}")
 
 
 def check_dim(shape: Sequence[int], dim: int) -> int:

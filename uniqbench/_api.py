@@ -64,7 +64,7 @@ def unique(
         return tracing.call("unique", input, Options(*given), impl)
     options = tuple.__new__(Options, given)  # half the cost of Options(...)
     if impl is None:
-        return _public(tuned.unique(input, options))
+        return tuned.unique(input, options).public()
     return compute("unique", input, options, impl)
 
 
@@ -82,7 +82,7 @@ def unique_consecutive(
         return tracing.call("unique_consecutive", input, Options(*given), impl)
     options = tuple.__new__(Options, given)
     if impl is None:
-        return _public(tuned.unique_consecutive(input, options))
+        return tuned.unique_consecutive(input, options).public()
     return compute("unique_consecutive", input, options, impl)
 
 
@@ -98,7 +98,7 @@ def frac(input: Array, *, impl: str | None = None) -> Any:
 def compute(op: str, x: Array, options: Options, impl: str | None) -> Any:
     """A public function's answer, from an input that holds its data."""
     if impl is None or impl == "tuned":
-        return _public(getattr(tuned, op)(x, options))
+        return getattr(tuned, op)(x, options).public()
     library, device, dtype = arrays.library_of(x), arrays.device_of(x), arrays.dtype_of(x)
     if options.dim is not None:
         options = options._replace(dim=check_dim(x.shape, options.dim))
@@ -111,13 +111,3 @@ def compute(op: str, x: Array, options: Options, impl: str | None) -> Any:
     native = arrays.convert(x, implementation.backends[device].library, device)
     result = implementation.call(op, device, native, options)
     return Result(*(out if out is None else arrays.convert(out, library, device) for out in result)).public()
-
-
-def _public(result: Result) -> Any:
-    """`result.public()`, with the usual cases spelled out: a small GPU call counts its microseconds."""
-    values, inverse, counts, first, total = result
-    if first is not None or total is not None:
-        return result.public()
-    if inverse is None:
-        return values if counts is None else (values, counts)
-    return (values, inverse) if counts is None else (values, inverse, counts)

@@ -14,7 +14,7 @@ import torch
 
 from ..impls import tuned
 from ..impls.arrays import dtype_of
-from ..impls.contract import OPERATORS, Array, Options, Result, check_dim, check_size
+from ..impls.contract import Array, Options, Result, check_dim, check_dtype, check_size
 
 _LIBRARY = torch.library.Library("uniqbench", "DEF")
 _SHARED = "bool return_inverse=False, bool return_counts=False, int? dim=None"
@@ -98,8 +98,7 @@ def _unknown_length(op: str, x: Array, rows: Any) -> Any:
 def _check_input(op: str, x: Array) -> None:
     if x.layout != torch.strided or x.device.type not in ("cpu", "cuda", "meta"):
         raise TypeError(f"expected a dense CPU or CUDA tensor, not {x.layout} on {x.device}")
-    if dtype_of(x) not in OPERATORS[op].dtypes:
-        raise TypeError(f"{op} takes {', '.join(OPERATORS[op].dtypes)}, not {dtype_of(x)}")
+    check_dtype(op, dtype_of(x))
 
 
 def _check_fill(value: Any, x: Array) -> None:

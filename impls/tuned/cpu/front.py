@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays import convert, dtype_name, numpy_dtype
-from ...contract import FLOATS, Array, Options, Result, check_dim, check_size
+from ...contract import Array, Options, Result, check_dim, check_dtype, check_size
 from ..keys import Codec, codec_for
 from ..padding import fill_words
 from . import engine, runs
@@ -98,8 +98,7 @@ def strategy(x: Array, options: Options) -> str:
 
 
 def frac(x: Array) -> Array:
-    if (name := dtype_name(x.dtype)) not in FLOATS:
-        raise TypeError(f"frac takes {', '.join(FLOATS)}, not {name}")
+    check_dtype("frac", dtype_name(x.dtype))
     host = _host(x)
     out = frac_kernels.frac(host.ravel())
     if host.ndim != 1:

@@ -8,7 +8,7 @@ import importlib
 from typing import Any
 
 from ...arrays import dtype_name
-from ...contract import FLOATS, Array, Options, Result, check_size
+from ...contract import Array, Options, Result, check_dtype, check_size
 from ..padding import fill_words
 from . import engine, tuning
 from .call import Call, Wants
@@ -82,8 +82,7 @@ def strategy(x: Array, options: Options) -> str:
 def frac(x: Array) -> Array:
     if hasattr(x, "is_cuda") and (result := _prepared().frac(x)) is not None:
         return result
-    if dtype_name(x.dtype) not in FLOATS:
-        raise TypeError(f"frac takes {', '.join(FLOATS)}, not {dtype_name(x.dtype)}")
+    check_dtype("frac", dtype_name(x.dtype))
     library = library_for(x)
     with library.elsewhere() or contextlib.nullcontext():
         call = _open(library, Options(), 0)

@@ -7,7 +7,7 @@ from typing import Any
 import dask.array as da
 
 from ...arrays import dtype_of
-from ...contract import FLOATS, Array, Options, Result, check_dim, check_size
+from ...contract import Array, Options, Result, check_dim, check_dtype, check_size
 from ..cpu import front as cpu
 from ..keys import codec_for
 from . import blocks
@@ -33,8 +33,7 @@ def group(x: da.Array, options: Options, consecutive: bool, force: str | None) -
 
 def frac(x: da.Array) -> da.Array:
     _check(x)
-    if dtype_of(x) not in FLOATS:
-        raise TypeError(f"frac takes {', '.join(FLOATS)}, not {dtype_of(x)}")
+    check_dtype("frac", dtype_of(x))
     return x.map_blocks(_frac, x.dtype, meta=x._meta)
 
 

@@ -128,8 +128,11 @@ def _minimal(judge: Judge, failure: Failure, seconds: float) -> tuple[Case, Verd
     for variant in _variants(failure):
         if verdict := verdict_of(variant, fresh=True):
             small = shrink(variant, lambda candidate: verdict_of(candidate) is not None, seconds)
-            confirmed = verdict_of(small, fresh=True) if small != variant else None
-            return (small, confirmed, True) if confirmed else (variant, verdict, True)
+            if small != variant and (confirmed := verdict_of(small, fresh=True)):
+                return small, confirmed, True
+            # A rare race can hit a single call by chance, and its reproducer would then pass.
+            if variant.probe == "repeat" or verdict.law == "hang" or verdict_of(variant, fresh=True):
+                return variant, verdict, True
     return case, failure.verdict, False
 
 

@@ -17,6 +17,19 @@ from uniqbench.reports.html import page
 from uniqbench.reports.load import collection
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/commands.txt"))
+# The kinds of each release's stored runs, its asv times, and some words that a report of them shows.
+STORED = {
+    "353b23e": (
+        ["comparison", "timings", "verdicts"],
+        [("numpy", 0.001024)],
+        ["numpy against torch", "1.02 ms"],
+    ),
+    "06a47b9": (
+        ["comparison", "history", "timings", "verdicts"],
+        [("kernel.py:unique", 0.0020205), ("torch", 0.002462)],
+        ["numpy against torch", "Lose the ones", "mean_labels", "shape=100x2,dim=0"],
+    ),
+}
 ENTRY_POINTS = """[uniqbench.implementations]
 acme = plugin:unique
 acme-frac = plugin:fast_frac
@@ -54,15 +67,16 @@ def python(release, tmp_path):
 def test_its_results_open_whole(release):
     found = collection.load([release / "stored"])
     assert found.skipped == {}
-    assert sorted(run.kind for run in found.runs()) == ["comparison", "timings", "verdicts"]
+    kinds, times, words = STORED[release.name]
+    assert sorted(run.kind for run in found.runs()) == kinds
     (snapshot,), (bench,) = found.snapshots.values(), found.benches
-    assert [(key.impl, value[0]) for key, value in snapshot.values.items()] == [("numpy", 0.001024)]
+    assert [(k.impl, round(v[0], 9)) for k, v in snapshot.values.items() if k.metric == "time"] == times
     cells = [cell for case in json.loads(bench.path.read_text())["cases"] for cell in case["cells"].values()]
     assert bench.table["median"].dropna().tolist() == [
         np.median(c["samples"]) for c in cells if "samples" in c
     ]
     html = page.render(found)
-    assert all(text in html for text in ("kernel.py:unique", "frac_f32", "numpy against torch", "1.02 ms"))
+    assert all(text in html for text in ("kernel.py:unique", "frac_f32", *words))
 
 
 def test_its_inspection_and_recording_open(release):
@@ -92,9 +106,11 @@ def test_its_program_runs(python):
 
 @pytest.mark.slow
 def test_its_command_lines_run(release, python, tmp_path):
-    for line in (release / "commands.txt").read_text().splitlines():
+    commands = (release / "commands.txt").read_text()
+    for line in commands.splitlines():
         python("-m", "uniqbench", *line.split())
-    assert "acme-full" in (tmp_path / "report/index.html").read_text()
+    html = (tmp_path / "report/index.html").read_text()
+    assert all(name in html for name in re.findall(r"acme-full|plugin\.py:\w+", commands))
 
 
 @pytest.mark.slow

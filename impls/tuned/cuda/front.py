@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from ...arguments import check_offsets
 from ...arrays import convert, dtype_name, library_of, to_numpy
@@ -25,7 +25,10 @@ from ...contract import (
 )
 from ..padding import fill_words
 from .gpu import Kind, device_at, host
-from .libraries import Library, library_for
+from .libraries import Dims, Library, library_for
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # As Order and Strategy in kernels/params.h. `merge` is another name for `sort`.
 _ASCENDING, _ANY, _APPEARANCE, _CONSECUTIVE = range(4)
@@ -63,13 +66,28 @@ def shortcut_for(tensor_type: type) -> Shortcut:
     )
 
 
-def _run(x: Array, options: Options, consecutive: bool, force: str | None) -> tuple[Any, ...]:
-    """The fields of a Result, and then the number of the strategy that ran."""
-    library = library_for(type(x))
-    x, steps, index, stream, current = library.describe(x)
-    if not current:
+_Input = tuple[Library, Array, Dims, int, int]
+"""An array's library; the array with plain contents; its strides in elements, its device and the stream."""
+
+
+def _on_its_device(function: Callable[Concatenate[_Input, P], T]) -> Callable[Concatenate[Array, P], T]:
+    """Makes `function` take an array first, and run with that array's GPU as the current one."""
+
+    def call(x: Array, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        library = library_for(type(x))
+        x, steps, index, stream, current = library.describe(x)
+        if current:
+            return function((library, x, steps, index, stream), *arguments, **keywords)
         with library.on_device(index):
-            return _run(x, options, consecutive, force)
+            return call(x, *arguments, **keywords)
+
+    return call
+
+
+@_on_its_device
+def _run(given: _Input, options: Options, consecutive: bool, force: str | None) -> tuple[Any, ...]:
+    """The fields of a Result, and then the number of the strategy that ran."""
+    library, x, steps, index, stream = given
     ascending, inverse, counts, dim, first, equal_nan, by_appearance, size, fill_value = options[:9]
     shape, kind, fill = x.shape, _kind(library, x.dtype, index), (0, 0)
     dim = -1 if dim is None else check_dim(shape, dim)
@@ -96,17 +114,14 @@ def group(x: Array, options: Options, consecutive: bool, force: str | None) -> R
     if options.return_order:
         found = Result(*_run(x, options._replace(return_inverse=True), consecutive, force)[:5])
         asked = found if options.return_inverse else found._replace(inverse=None)
-        ordered: Result = asked.with_order(_order(found, options.dim))
+        ordered: Result = asked.with_order(_order(found.inverse, found, options.dim))
         return ordered
     return tuple.__new__(Result, _run(x, options, consecutive, force)[:5])
 
 
-def _order(found: Result, dim: int | None) -> Array:
-    library = library_for(type(found.inverse))
-    inverse, _, index, stream, current = library.describe(found.inverse)
-    if not current:
-        with library.on_device(index):
-            return _order(found, dim)
+@_on_its_device
+def _order(given: _Input, found: Result, dim: int | None) -> Array:
+    library, inverse, _, index, stream = given
     rows = math.prod(inverse.shape)
     uniques = found.values.shape[dim or 0] if found.total is None else rows
     return host().order(
@@ -119,12 +134,9 @@ def count(x: Array, options: Options, force: str | None) -> Array:
     return _run(x, Options(False, dim=options.dim, equal_nan=options.equal_nan, size=0), False, force)[4]
 
 
-def segments(x: Array, offsets: Array | None, options: Options) -> SegmentsResult:
-    library = library_for(type(x))
-    x, steps, index, stream, current = library.describe(x)
-    if not current:
-        with library.on_device(index):
-            return segments(x, offsets, options)
+@_on_its_device
+def segments(given: _Input, offsets: Array | None, options: Options) -> SegmentsResult:
+    library, x, steps, index, stream = given
     if offsets is None:
         where, number = (0, 0, 0, False), math.prod(x.shape[:-1])
     else:
@@ -154,12 +166,9 @@ def reduce(keys: Array, values: Array, options: ReduceOptions, force: str | None
     )
 
 
-def _reduce(values: Array, reduction: str, inverse: Array, counts: Array | None, uniques: int) -> Array:
-    library = library_for(type(values))
-    values, steps, index, stream, current = library.describe(values)
-    if not current:
-        with library.on_device(index):
-            return _reduce(values, reduction, inverse, counts, uniques)
+@_on_its_device
+def _reduce(given: _Input, reduction: str, inverse: Array, counts: Array | None, uniques: int) -> Array:
+    library, values, steps, index, stream = given
     name = dtype_name(values.dtype)
     dtype = values.dtype if (wider := reduced_dtype(name, reduction)) == name else getattr(library, wider)
     arguments = REDUCTIONS.index(reduction), (inverse, counts), uniques, dtype, library.wants_repeatable()
@@ -183,11 +192,8 @@ def strategy(x: Array, options: Options) -> str:
     return _STRATEGIES[_run(x, options._replace(size=None), False, None)[5]]
 
 
-def frac(x: Array) -> Array:
-    library = library_for(type(x))
-    x, steps, index, stream, current = library.describe(x)
-    if not current:
-        with library.on_device(index):
-            return frac(x)
+@_on_its_device
+def frac(given: _Input) -> Array:
+    library, x, steps, index, stream = given
     result = _frac_kind(library, x.dtype, index).frac(x, x.shape, steps, stream)
     return frac(library.contiguous(x)) if result is None else result

@@ -1,6 +1,6 @@
 """Times the operators that torch lacks beside torch's best recipe, and beside that recipe on our `unique`.
 
-python tools/cpu_recipes.py --size 1e6 --workload segments --workload reduce --workload count
+python tools/recipes.py --size 1e6 --workload segments --workload reduce --workload count
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import torch
 from cpu_rivals import seconds
 
 import uniqbench
+from uniqbench.benchmarks.timing.timer import synchronizer
 from uniqbench.benchmarks.workloads import select
 from uniqbench.impls import registry
 from uniqbench.impls.contract import OPERATORS, Array, Options
@@ -30,12 +31,14 @@ def main() -> None:
     parser.add_argument("--workload", action="append", required=True)
     parser.add_argument("--size", action="append", required=True, type=lambda text: int(float(text)))
     parser.add_argument("--budget", type=float, default=0.15, help="seconds for each contender")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_args()
+    wait = synchronizer(args.device)
     print("workload size tuned_µs torch_µs on_our_unique_µs lead_torch lead_on_our_unique")
     for size, workload in itertools.product(args.size, select(args.workload)):
         operator = OPERATORS[workload.op]
         draws = range(max(1, min(64, 300_000 // size)))
-        inputs = [[*map(torch.from_numpy, workload.generate(size, draw))] for draw in draws]
+        inputs = [[torch.from_numpy(x).to(args.device) for x in workload.generate(size, d)] for d in draws]
         asked = {
             "dim": workload.dim,
             "return_inverse": not workload.outputs,
@@ -46,7 +49,7 @@ def main() -> None:
         )
         options = operator.options_type(**keywords)
         ours = functools.partial(getattr(uniqbench, workload.op), **keywords)
-        recipe = registry.get("torch").backends["cpu"].operators[workload.op].function
+        recipe = registry.get("torch").backends[args.device].operators[workload.op].function
         calls = {
             "tuned": lambda arrays, ours=ours: ours(*arrays),
             "torch": lambda arrays, f=recipe, o=options: f(arrays[0], o, *arrays[1:]),
@@ -54,10 +57,13 @@ def main() -> None:
         calls["on_our_unique"] = calls["torch"]
         if workload.op == "unique":
             calls["on_our_unique"] = lambda arrays, o=options: order_on_our_unique(arrays[0], o)
+        calls = {name: lambda arrays, f=call: (f(arrays), wait()) for name, call in calls.items()}
         best = dict.fromkeys(calls, np.inf)
         for turn, (name, call) in itertools.product(range(3), calls.items()):
             if turn == 0 or best[name] < args.budget:
                 with uniqbench.torch.use_tuned() if name == "on_our_unique" else contextlib.nullcontext():
+                    if args.device == "cuda":
+                        call(inputs[0])  # compiles
                     best[name] = min(best[name], seconds(call, inputs, args.budget / 3))
         tuned, *others = best.values()
         print(

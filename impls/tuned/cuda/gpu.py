@@ -18,6 +18,7 @@ from .libraries import Library
 KERNELS = Path(__file__).with_name("kernels")
 
 
+@functools.cache
 def host() -> Any:
     try:
         return importlib.import_module("._host", __package__)

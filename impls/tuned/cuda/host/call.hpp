@@ -202,7 +202,7 @@ protected:
     void open_outputs_for(Plan& plan) {
         if (plan.can_borrow() && 6 * likely_uniques() >= m.rows)
             open_outputs(m.rows), plan.lent = out.values;
-        else if (likely_room() * most<u64>(row_bytes(), 8) <= gpu.tuning.blind_bytes)
+        else if (likely_room() * most<u64>(row_bytes(), 8) <= most(gpu.tuning.blind_bytes, m.rows))
             open_outputs(likely_room());
     }
 

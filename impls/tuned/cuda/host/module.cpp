@@ -170,6 +170,7 @@ u64 tune(nb::capsule gpu, const char* name, u64 value) {
     FIELD(least_bitmap_bins);
     FIELD(bitmap_bins_per_byte);
     FIELD(many_set_rows);
+    FIELD(skewed_set_rows);
     FIELD(span_rows);
     FIELD(counted_rows);
     FIELD(blind_bytes);

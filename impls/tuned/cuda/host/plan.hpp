@@ -113,7 +113,8 @@ class Plan {
         set.slots = set_slots;
         // Of k evenly used keys, about THREADS^2 / 2k in the sample are repeats.
         set.least_repeats = most<u64>(3, THREADS * THREADS / 2 / (uniques + THREADS / 2));
-        set.least_skewed_repeats = most(set.least_repeats, THREADS / (many ? 5 : 2));
+        set.least_skewed_repeats =
+            most(set.least_repeats, n >= tuning.skewed_set_rows ? THREADS / 5 : THREADS * 15 / 16);
         arena.take(set.table, (n / 2 + 2) * key);  // sorting the list overwrites no more than this
         arena.take(set.list, (set_slots + 1) * key);
     }
@@ -145,7 +146,10 @@ class Plan {
         if (lent) s.items = lent;
         brief.take(s.origins, 2 * n, rows && !parks);
         brief.take(s.places, 2 * n, labels && !parks);
-        brief.take(s.offsets, 2 * s.rules.most_tiles(n, blocks) * (buckets + 1));
+        bool may_have_tails =
+            !wide && !hashed && codec.width <= 4 && m.columns * codec.width > key && index == 4;
+        brief.take(s.tails, 4 * n, may_have_tails && !labels);
+        brief.take(s.offsets, 2 * s.rules.most_tiles(n, blocks) * (buckets + BUCKET_GROUP));
         brief.take(s.spare_keys, spare * key);
         brief.take(s.spare_sources, 2 * spare * index, rows || labels);
     }

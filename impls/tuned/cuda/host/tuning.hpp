@@ -18,6 +18,9 @@ struct Tuning {
 
     // Below `many_set_rows`, a set pays only for so few uniques that one block sorts them.
     u64 many_set_rows = 3'000'000, few_set_uniques = 5000;
+    // A sample of skewed keys tells little of their number. Below this, finding out costs more than a set
+    // saves.
+    u64 skewed_set_rows = 6'000'000;
     u64 span_rows = 24'000'000;
 
     u64 least_bucket = 512;      // rows, while there are fewer buckets than blocks
@@ -39,6 +42,7 @@ struct Tuning {
 
     // Outputs are made before their length is known: see Call::likely_room. A result moves out of a buffer
     // that is over `kept_factor` times its length, unless that has at most `small_bytes`.
+    // `group` itself fills outputs of up to `blind_bytes`, or a byte for each row.
     u64 small_bytes = 8 << 10, blind_bytes = 1 << 20, kept_factor = 8;
     u64 brief_bytes = 1 << 20;  // from here on, scratch that only the first launch needs is freed after it
 };

@@ -19,7 +19,7 @@ struct Heads {
 DEVICE Heads since_last_turn(const u32* summaries, Index tile) {
     __shared__ Heads by_warp[32];
     Heads own{0, 0};
-    if (threadIdx.x < least<Index>(tile, gridDim.x)) {
+    if (threadIdx.x < least<Index>(tile, grid_blocks())) {
         Index other = tile - 1 - threadIdx.x;
         u32 summary;
         while (!(summary = peek(&summaries[other]))) SPIN();
@@ -49,15 +49,15 @@ KERNEL(THREADS, 1) consecutive(const __grid_constant__ ConsecutiveParams p) {
     const Matrix& m = p.matrix;
     const Outputs& out = p.out;
     Index rows = m.rows, tiles = divide_up<Index>(rows, TILE);
-    Stretch next(m, blockIdx.x);
+    Stretch next(m, block_id());
     Grid grid(p.barrier);
     if (tiles > 1) fill(p.tiles, tiles, 0u), grid.arrive();
     Heads before{0, 0};
     u32 lane = lane_id(), through = (2u << lane) - 1;
-    ROLLED for (Index tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+    ROLLED for (Index tile = block_id(); tile < tiles; tile += grid_blocks()) {
         Stretch own = next;
         const Batch<RUN_ITEMS>& batch = own.batch;
-        Index base = batch.first - lane_id(), ahead = (tile + 2 * gridDim.x) * TILE;
+        Index base = batch.first - lane_id(), ahead = (tile + 2 * grid_blocks()) * TILE;
         u32 bits[RUN_ITEMS];
         Heads heads{0, 0};
         Field edge = key_of(m, own.edge);
@@ -68,10 +68,10 @@ KERNEL(THREADS, 1) consecutive(const __grid_constant__ ConsecutiveParams p) {
             heads.add(base + 32 * j, bits[j] = __ballot_sync(FULL_WARP, batch.has(j) && head));
             edge = key;
         }
-        next = Stretch(m, tile + gridDim.x);
+        next = Stretch(m, tile + grid_blocks());
         if (m.row_step == 1 && ahead < rows) prefetch(m.data + ahead, least<Index>(TILE, rows - ahead));
         if (lane_id() == 0) by_warp[warp_id()] = heads;
-        tiles > 1 && tile == blockIdx.x ? grid.wait() : __syncthreads();
+        tiles > 1 && tile == block_id() ? grid.wait() : __syncthreads();
         Heads all = by_warp[lane_id()].of_warp();
         heads = (lane_id() < warp_id() ? by_warp[lane_id()] : Heads{0, 0}).of_warp();
         if (threadIdx.x == 0 && tile + 1 < tiles)

@@ -1,21 +1,15 @@
-// x - trunc(x). Only numbers from one up reach the arithmetic, so no flush-to-zero setting can touch a
-// result.
-#include "common/rows.cuh"
+// x - trunc(x).
+#include "common/floats.cuh"
 
+// A shorter format is widened to float32, and its fraction narrows without loss.
 DEVICE Field fraction_of(const Matrix& m, Field word) {
-    constexpr Field MAGNITUDE = NAN_KEY >> 1;
-    Field magnitude = word & MAGNITUDE, limit = m.limit, one = limit >> 1 & limit, rest;
     if constexpr (sizeof(Word) == 8) {
-        double x = __longlong_as_double(magnitude);
-        rest = __double_as_longlong(x - trunc(x));
-    } else {  // a shorter format is widened to float32, and its fraction narrows without loss
-        u32 shift = sizeof(Word) == 4 ? 0 : 24 - __ffs(limit), offset = 0x3F800000 - (one << shift);
-        float x = __uint_as_float((magnitude << shift) + offset);
-        u32 bits = __float_as_uint(x - truncf(x));
-        rest = bits ? (bits - offset) >> shift : 0;
+        double x = __longlong_as_double(word);
+        return __double_as_longlong(x - trunc(x));
+    } else {
+        float x = to_float(word, holds_halves(m)), rest = ieee_subtract(x, truncf(x));
+        return holds_halves(m) ? to_half(rest) : __float_as_uint(rest) >> (32 - 8 * sizeof(Word));
     }
-    if (magnitude < one) rest = magnitude;
-    return magnitude >= limit ? MAGNITUDE : rest ? rest | (word & ~MAGNITUDE) : 0;
 }
 
 // A thread takes 32 bytes, in two loads where the input is contiguous and aligned.

@@ -10,7 +10,7 @@ DEVICE void hash_uniques(const GroupParams& p, Grid& grid) {
     Rows rows{hash::group(p, grid, ranked), s.hash.list};
     if (!ranked) {
         FLAT ? keep_whole_keys(p.matrix, false) : survey(p.matrix, rows, s.partials, grid);
-        record([&] { cuts = s.sort.rules.cuts(rows.count, gridDim.x); });
+        record([&] { cuts = s.sort.rules.cuts(rows.count, grid_blocks()); });
         sort::Tracked tracked{true, false, false};
         sort::group(p, rows, cuts, tracked, grid);
         sort::each_unique(s.sort, tracked,
@@ -42,7 +42,7 @@ DEVICE void find_uniques(const GroupParams& p, Grid& grid, const Cell*& cells) {
     if (FLAT) keep_whole_keys(m, true);
     if (LONG_KEYS && set::suits(s.set, sample) && set::group(p, grid, rows)) return;
     __shared__ Cuts cuts;
-    record([&] { cuts = rows.keys ? s.sort.rules.cuts(rows.count, gridDim.x) : s.sort.cuts; });
+    record([&] { cuts = rows.keys ? s.sort.rules.cuts(rows.count, grid_blocks()) : s.sort.cuts; });
     sort::group(p, rows, cuts, tracked_for(p.request), grid);
 }
 
@@ -54,18 +54,18 @@ KERNEL(THREADS, 1) group(const __grid_constant__ GroupParams p) {
     Strategy strategy = HASHED ? Strategy::HASH : found.strategy;
     bool marked = uses_marks(p.request), labelled = !p.request.inverse;
     Index total = found.distinct;
-    if (!marked && blockIdx.x == 0) tell_host(p.mailbox, message(total, strategy));
+    if (!marked && block_id() == 0) tell_host(p.mailbox, message(total, strategy));
     if (strategy == Strategy::RUNS) runs::list_starts(p, grid);
     if (!WIDE && strategy == Strategy::BITMAP && (p.request.counts || needs_first(p.request))) {
         tables::tally_ranks(p, grid, cells, !labelled && !marked);
         labelled |= !marked;
     }
     if (marked) total = mark_rows(p, cells, grid);
-    if (marked && blockIdx.x == 0) tell_host(p.mailbox, message(total, strategy));
+    if (marked && block_id() == 0) tell_host(p.mailbox, message(total, strategy));
 
     if (p.out.total || total <= p.out.capacity) {
         write_results(p.matrix, p.request, p.scratch, p.out, total, cells, grid);
-    } else if (blockIdx.x == 0) {
+    } else if (block_id() == 0) {
         block_for(sizeof(Found) / 8,
                   [&](u32 i) { ((u64*)&grid.control().found)[i] = ((const u64*)&found)[i]; });
     }

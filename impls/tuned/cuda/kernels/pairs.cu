@@ -110,12 +110,12 @@ DEVICE void unpack(const PairsParams& p, const Packing& packing, bool from_input
 
 KERNEL(THREADS, 1) pairs(const __grid_constant__ PairsParams p) {
     auto from_input = [](const Range& range) { return COMPLEX || range.seen & MINUS_ZERO; };
-    Range& whole = p.partials[gridDim.x];
+    Range& whole = p.partials[grid_blocks()];
     if (p.value_offsets) return unpack(p, Packing(p, whole), from_input(whole));
     Grid grid(p.barrier);
     Range range = survey(p, grid);
     Packing packing(p, range);
     if (grid_thread() == 0) whole = range;
-    if (blockIdx.x == 0) tell_host(p.mailbox, packing.columns | from_input(range) << 8);
+    if (block_id() == 0) tell_host(p.mailbox, packing.columns | from_input(range) << 8);
     pack(p, packing);
 }

@@ -29,6 +29,7 @@ constexpr u32 PAIRED_ROWS = 32;     // the most rows that are compared pair by p
 constexpr u32 OVERSAMPLING = 32;    // sampled rows for each bucket
 constexpr u32 MOST_SHARES = 512;    // that a block cuts a sample of its own into
 constexpr u32 MOST_RANGES = 128;    // that a larger sample is cut into at first
+constexpr u32 BUCKET_GROUP = 8;     // buckets whose offsets in one tile lie together
 constexpr u32 RUN_ITEMS = 8;        // for each thread of `consecutive`, in a tile
 constexpr u32 FRAC_THREADS = 256, FRAC_BLOCK_BYTES = 32 * FRAC_THREADS;
 
@@ -188,8 +189,9 @@ struct SortSpace {
     Index* splitter_counts;
     Key* items;
     u16* origins;  // beside `items`: the low bits of each one's position before the move
-    u16* offsets;  // for each tile, where each bucket's items start
+    u16* offsets;  // where each bucket's items start in each tile: see `bucket_start` in partition.cuh
     u16* places;   // for each row, where its label is; it and `origins` lie in the inverse if null
+    u32* tails;    // beside `items`, for narrow rows; they lie in the inverse if there is one
 
     u64 span_rows;     // from here on, buckets of close keys become bitmaps
     Index* cursors;    // by Cursor

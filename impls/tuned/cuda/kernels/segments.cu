@@ -23,15 +23,15 @@ DEVICE u32 check_offsets(const SegmentsParams& p, Grid& grid) {
     });
     note(bad ? DESCENT : 0);
     merge();
-    if (thread_id() == 0) by_block[blockIdx.x] = longest;
+    if (thread_id() == 0) by_block[block_id()] = longest;
     grid.sync();
-    block_for(gridDim.x, [&](u32 block) { own = most(own, by_block[block]); });
+    block_for(grid_blocks(), [&](u32 block) { own = most(own, by_block[block]); });
     merge();
     return longest;
 }
 
 DEVICE void conclude(const SegmentsParams& p, Verdict verdict, u64 number = 0) {
-    if (blockIdx.x == 0) tell_host(p.mailbox, message(number, verdict));
+    if (block_id() == 0) tell_host(p.mailbox, message(number, verdict));
 }
 
 // False if the call is over.
@@ -48,7 +48,7 @@ DEVICE bool prepare(const SegmentsParams& p, Grid& grid) {
     if (ragged) {
         tiles::cut(p, longest_sharing, grid);
     } else if (p.tiles) {
-        if (blockIdx.x < p.tiles) tiles::prefetch_tile(p, blockIdx.x);
+        if (block_id() < p.tiles) tiles::prefetch_tile(p, block_id());
         grid.sync();
     }
     return true;

@@ -180,11 +180,19 @@ def test_buckets_of_close_keys(check, x, tuning):
     check(x, VALUES, "sort", span_rows=0, **tuning)
 
 
-def test_rows_that_differ_only_past_their_keys(check):
+@pytest.mark.parametrize("options", [EVERYTHING, VALUES], ids=["everything", "values"])
+def test_rows_that_differ_only_past_their_keys(check, options):
     pool = normal(3000, 3)
     pool[::2, :2] = pool[1::2, :2]
     pool[:200, 2] = [0.0, -0.0] * 100
-    check(drawn(pool), EVERYTHING)
+    check(drawn(pool), options)
+
+
+@pytest.mark.parametrize("dtype", ["uint32", "uint64"])
+def test_keys_of_every_magnitude(check, dtype):
+    x = integers(2**63, 40_000).astype(dtype)
+    x >>= np.random.default_rng(4).integers(0, 8 * x.itemsize, len(x)).astype(dtype)
+    check(x, EVERYTHING, "sort", bucket_percent=5)
 
 
 def test_a_long_bucket_of_one_value(check):
@@ -205,7 +213,8 @@ def test_a_long_bucket_of_one_value(check):
     ids=["extremes", "floats", "many", "fills-up"],
 )
 def test_a_set_finds_repeated_values(check, x, strategies):
-    assert [check(x, Options(ascending), many_set_rows=0) for ascending in (True, False)] == strategies
+    tuning = {"many_set_rows": 0, "skewed_set_rows": 0}
+    assert [check(x, Options(ascending), **tuning) for ascending in (True, False)] == strategies
 
 
 @pytest.mark.parametrize("op", ["unique", "unique_consecutive"])

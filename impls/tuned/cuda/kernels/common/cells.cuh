@@ -22,11 +22,11 @@ DEVICE Index rank_cells(Cell* cells, Index length, Range* partials, Grid& grid) 
     Index rank = __shfl_sync(FULL_WARP, block_exclusive_sum(present, total), 0);
     if (length > THREADS) {
         Index* sums = (Index*)partials;
-        if (thread_id() == 0) sums[blockIdx.x] = total;
+        if (thread_id() == 0) sums[block_id()] = total;
         grid.sync();
         Index before = 0, all = 0;
-        ROLLED for (u32 block = lane_id(); block < gridDim.x; block += 32) {
-            all += sums[block], before += block < blockIdx.x ? sums[block] : 0;
+        ROLLED for (u32 block = lane_id(); block < grid_blocks(); block += 32) {
+            all += sums[block], before += block < block_id() ? sums[block] : 0;
         }
         rank += warp_sum(before), total = warp_sum(all);
     } else {  // the first block has them all
@@ -50,7 +50,7 @@ DEVICE Index rank_cells(Cell* cells, Index length, Range* partials, Grid& grid) 
 template <class Use>
 DEVICE void each_bit(const Cell* cells, Index length, Use use) {
     // A warp takes short stretches from far apart, since the set bits may crowd together.
-    u32 warps = grid_threads() / 32, warp = warp_id() * gridDim.x + blockIdx.x,
+    u32 warps = grid_threads() / 32, warp = warp_id() * grid_blocks() + block_id(),
         span = length > 2 * warps ? 4 : 1;
     ROLLED for (Index base = warp * span; base < length; base += 32 * warps) {
         Index own = base + (lane_id() & -span) * warps + (lane_id() & (span - 1));

@@ -28,19 +28,19 @@ __shared__ u32 arrivals_due;
 
 // What a block's delegate does at a grid barrier.
 OUTLINED void report_arrival(Control* control, u64 ticket) {
-    if (gridDim.x == 1) return;
+    if (grid_blocks() == 1) return;
     if (!arrivals_due)
         while (acquire(&control->ready) != ticket) SPIN();
     if (u32 seen = atomicOr(&seen_by_block, 0u)) atomicOr(&control->seen, seen);
     add_and_release(&control->arrived);
-    arrivals_due += gridDim.x;
+    arrivals_due += grid_blocks();
 }
 
 OUTLINED void await_arrivals(Control* control) {
-    if (gridDim.x == 1) return void(found.seen = atomicOr(&seen_by_block, 0u));
+    if (grid_blocks() == 1) return void(found.seen = atomicOr(&seen_by_block, 0u));
     u64 state;  // `arrived` and `seen`
     while (u32(state = acquire(&control->arrived)) < arrivals_due) SPIN();
-    if (arrivals_due == gridDim.x && blockIdx.x == 0)
+    if (arrivals_due == grid_blocks() && block_id() == 0)
         post(&control->ready, u64(0));  // graphs replay the ticket
     found.seen = state >> 32;
 }
@@ -57,9 +57,9 @@ public:
         Control* control = barrier.control;
         if (is_delegate()) seen_by_block = arrivals_due = 0;
         __syncthreads();
-        if (is_delegate() && blockIdx.x == 0 && control) {
+        if (is_delegate() && block_id() == 0 && control) {
             control->arrived = control->seen = control->listed = 0;
-            if (gridDim.x > 1) __threadfence(), post(&control->ready, barrier.ticket);
+            if (grid_blocks() > 1) __threadfence(), post(&control->ready, barrier.ticket);
         }
     }
 
@@ -115,7 +115,8 @@ struct Batch {
 template <int N, bool BACKWARDS = false, class Use>
 DEVICE void each_batch(Index count, Use use) {
     Index batches = divide_up<Index>(count, 32 * N);
-    ROLLED for (Index turn = warp_id() * gridDim.x + blockIdx.x; turn < batches; turn += 32 * gridDim.x) {
+    ROLLED for (Index turn = warp_id() * grid_blocks() + block_id(); turn < batches;
+                turn += 32 * grid_blocks()) {
         use(Batch<N>{(BACKWARDS ? batches - 1 - turn : turn) * 32 * N + lane_id(), 32, count});
     }
 }
@@ -123,7 +124,7 @@ DEVICE void each_batch(Index count, Use use) {
 // The same on whole blocks, so that `use` may hold block barriers.
 template <int N, class Use>
 DEVICE void each_block_batch(Index count, Use use) {
-    ROLLED for (Index base = blockIdx.x * THREADS; base < count; base += N * grid_threads()) {
+    ROLLED for (Index base = block_id() * THREADS; base < count; base += N * grid_threads()) {
         use(Batch<N>{base + thread_id(), grid_threads(), count});
     }
 }

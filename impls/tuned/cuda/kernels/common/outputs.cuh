@@ -2,17 +2,24 @@
 #pragma once
 #include "rows.cuh"
 
+// From a key to its word in one column, if the layout is unpackable.
+struct Unpacker {
+    const Matrix& m;
+    Field low, mask;
+    u32 shift, drop;
+
+    DEVICE Unpacker(const Matrix& m, u32 column)
+        : m(m), low(found.layout.low[column]), drop(found.layout.drop[column]) {
+        u32 bits = FLAT ? 64 : found.layout.bits[column];
+        mask = bits ? ~u64(0) >> (64 - bits) : 0, shift = FLAT ? 0 : found.layout.shift[column];
+    }
+    DEVICE Word operator()(Key key) const { return word_of(m, low + ((Field(key >> shift) & mask) << drop)); }
+};
+
 // The values of one narrow unique.
 DEVICE void write_values(const Matrix& m, Word* values, Key key, Index row, bool from_key) {
-    const Layout& layout = found.layout;
     ROLLED for (u32 column = 0; column < columns_of(m); ++column) {
-        if (!from_key) {
-            values[column] = word_at(m, row, column);
-            continue;
-        }
-        int bits = FLAT ? 0 : layout.bits[column];
-        Field field = FLAT ? key : bits ? key >> layout.shift[column] & (~u64(0) >> (64 - bits)) : 0;
-        values[column] = word_of(m, Field(layout.low[column]) + (field << layout.drop[column]));
+        values[column] = from_key ? Unpacker(m, column)(key) : word_at(m, row, column);
     }
 }
 

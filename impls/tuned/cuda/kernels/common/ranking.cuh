@@ -184,8 +184,8 @@ DEVICE u32 rank_with_strays(u32 roots, u32 strays) {
 }
 
 // Thread i % THREADS must have written item i, since the last block barrier. It ends with one.
-// If `tails` is set, item i has its tail parked there, at `spare()[i]`.
-OUTLINED Ranked rank(const Matrix& m, u32 count, Wanted wanted, i64* tails = nullptr) {
+// If there are `tails`, that of item i is at `spare()[i]`.
+OUTLINED Ranked rank(const Matrix& m, u32 count, Wanted wanted, Tails tails = {}) {
     u32 words = count <= CAPACITY / 2 ? CAPACITY / 2 : CAPACITY, is_root = 0;
     Key own[ITEMS] = {}, low = ~Key(0), high = 0;
     Index own_rows[ITEMS] = {};
@@ -212,9 +212,9 @@ OUTLINED Ranked rank(const Matrix& m, u32 count, Wanted wanted, i64* tails = nul
     __syncthreads();
 
     u32 same_tail = 0;
-    if (HAS_TAILS && tails) {
+    if (HAS_TAILS && tails.first) {
         u32 own_tails[ITEMS] = {}, *by_root = children();
-        each_own<ITEMS>(count, [&](u32 j, u32 i) { own_tails[j] = *parked(tails, spare()[i]); });
+        each_own<ITEMS>(count, [&](u32 j, u32 i) { own_tails[j] = *tails.at(spare()[i]); });
         each_own<ITEMS>(count, [&](u32 j, u32) {
             if (is_root >> j & 1) by_root[nodes[j]] = own_tails[j];
         });
@@ -242,7 +242,7 @@ OUTLINED Ranked rank(const Matrix& m, u32 count, Wanted wanted, i64* tails = nul
 
     u32 strays = strays_found, uniques = roots;
     if (strays) {
-        if (NARROW && !exact && !tails) follow_roots(m, roots, strays);
+        if (NARROW && !exact && !tails.first) follow_roots(m, roots, strays);
         insert_strays(m, roots, strays);
         uniques += rank_with_strays(roots, strays);
     } else {

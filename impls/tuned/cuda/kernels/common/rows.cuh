@@ -174,6 +174,14 @@ DEVICE u32 tail_of(const Matrix& m, Index row) {
 // own places.
 DEVICE Index* parked(i64* inverse, Index row) { return (Index*)(inverse + (row & ~Index(31))) + row % 32; }
 
+// Where items keep their tails: in an array of their own, or parked in the inverse.
+struct Tails {
+    u32* first;  // null if they have none
+    bool are_parked;
+
+    DEVICE u32* at(Index item) const { return are_parked ? (u32*)parked((i64*)first, item) : first + item; }
+};
+
 OUTLINED int compare_rest(const Matrix& m, Index a, Index b) {
     return a == b ? 0 : compare_rows < WIDE && sizeof(Word) < 8 ? 8 : 4 > (m, a, b, found.layout.settled);
 }

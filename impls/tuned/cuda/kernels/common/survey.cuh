@@ -103,11 +103,11 @@ DEVICE void survey_in_block(const Matrix& m, Rows rows) {
 }
 
 DEVICE void survey(const Matrix& m, Rows rows, Range* partials, Grid& grid) {
-    Range range = survey_share<8>(m, rows.count, rows, blockIdx.x, gridDim.x);
+    Range range = survey_share<8>(m, rows.count, rows, block_id(), grid_blocks());
     bool owns_column = warp_id() < surveyed_columns(m);
-    if (owns_column && lane_id() == 0) partials[warp_id() * gridDim.x + blockIdx.x] = range;
+    if (owns_column && lane_id() == 0) partials[warp_id() * grid_blocks() + block_id()] = range;
     grid.sync();
-    arrange(m, owns_column ? union_of(partials + warp_id() * gridDim.x, gridDim.x) : no_range());
+    arrange(m, owns_column ? union_of(partials + warp_id() * grid_blocks(), grid_blocks()) : no_range());
 }
 
 // A random position in the i-th of 2^bits equal stretches of [0, count).

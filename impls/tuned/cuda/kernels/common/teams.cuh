@@ -98,7 +98,7 @@ struct Team {
     // Calls `use(row, active)` on whole warps, with a row for each team.
     template <class Use>
     DEVICE void each_row(Use use) const {
-        u32 teams = 32 / size, warp = warp_id() * gridDim.x + blockIdx.x;
+        u32 teams = 32 / size, warp = warp_id() * grid_blocks() + block_id();
         ROLLED for (Index base = warp * teams; base < m.rows; base += grid_threads() / size) {
             Index row = base + lane_id() / size;
             use(least<Index>(row, m.rows - 1), row < m.rows);

@@ -33,7 +33,7 @@ DEVICE T* pool_at(u32 byte) {
     return (T*)(shared_pool + byte);
 }
 
-// These two are opaque to the compiler, which would otherwise compute all that follows from them up front,
+// These three are opaque to the compiler, which would otherwise compute all that follows from them up front,
 // and spill that.
 DEVICE u32 thread_id() {
     u32 id = threadIdx.x;
@@ -43,19 +43,27 @@ DEVICE u32 thread_id() {
 #endif
     return id;
 }
-DEVICE u32 grid_threads() {
+DEVICE u32 block_id() {
+    u32 id = blockIdx.x;
+#ifndef EMULATED
+    asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(id));
+#endif
+    return id;
+}
+DEVICE u32 grid_blocks() {
     u32 blocks = gridDim.x;
 #ifndef EMULATED
     asm volatile("mov.u32 %0, %%nctaid.x;" : "=r"(blocks));
 #endif
-    return blocks * THREADS;
+    return blocks;
 }
 
+DEVICE u32 grid_threads() { return grid_blocks() * THREADS; }
 DEVICE u32 lane_id() { return thread_id() & 31; }
 DEVICE u32 warp_id() { return thread_id() >> 5; }
 DEVICE u32 lanes_below() { return (1u << lane_id()) - 1; }
 DEVICE u32 lanes_through() { return (2u << lane_id()) - 1; }
-DEVICE u32 grid_thread() { return blockIdx.x * THREADS + thread_id(); }
+DEVICE u32 grid_thread() { return block_id() * THREADS + thread_id(); }
 DEVICE int bit_length(u64 x) { return 64 - __clzll(x); }
 
 template <class T>

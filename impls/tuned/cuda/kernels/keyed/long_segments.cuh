@@ -39,8 +39,8 @@ DEVICE void add_to_list(const SegmentsParams& p, Index begin, Index length, Grid
 // Calls `use(slot, begin, end)` for the parts of this block's share.
 template <class Use>
 DEVICE void each_part(const SegmentsParams& p, Use use) {
-    Index share = divide_up<Index>(tables.elements, 32 * gridDim.x) * 32;
-    Index done = blockIdx.x * share, end = least(done + share, tables.elements), slot = 0;
+    Index share = divide_up<Index>(tables.elements, 32 * grid_blocks()) * 32;
+    Index done = block_id() * share, end = least(done + share, tables.elements), slot = 0;
     ROLLED for (Index step = Index(1) << bit_length(tables.slots) >> 1; step; step /= 2) {
         if (slot + step < tables.slots && elements_before(p, slot + step) <= done) slot += step;
     }
@@ -124,7 +124,7 @@ DEVICE bool rank(const SegmentsParams& p, Grid& grid) {
         if (!lay_out(p, span, guessed)) return false;
         clear_cells(p.cells, tables.slots * tables.cells_each + 1);
         grid.sync();
-        span = mark(p).of_grid(p.partials + gridDim.x, grid);
+        span = mark(p).of_grid(p.partials + grid_blocks(), grid);
         if (span.low >= tables.low && span.high - tables.low <= tables.top) break;
     }
     Index uniques = rank_cells(p.cells, tables.slots * tables.cells_each + 1, p.partials, grid);

@@ -35,9 +35,9 @@ struct Span {
     // That of all the grid's threads. It holds a grid barrier.
     DEVICE Span of_grid(Range* partials, Grid& grid) const {
         Span span = of_block();
-        if (thread_id() == 0) partials[blockIdx.x] = {span.low, span.high, 0, 0};
+        if (thread_id() == 0) partials[block_id()] = {span.low, span.high, 0, 0};
         grid.sync();
-        block_for(gridDim.x, [&](u32 block) {
+        block_for(grid_blocks(), [&](u32 block) {
             span = {least<Field>(span.low, partials[block].low),
                     most<Field>(span.high, partials[block].high)};
         });

@@ -44,7 +44,7 @@ struct Pass {
         }
         __syncthreads();
         block_for(1 << bits, [&](u32 digit) {
-            histograms[(blockIdx.x << bits) + digit] = shifts()[digit];
+            histograms[(block_id() << bits) + digit] = shifts()[digit];
             cursors()[digit] = shifts()[digit] = 0;
         });
     }
@@ -52,8 +52,8 @@ struct Pass {
     DEVICE void start_cursors(const Index* histograms) const {
         u32 digit = thread_id() % (1 << bits);
         Index before = 0, all = 0, total;
-        _Pragma("unroll 8") for (u32 i = thread_id(); i < gridDim.x << bits; i += THREADS) {
-            all += histograms[i], before += i >> bits < blockIdx.x ? histograms[i] : 0;
+        _Pragma("unroll 8") for (u32 i = thread_id(); i < grid_blocks() << bits; i += THREADS) {
+            all += histograms[i], before += i >> bits < block_id() ? histograms[i] : 0;
         }
         atomicAdd(&cursors()[digit], before), atomicAdd(&shifts()[digit], all);
         __syncthreads();
@@ -117,7 +117,8 @@ struct Pass {
 DEVICE const Placed* place_rows(const i64* inverse, Index rows, u64 uniques, const OrderSpace& space,
                                 i64* order, Grid& grid) {
     u32 passes = counting_passes(uniques), bits = divide_up<u32>(bit_length(uniques - 1), passes);
-    Index share = divide_up<Index>(rows, 32 * gridDim.x) * 32, begin = least<Index>(blockIdx.x * share, rows);
+    Index share = divide_up<Index>(rows, 32 * grid_blocks()) * 32,
+          begin = least<Index>(block_id() * share, rows);
     Pass pass{inverse, nullptr, begin, least(begin + share, rows), 0, bits};
     ROLLED for (u32 number = 0; number < passes; ++number) {
         Placed* target = space.buffers[number % 2];

@@ -1,7 +1,7 @@
 // The arithmetic of reduce_by_key. Each reduction keeps a `Total` that starts as zero bits, and ends it as an
 // `Out`.
 #pragma once
-#include "../common/rows.cuh"
+#include "../common/floats.cuh"
 #include "params.h"
 
 // Some neighbouring columns of a row.
@@ -14,35 +14,14 @@ struct alignas(least<u32>(16, LENGTH * sizeof(T))) Pack {
 template <class Op>
 constexpr u32 VECTOR_SPAN = FLAT ? 1 : 16 / sizeof(typename Op::Total);
 
-// NVRTC has no header for float16, and CuPy's flags would make `/` flush a subnormal mean to zero.
-#ifndef EMULATED
-DEVICE float ieee_divide(float a, float b) {
-    asm("div.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-    return a;
-}
-DEVICE float from_half(u16 word) {
-    float number;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(number) : "h"(word));
-    return number;
-}
-DEVICE u16 to_half(float number) {
-    u16 word;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(word) : "f"(number));
-    return word;
-}
-#endif
-
 // Of float32, float16 and bfloat16.
 struct FloatSum {
     typedef float Total;
     typedef Word Out;
     bool is_half, mean;
 
-    DEVICE explicit FloatSum(const ReduceParams& p) : is_half(p.values.limit == 0x7C00), mean(p.counts) {}
-    DEVICE float start(Field word) const {
-        return sizeof(Word) == 2 && is_half ? from_half(word)
-                                            : __uint_as_float(u32(word) << (sizeof(Word) == 2 ? 16 : 0));
-    }
+    DEVICE explicit FloatSum(const ReduceParams& p) : is_half(holds_halves(p.values)), mean(p.counts) {}
+    DEVICE float start(Field word) const { return to_float(word, is_half); }
     static DEVICE float combine(float a, float b) { return a + b; }
     static DEVICE void combine_shared(float* total, float own) { atomicAdd(total, own); }
     static DEVICE void combine_global(float* total, float own) { atomicAdd(total, own); }

@@ -41,12 +41,12 @@ class Scatter {
     }
     DEVICE u32 used_lines() const { return least<u64>(lines, p.uniques); }
 
-    // A line goes to the label that a sample holds most often.
+    // A line goes to the label that a sample holds most often. All blocks draw the same, so it is read once.
     DEVICE void elect() const {
         u32 *votes = pool_at<u32>(TAG_BYTES), *best = votes + VOTES, bids[SAMPLES];
         Index labels[SAMPLES];
         UNROLL for (u32 j = 0; j < SAMPLES; ++j) labels[j] =
-            p.inverse[__umul64hi(mix(mix(u64(grid_thread()) * SAMPLES + j + 1)), p.values.rows)];
+            p.inverse[__umul64hi(mix(mix(u64(thread_id()) * SAMPLES + j + 1)), p.values.rows)];
         fill_shared(votes, 4 * (VOTES + lines), 0);
         __syncthreads();
         UNROLL for (u32 j = 0; j < SAMPLES; ++j) atomicAdd(&votes[labels[j] % VOTES], 1u);
@@ -67,7 +67,8 @@ class Scatter {
         typedef Pack<Word, SPAN> Words;
         u32 height = 32 / team;
         Index turns = divide_up<Index>(p.values.rows, N * height) * groups;
-        ROLLED for (Index turn = warp_id() * gridDim.x + blockIdx.x; turn < turns; turn += 32 * gridDim.x) {
+        ROLLED for (Index turn = warp_id() * grid_blocks() + block_id(); turn < turns;
+                    turn += 32 * grid_blocks()) {
             Index group = WIDE ? turn % groups : 0, pack = 32 * group + (lane_id() & (team - 1));
             if (pack >= packs) continue;
             Batch<N> batch{(WIDE ? turn / groups : turn) * N * height + lane_id() / team, height,
@@ -132,7 +133,7 @@ public:
           groups(WIDE ? divide_up<Index>(packs, 32) : 1),
           team(1 << bit_length(least<Index>(packs, 32) - 1)) {
         u64 fitting = (POOL_BYTES - TAG_BYTES) / (32 * sizeof(Totals)) / groups;
-        u64 worthwhile = p.values.rows / gridDim.x * team / 32;
+        u64 worthwhile = p.values.rows / grid_blocks() * team / 32;
         lines = 1 << bit_length(least<u64>(least(fitting, worthwhile), MOST_LINES)) >> 1;
     }
 

@@ -125,7 +125,7 @@ DEVICE void announce(const SegmentsParams& p, Index number, Index uniques) {
 // block barrier.
 DEVICE Index await_base(const SegmentsParams& p, Index number) {
     Index sum = 0;
-    block_for(least<Index>(gridDim.x, number), [&](u32 back) {
+    block_for(least<Index>(grid_blocks(), number), [&](u32 back) {
         Index known;
         while (!(known = peek(&p.tile_uniques[number - 1 - back]))) SPIN();
         sum += known - 1;
@@ -220,9 +220,9 @@ DEVICE void prefetch_tile(const SegmentsParams& p, Index number) {
 DEVICE void group(const SegmentsParams& p, Index count) {
     if (p.offsets.data) fill_shared(marks(), 2 * TILE, ~0u);
     if (thread_id() == 0) uniques_before = 0;
-    ROLLED for (Index number = blockIdx.x; number < count; number += gridDim.x) {
+    ROLLED for (Index number = block_id(); number < count; number += grid_blocks()) {
         Tile tile = tile_at(p, number);
-        if (number + gridDim.x < count) prefetch_tile(p, number + gridDim.x);
+        if (number + grid_blocks() < count) prefetch_tile(p, number + grid_blocks());
         Index total = tile.length > TILE ? place_long(p, number, tile) : group_short(p, number, tile);
         if (number < count - 1) continue;
         if (thread_id() == 0) p.value_offsets[p.offsets.segments] = total;

@@ -34,8 +34,9 @@ struct Segments {
     DEVICE Segments(const SortSpace& s, const Cuts& cuts, u32 bucket, Index base) {
         Batch<N> tiles{base + thread_id(), THREADS, bucket <= found.splitters ? Index(cuts.tiles) : 0};
         UNROLL for (int j = 0; j < N; ++j) {
-            const u16* offsets = s.offsets + u64(tiles.at(j)) * (found.splitters + 2) + bucket;
-            if (tiles.has(j)) begins[j] = offsets[0], ends[j] = offsets[1];
+            if (!tiles.has(j)) continue;
+            begins[j] = bucket_start(s, cuts, bucket, tiles.at(j)),
+            ends[j] = bucket_start(s, cuts, bucket + 1, tiles.at(j));
         }
     }
 };
@@ -131,7 +132,7 @@ class Bucket {
             Index source = (thread_id() + j * THREADS) * cuts.tile_length + next.begins[j];
             prefetch(s.items + source);
             if (tracked.rows) prefetch(origin_at(p, source));
-            if (carries_tails(p.matrix, tracked)) prefetch(parked(p, source));
+            if (Tails tails = tails_of(p, tracked); tails.first) prefetch(tails.at(source));
         }
     }
 
@@ -194,7 +195,7 @@ class Bucket {
         using ranking::ranks;
         auto ranked = ranking::rank(p.matrix, count,
                                     {p.request.order == Order::ASCENDING, tracked.counts, tracked.rows},
-                                    carries_tails(p.matrix, tracked) ? p.out.inverse : nullptr);
+                                    tails_of(p, tracked));
         Index start = errand.start + distinct, label = first_label();
         ranked.each_leader([&](u32 node) {
             keep(start + ranks()[node], ranking::keys()[node], tracked.rows ? ranking::rows()[node] : 0,
@@ -345,7 +346,7 @@ public:
                      errand.splitter_count);
             s.starts[number] = errand.start, s.distinct[number] = distinct;
         }
-        turn.bucket = turn.next, turn.next = 2 * gridDim.x + errand.later_bucket;
+        turn.bucket = turn.next, turn.next = 2 * grid_blocks() + errand.later_bucket;
     }
 };
 
@@ -360,7 +361,7 @@ DEVICE void rank_buckets(const GroupParams& p, Rows rows, const Cuts& cuts, Trac
                          Span::MOST_KEYS <
                      quarter;
     __syncthreads();
-    Turn turn{blockIdx.x, blockIdx.x + gridDim.x};
+    Turn turn{block_id(), block_id() + grid_blocks()};
     turn.keep(Segments(p.scratch.sort, cuts, turn.bucket, 0));
     ROLLED while (turn.bucket <= found.splitters) Bucket(p, rows, cuts, tracked, turn).rank(spans);
 }

@@ -108,7 +108,7 @@ DEVICE Index group(const GroupParams& p, Grid& grid, bool& ranked) {
     ranked = true;
     if (WIDE && s.first_differences) {
         find_differences(p.matrix, s.first_differences, grid);
-        if (blockIdx.x == 0) rank_pairs(p, grid);
+        if (block_id() == 0) rank_pairs(p, grid);
         grid.sync();
         return grid.control().listed;
     }
@@ -123,7 +123,7 @@ DEVICE Index group(const GroupParams& p, Grid& grid, bool& ranked) {
     if (p.request.order != Order::ASCENDING) {
         if (s.labels) grid_for(distinct, [&](Index i) { s.labels[s.list[i]] = i; }), grid.sync();
     } else if (distinct <= s.block_sort_rows) {
-        if (blockIdx.x == 0) rank_few(p, {distinct, s.list});
+        if (block_id() == 0) rank_few(p, {distinct, s.list});
         grid.sync();
     } else {
         ranked = false;

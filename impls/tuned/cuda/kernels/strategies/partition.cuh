@@ -14,8 +14,19 @@ struct Tracked {
     bool rows, counts, labels;
 };
 
-// Until it has a label, an item has its tail in that place, which spares a random access to its row.
-DEVICE bool carries_tails(const Matrix& m, Tracked tracked) { return tracked.labels && has_tail(m); }
+// Its tail spares an item a random access to its row. Until the item has a label, it can lie in that place.
+DEVICE Tails tails_of(const GroupParams& p, Tracked tracked) {
+    return {!has_tail(p.matrix) ? nullptr
+            : tracked.labels    ? (u32*)p.out.inverse
+                                : p.scratch.sort.tails,
+            tracked.labels};
+}
+
+// Where a bucket's items start in a tile, and those of the bucket before end. A block writes those of one
+// tile and reads those of one bucket, so they lie in short runs of either.
+DEVICE u16& bucket_start(const SortSpace& s, const Cuts& cuts, u32 bucket, Index tile) {
+    return s.offsets[(bucket / BUCKET_GROUP * cuts.tiles + tile) * BUCKET_GROUP + bucket % BUCKET_GROUP];
+}
 
 // An item's label is parked in the inverse, at the item's position. These two are if they have no array.
 DEVICE u16* place_at(const GroupParams& p, Index row) {
@@ -37,27 +48,51 @@ DEVICE u16* tile_order() { return (u16*)tags(); }
 
 // Finds keys among the splitters: by interpolation to a cell, and by binary search from there.
 class Classifier {
-    u32 splitters, cells, reach;
+    u32 splitters, cells, reach;  // `reach` is the most splitters in a cell
     Key high;
-    Interpolation cell_of;
+    Interpolation linear;
+    u32 log_factor = 0;  // set if the cells grow with their distance from the least splitter
+
+    static DEVICE u32 logarithm(Key distance) { return __float_as_uint(float(distance | 1)) - (127 << 23); }
+
+    DEVICE u32 cell_of(Key key) const {
+        return log_factor ? __umulhi(logarithm(key - linear.low), log_factor) : linear(key);
+    }
+
+    // Count each cell's splitters in `tags()`, and return the most.
+    DEVICE u32 fill_cells() const {
+        __shared__ u32 fullest;
+        u32 own = 0;
+        __syncthreads();
+        fill_shared(tags(), 4 * cells, 0);
+        if (thread_id() == 0) fullest = 0;
+        __syncthreads();
+        block_for(splitters, [&](u32 i) {
+            own = most(own, atomicAdd(&tags()[cell_of(shared_splitters().keys[i])], 1u) + 1);
+        });
+        if (own = warp_most(own); lane_id() == 0) atomicMax(&fullest, own);
+        __syncthreads();
+        return fullest;
+    }
 
 public:
     DEVICE explicit Classifier(u32 splitters)
         : splitters(splitters),
           cells(splitters < MOST_SHARES ? least(3 * THREADS, CAPACITY) : CAPACITY),
           high(shared_splitters().keys[splitters - 1]),
-          cell_of(shared_splitters().keys[0], high, cells) {
-        __shared__ u32 fullest;
-        Key* bounds = shared_splitters().keys;
-        u32 *sizes = tags(), own = 0;
-        fill_shared(sizes, 4 * cells, 0);
-        if (thread_id() == 0) fullest = 0, bounds[splitters] = ~Key(0);
-        __syncthreads();
-        block_for(splitters, [&](u32 i) { own = most(own, atomicAdd(&sizes[cell_of(bounds[i])], 1u) + 1); });
-        if (own = warp_most(own); lane_id() == 0) atomicOr(&fullest, own);
-        __syncthreads();
-        block_scan<u32>(cells, [&](u32 i) { return sizes[i]; }, [&](u32 i, u32 sum) { guide()[i] = sum; });
-        reach = 1 << (31 - __clz(fullest));
+          linear(shared_splitters().keys[0], high, cells) {
+        constexpr u32 CROWDED = 32;
+        if (thread_id() == 0) shared_splitters().keys[splitters] = ~Key(0);
+        reach = fill_cells();
+        if (reach >= CROWDED) {  // as when small ids are the frequent ones
+            log_factor =
+                u32(__fdividef((cells - 1) * 4294967296.0f, float(logarithm(high - linear.low) + (1 << 23))));
+            if (u32 fullest = fill_cells(); fullest <= reach / 2)
+                reach = fullest;
+            else
+                log_factor = 0, fill_cells();
+        }
+        block_scan<u32>(cells, [&](u32 i) { return tags()[i]; }, [&](u32 i, u32 sum) { guide()[i] = sum; });
     }
 
     // Codes that go by the keys alone.
@@ -65,8 +100,9 @@ public:
     DEVICE void classify(const Key (&keys)[N], u32 (&codes)[N]) const {
         const Key* bounds = shared_splitters().keys;
         UNROLL for (int j = 0; j < N; ++j) codes[j] =
-            guide()[cell_of(least(most(keys[j], cell_of.low), high))];
-        ROLLED for (u32 step = reach; step; step /= 2) {
+            guide()[cell_of(least(most(keys[j], linear.low), high))];
+        ROLLED for (u32 left = reach; left; left /= 2) {
+            u32 step = (left + 1) / 2;  // powers of two would bring all lanes to one bank
             UNROLL for (int j = 0; j < N; ++j) {
                 if (bounds[least(codes[j] + step - 1, splitters)] < keys[j]) codes[j] += step;
             }
@@ -125,8 +161,8 @@ DEVICE u32 tag_tile(const Matrix& m, Rows rows, Index base, u32 length, const Cl
     return seen;
 }
 
-DEVICE void store_tile(const GroupParams& p, Index tile, Index base, u32 length, u32 buckets,
-                       Tracked tracked) {
+DEVICE void store_tile(const GroupParams& p, const Cuts& cuts, Index tile, Index base, u32 length,
+                       u32 buckets, Tracked tracked) {
     const SortSpace& s = p.scratch.sort;
     u32 own[TILE_ITEMS] = {}, *sizes = code_sizes();
     each_own<TILE_ITEMS>(length, [&](u32 j, u32 i) { own[j] = tags()[i]; });
@@ -138,20 +174,20 @@ DEVICE void store_tile(const GroupParams& p, Index tile, Index base, u32 length,
         if (tracked.labels) *place_at(p, base + i) = place;
     });
     __syncthreads();
-    u16* offsets = s.offsets + u64(tile) * (buckets + 1);
-    block_for(buckets + 1, [&](u32 i) { offsets[i] = sizes[i], sizes[i] = 0; });
+    block_for(buckets + 1, [&](u32 i) { bucket_start(s, cuts, i, tile) = sizes[i], sizes[i] = 0; });
     _Pragma("unroll 2") for (u32 place = thread_id(); place < moving; place += THREADS) {
         u32 i = tile_order()[place];
         s.items[base + place] = tile_keys()[i];
         if (tracked.rows) *origin_at(p, base + place) = base + i;
     }
     __syncthreads();
-    if (!carries_tails(p.matrix, tracked)) return;
+    Tails target = tails_of(p, tracked);
+    if (!target.first) return;
     u32* tails = (u32*)tile_keys();
     each_own<TILE_ITEMS>(length, [&](u32 j, u32 i) { own[j] = tail_of(p.matrix, base + i); });
     each_own<TILE_ITEMS>(length, [&](u32 j, u32 i) { tails[i] = own[j]; });
     __syncthreads();
-    block_for(moving, [&](u32 place) { *parked(p, base + place) = tails[tile_order()[place]]; });
+    block_for(moving, [&](u32 place) { *target.at(base + place) = tails[tile_order()[place]]; });
     __syncthreads();
 }
 
@@ -165,12 +201,11 @@ DEVICE void partition(const GroupParams& p, Rows rows, const Cuts& cuts, Tracked
     if (tracked.rows) fill_shared(splitter_firsts(), sizeof(Index) * splitters, ~0u);
     grid_for(splitters, [&](u32 i) { s.splitters.keys[i] = shared_splitters().keys[i]; });
     Classifier classifier(splitters);
-    ROLLED for (Index tile = blockIdx.x; tile < cuts.tiles; tile += gridDim.x) {
+    ROLLED for (Index tile = block_id(); tile < cuts.tiles; tile += grid_blocks()) {
         Index base = tile * cuts.tile_length;
         u32 length = least<Index>(cuts.tile_length, rows.count - base);
-
         seen |= tag_tile(p.matrix, rows, base, length, classifier, tracked.rows);
-        store_tile(p, tile, base, length, splitters + 1, tracked);
+        store_tile(p, cuts, tile, base, length, splitters + 1, tracked);
     }
     if (FLAT && FLOATING) note(seen);
     block_for(splitters, [&](u32 i) {

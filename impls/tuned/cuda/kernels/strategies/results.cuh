@@ -81,7 +81,9 @@ DEVICE void write_results(const Matrix& m, const Request& request, const Scratch
     }
     if (by_appearance && out.counts) grid.sync();
     bool from_key = found.layout.unpackable;
-    if (!by_appearance || out.counts) {
+    if (!HASHED && !WIDE && found.strategy == Strategy::SORT && from_key && !by_appearance) {
+        sort::write_unpacked(m, s.sort, tracked_for(request), out);
+    } else if (!by_appearance || out.counts) {
         each_unique(request, s, cells, [&](Index rank, Key key, Index row, Index count) {
             if (!by_appearance) return write(rank, key, row, count, from_key);
             if (count > 1 && (rank = s.marks[row / 32].rank(row)) < out.capacity) out.counts[rank] = count;

@@ -51,7 +51,8 @@ DEVICE void insert_all(const GroupParams& p, Grid& grid) {
     grid.arrive();
     Recent<Key> recent;
     grid.wait();
-    u32 seen = 0, added = 0, share = s.slots / 3 / (grid_threads() / 32) + 32 * N;  // a fuller set is slow
+    u32 seen = 0, added = 0, turns = 0,
+        share = s.slots / 3 / (grid_threads() / 32) + 32 * N;  // a fuller set is slow
     bool full = false;
     each_batch<N>(m.rows, [&](const Batch<N>& batch) {
         if (full) return;
@@ -65,9 +66,13 @@ DEVICE void insert_all(const GroupParams& p, Grid& grid) {
             else
                 pending |= recent.is_new(keys[j]) << j;
         }
-        added += warp_sum(insert(s, p.seed, keys, pending));
-        if (added > share) post(full_flag(s), Key(0));
-        full = added > share || __any_sync(FULL_WARP, flag != FREE);
+        u32 fresh = warp_sum(insert(s, p.seed, keys, pending));
+        // Once the frequent keys are in, half of the present rate of new ones is expected to last a while.
+        u32 left = (Index(m.rows) - (batch.first - lane_id())) / (N * grid_threads());
+        u32 ahead = ++turns < 3 ? 0 : least(left, 3 * turns);
+        bool outgrows = (added += fresh) + fresh * ahead / 2 > share;
+        if (outgrows) post(full_flag(s), Key(0));
+        full = outgrows || __any_sync(FULL_WARP, flag != FREE);
     });
     if (FLOATING) note(seen);
 }
@@ -108,7 +113,7 @@ DEVICE bool group(const GroupParams& p, Grid& grid, Rows& rows) {
     Index distinct = grid.control().listed;
     if (p.request.order == Order::ASCENDING && distinct > 1) {
         if (distinct > CAPACITY) return rows = {distinct, nullptr, s.list}, false;
-        if (blockIdx.x == 0) sort_few(p.matrix, s.list, distinct);
+        if (block_id() == 0) sort_few(p.matrix, s.list, distinct);
         grid.sync();
     }
     record([&] { found.strategy = Strategy::HASH, found.distinct = distinct; });

@@ -26,8 +26,9 @@ public:
             Batch<N> batch{base + thread_id() / LANES, TEAMS, Index(cuts.tiles)};
             u32 begins[N] = {}, ends[N] = {};
             UNROLL for (u32 j = 0; j < N; ++j) {
-                const u16* offsets = s.offsets + u64(batch.at(j)) * (found.splitters + 2) + bucket;
-                if (batch.has(j)) begins[j] = offsets[0], ends[j] = offsets[1];
+                if (!batch.has(j)) continue;
+                begins[j] = bucket_start(s, cuts, bucket, batch.at(j)),
+                ends[j] = bucket_start(s, cuts, bucket + 1, batch.at(j));
             }
             if (!base) fill_shared(words(), quads * THREADS * 16, 0), __syncthreads();
             u32 longest = 0;

@@ -82,8 +82,8 @@ DEVICE u32 sample_in_block(const Matrix& m, Rows rows, u32 bits, u32 shares, u64
 // holds them. `range_sizes` counts them as `locate` numbers them. What a range has no room for is dropped.
 DEVICE void deal_sample(const Matrix& m, const SortSpace& s, Rows rows, u32 samples, u32 coarse, u64 seed) {
     u32* sizes = ranking::tallies();
-    u32 share = least(divide_up(samples, gridDim.x), THREADS);
-    ROLLED for (u32 base = blockIdx.x * share; base < samples; base += gridDim.x * share) {
+    u32 share = least(divide_up(samples, grid_blocks()), THREADS);
+    ROLLED for (u32 base = block_id() * share; base < samples; base += grid_blocks() * share) {
         block_for(2 * coarse + 1, [&](u32 code) { sizes[code] = 0; });
         __syncthreads();
         bool active = thread_id() < least(share, samples - base);
@@ -117,10 +117,10 @@ DEVICE void refine(const Matrix& m, const SortSpace& s, u32 buckets, u32 coarse)
     u32 code = thread_id(), size = code <= 2 * coarse ? s.range_sizes[code] : 0, total;
     u32 sum = block_exclusive_sum(size, total), quantile = quantiles.among(sum, size);
     if (code <= 2 * coarse + 1) before[code] = sum;
-    if (blockIdx.x == 0 && code % 2 && quantile)
+    if (block_id() == 0 && code % 2 && quantile)
         pick(quantile, shared_splitters().keys[code / 2], shared_splitters().rows[code / 2]);
     __syncthreads();
-    ROLLED for (u32 range = blockIdx.x; range <= coarse; range += gridDim.x) {
+    ROLLED for (u32 range = block_id(); range <= coarse; range += grid_blocks()) {
         u32 count = least(before[2 * range + 1] - before[2 * range], s.range_length);
         if (!count) continue;
         ranking::load(m, count, [&](u32 i) { return s.samples[range * s.range_length + i]; });

@@ -122,16 +122,21 @@ DEVICE void fill_counters(const GroupParams& p, Grid& grid) {
             if (seeking) atomicMin(&firsts[bin], row);
         });
         pass ? __syncthreads() : grid.wait();
-        u32 offset =
-            blockIdx.x * (length / 32 / gridDim.x) * 32;  // or all blocks would queue for the same counters
+        u32 offset = block_id() * (length / 32 / grid_blocks()) *
+                     32;  // or all blocks would queue for the same counters
         _Pragma("unroll 2") for (u32 turn = thread_id(); turn < length; turn += THREADS) {
             u32 i = turn + offset - (turn + offset < length ? 0 : length);
             Index count = counting ? counts[i] : 0, first = seeking ? firsts[i] : NONE;
             if (count && p.request.counts) atomicAdd(&s.tally[i], count);
             if (first != NONE) atomicMin(&s.earliest[i], first);
             u32 bits = __ballot_sync(FULL_WARP, count || first != NONE);
-            if (bits && lane_id() == 0) atomicOr(&s.cells[i / 32].bits, bits);
+            if (lane_id() == i / 32 % 32) counts[i] = bits;
         }
+        // The bits go out together, since single ones would queue for their cache lines.
+        __syncthreads();
+        block_for(pass ? 0 : length / 32, [&](u32 cell) {
+            if (u32 bits = counts[32 * cell + cell % 32]) atomicOr(&s.cells[cell].bits, bits);
+        });
     }
 }
 
@@ -163,7 +168,7 @@ DEVICE void fill_many_bits(const GroupParams& p, Grid& grid) {
             if (bins[j] == NO_BIN)
                 seen |= bin_of.is_apart(keys[j]) ? ANY_NAN : OUT_OF_RANGE;
             else if (recent.is_new(bins[j]))
-                words[j] = __ldcg(&cells[bins[j] / 32].bits);
+                words[j] = cells[bins[j] / 32].bits;  // a stale word only costs an atomic
         }
         UNROLL for (int j = 0; j < BATCH; ++j) {
             if (~words[j] >> bins[j] % 32 & 1) atomicOr(&cells[bins[j] / 32].bits, 1u << bins[j] % 32);

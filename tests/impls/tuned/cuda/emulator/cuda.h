@@ -239,5 +239,6 @@ To same_bits(From value) {
 #define __double_as_longlong same_bits<long long, double>
 
 static float ieee_divide(float a, float b) { return a / b; }
+static float ieee_subtract(float a, float b) { return a - b; }
 static float from_half(unsigned short word) { return same_bits<_Float16>(word); }
 static unsigned short to_half(float number) { return same_bits<unsigned short>(_Float16(number)); }

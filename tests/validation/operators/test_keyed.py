@@ -18,6 +18,7 @@ from uniqbench.validation import operators, text
 from uniqbench.validation.cases import specials
 from uniqbench.validation.check import problem
 from uniqbench.validation.laws.facts import InputFacts
+from uniqbench.validation.operators.reduce_by_key import laws as reduce_laws
 from uniqbench.validation.runner import validate
 from uniqbench.validation.settings import Choice, Filters
 
@@ -79,6 +80,18 @@ def test_nan_keys_may_come_in_any_order(reduced, broken):
     keys = np.array([nan, nan])
     answer = ReduceResult(keys, np.array(reduced))
     assert law("reduce_by_key", keys, ReduceOptions(), answer, [np.array([5, 7])]) == broken
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("column", range(5))
+def test_a_wrong_sum_is_found_in_any_block_of_columns(monkeypatch, threads, column):
+    monkeypatch.setattr(reduce_laws, "_BLOCK", 8)
+    monkeypatch.setattr(reduce_laws, "usable_threads", lambda: threads)
+    keys, values = np.array([0, 1, 0, 1]), np.arange(20.0).reshape(4, 5)
+    answer = ReduceResult(keys[:2], values[:2] + values[2:])
+    assert problem("reduce_by_key", keys, ReduceOptions(), answer, [values]) is None
+    answer.reduced[1, column:] += 1
+    assert f"reduced[1, {column}]" in problem("reduce_by_key", keys, ReduceOptions(), answer, [values])
 
 
 @pytest.mark.parametrize("dtype", REAL_DTYPES)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from uniqbench.harness.machine import usable_threads
 from uniqbench.impls.contract import Options, ReduceOptions, ReduceResult, Result
 
 from ...laws import Violation
@@ -16,6 +18,8 @@ from ..unique import PLAIN
 
 _BLOCK = 2**22
 """The columns of values are checked about this many elements at a time."""
+_MOST_AT_ONCE = 2**26
+"""Threads share the blocks, up to this many elements in all. Each element needs some 50 bytes."""
 
 
 def key_options(options: ReduceOptions) -> Options:
@@ -38,7 +42,8 @@ def check(facts: InputFacts, options: ReduceOptions, answer: ReduceResult, ours:
     rows, got = k.entries(values, 0), k.entries(answer.reduced, 0)
     inverse = _inverse(facts, answer, rows, got, ours) if answer.inverse is None else answer.inverse
     width = max(1, _BLOCK // len(rows))
-    for start in range(0, rows.shape[1], width):
+
+    def check_block(start: int) -> None:
         block, results = rows[:, start : start + width], got[:, start : start + width]
         columns = block.shape[1]
         groups = inverse if columns == 1 else (inverse[:, None] * columns + np.arange(columns)).reshape(-1)
@@ -51,6 +56,11 @@ def check(facts: InputFacts, options: ReduceOptions, answer: ReduceResult, ours:
             wanted = " to ".join(dict.fromkeys((number(low[at]), number(high[at]))))
             subject = f"reduced[{place}], the {options.reduce} for {show(answer.unique_keys, facts.dim, row)}"
             raise Violation("reduced", f"{subject}, is {number(results[row, column])}, expected {wanted}")
+
+    starts = range(0, rows.shape[1], width)
+    threads = min(len(starts), usable_threads(), max(1, _MOST_AT_ONCE // (len(rows) * width)))
+    with ThreadPoolExecutor(threads) as pool:
+        list((pool.map if threads > 1 else map)(check_block, starts))
 
 
 def _inverse(

@@ -11,8 +11,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import itertools
-import statistics
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -21,6 +19,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import torch
+from stopwatch import seconds
 
 import uniqbench
 from uniqbench.benchmarks.workloads import select
@@ -28,20 +27,6 @@ from uniqbench.impls import registry
 from uniqbench.impls.contract import Options
 
 Contender = tuple[Callable[[Any], Any], list[Any]]
-
-
-def seconds(call: Callable[[Any], Any], inputs: list[Any], budget: float) -> float:
-    """The median time of a call, over batches of at least 50 µs."""
-    rotation, samples, batch = itertools.cycle(inputs), [], 1
-    deadline = time.perf_counter() + budget
-    while not samples or time.perf_counter() < deadline:
-        arrays = list(itertools.islice(rotation, batch))
-        start = time.perf_counter()
-        for x in arrays:
-            call(x)
-        samples.append((time.perf_counter() - start) / batch)
-        batch = 1 + int(50e-6 / samples[-1])
-    return statistics.median(samples)
 
 
 def rivals(

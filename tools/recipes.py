@@ -12,7 +12,7 @@ import itertools
 
 import numpy as np
 import torch
-from cpu_rivals import seconds
+from stopwatch import seconds
 
 import uniqbench
 from uniqbench.benchmarks.timing.timer import synchronizer

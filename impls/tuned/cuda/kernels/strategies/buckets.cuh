@@ -111,7 +111,8 @@ class Bucket {
 
     // Copy loaded items to the block's slice, from `begin` on, if there is room.
     DEVICE void spill(u32 begin, u32 count) const {
-        if (thread_id() == 0 && own_slice == NO_SLICE)
+        // A plain read would be hoisted to all threads, and racecheck would report it.
+        if (thread_id() == 0 && peek(&own_slice) == NO_SLICE)
             own_slice = atomicAdd(&s.cursors[NEXT_SLICE], Index(1));
         __syncthreads();
         block_for(has_room(begin + count) ? count : 0, [&](u32 i) {

@@ -192,6 +192,10 @@ def count_unique(
         total = native.count(input, given, 0, guards)
         if total is not None:
             return total
+    if impl is None and not is_compiling() and (cuda := _shortcut(type(input))):
+        total = cuda.count_unique(input, dim, equal_nan, guards)
+        if total is not None:
+            return total
     options = Options(*given)
     if tracing is not None and tracing.applies(input):
         return tracing.call("count_unique", input, options, impl)

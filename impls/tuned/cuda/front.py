@@ -53,6 +53,15 @@ class Shortcut(NamedTuple):
     group: Callable[[Array, tuple[Any, ...], bool, tuple[Any, ...]], Any]
     frac: Callable[[Array, tuple[Any, ...]], Any]
 
+    def count_unique(
+        self, x: Array, dim: int | None, equal_nan: bool, guards: tuple[Any, ...]
+    ) -> Array | None:
+        """As `count` below: unsorted, with size 0."""
+        outputs = self.group(
+            x, (False, False, False, dim, False, equal_nan, False, 0, 0, False), False, guards
+        )
+        return outputs and outputs[1]
+
 
 def shortcut_for(tensor_type: type) -> Shortcut:
     library = library_for(tensor_type)

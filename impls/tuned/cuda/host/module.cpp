@@ -111,9 +111,13 @@ nb::object group_tensor(nb::capsule tensors, nb::handle x, nb::tuple options, bo
     };  // as Options
     auto option = [&](int field) { return nb::handle(PyTuple_GetItem(options.ptr(), field)); };
     auto is_set = [&](int field) { return bool(nb::bool_(option(field))); };
+    auto is_int = [&](int field) { return PyLong_CheckExact(option(field).ptr()); };
+    auto is_zero = [&](int field) { return is_int(field) && !is_set(field); };
     int dim = option(DIM).is_none() ? -1 : 0;
-    if (!option(SIZE).is_none() || is_set(ORDER) ||
-        (!dim && !(PyLong_CheckExact(option(DIM).ptr()) && !is_set(DIM))))
+    if (is_set(ORDER) || (!dim && !is_zero(DIM))) return nb::none();
+    i64 size = -1;
+    if (!option(SIZE).is_none() &&
+        !(is_int(SIZE) && nb::try_cast(option(SIZE), size) && size >= 0 && is_zero(FILL_VALUE)))
         return nb::none();
     auto input = inside<Tensors>(tensors).read(x, guards);
     if (!input || dim >= int(input->shape.size())) return nb::none();
@@ -126,10 +130,10 @@ nb::object group_tensor(nb::capsule tensors, nb::handle x, nb::tuple options, bo
                                            : Order::ANY;
     Request request{is_set(INVERSE), is_set(COUNTS), is_set(INDEX), order, Strategy::AUTOMATIC};
     nb::tuple fields =
-        Call(*input->kind, x, *matrix, input->shape, dim, input->stream).group(request, -1, {});
-    if (!request.inverse && !request.counts && !request.first) return fields[0];
+        Call(*input->kind, x, *matrix, input->shape, dim, input->stream).group(request, size, {});
+    if (!request.inverse && !request.counts && !request.first && size < 0) return fields[0];
     nb::list present;
-    for (std::size_t i = 0; i < 4; ++i)
+    for (std::size_t i = 0; i < 5; ++i)
         if (!fields[i].is_none()) present.append(fields[i]);
     return nb::tuple(present);
 }

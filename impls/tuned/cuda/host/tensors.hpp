@@ -44,7 +44,6 @@ public:
         : sole_device(nb::cast<int>(library.attr("devices")) == 1),
           is_neg(type.attr("is_neg")),
           is_conj(type.attr("is_conj")),
-
           current_device(library.attr("current_device")),
           kind_of(kind_of) {
         nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());

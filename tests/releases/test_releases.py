@@ -110,7 +110,8 @@ def test_its_command_lines_run(release, python, tmp_path):
     for line in commands.splitlines():
         python("-m", "uniqbench", *line.split())
     html = (tmp_path / "report/index.html").read_text()
-    assert all(name in html for name in re.findall(r"acme-full|plugin\.py:\w+", commands))
+    implementations = re.findall(r"acme-full|(?<!--op )plugin\.py:\w+", commands)
+    assert implementations and all(name in html for name in implementations)
 
 
 @pytest.mark.slow

@@ -16,10 +16,10 @@ if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release)
 endif()
 
-# With paths relative to the tree, every copy of the same sources shares one entry in the cache.
+# With relative paths to the sources, every copy of them shares one entry in the cache.
 find_program(CCACHE ccache)
 if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}/impls ${CCACHE})
 endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module Development.SABIModule)
@@ -53,4 +53,5 @@ endforeach()
 if(SKBUILD_STATE STREQUAL "editable")
     file(WRITE ${PROJECT_BINARY_DIR}/uniqbench.pth "${PROJECT_SOURCE_DIR}\n")
     install(FILES ${PROJECT_BINARY_DIR}/uniqbench.pth DESTINATION .)
+    add_custom_target(path_only) # for `make install`, which builds the extensions itself
 endif()

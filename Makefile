@@ -48,7 +48,8 @@ native:
 		&& cmake --build build/native
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	$(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable '.[$(EXTRAS)]' \
+		--config-settings build.targets=path_only
 ifeq ($(CUDA),cuda12)
 	@$(BIN)/python -c 'import torch; exit(not torch.cuda.is_available())' \
 		|| echo "This torch cannot use a CUDA 12 driver: install a CUDA 12 build of it into $(VENV)." >&2

@@ -62,7 +62,7 @@ def levels(size, mode):
     } | (sliced if mode == "dim" else {})
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in (1, 2))])
 def test_every_level_meets_every_size_in_both_modes(plan, seed):
     cases = [case for case in plan(REAL_DTYPES, "default", seed) if case.levels]
     for size, mode in [

@@ -157,14 +157,20 @@ def _write_up(
     finding = _finding(sandbox.target, case, verdict, members) | {"reproduced": reproduced}
     with contextlib.suppress(Crashed):
         finding["hint"] = _hint(sandbox, case, verdict)
-    try:
-        device = sandbox.target.device
-        finding["reproducer"] = sandbox.ask(sandbox.time_for(case), reproducer.write, device, case, verdict)
-    except Crashed as error:
-        finding["reproducer"] = textwrap.indent(f"No reproducer could be written: {error}", "# ")
+    finding["reproducer"] = _reproducer(sandbox, case, verdict)
     if not reproduced:
         finding["when"] = "only in the course of the whole run: the reproducer alone did not show it"
     return finding
+
+
+def _reproducer(sandbox: Sandbox, case: Case, verdict: Verdict) -> str:
+    request = sandbox.time_for(case), reproducer.write, sandbox.target.device, case, verdict
+    with contextlib.suppress(Crashed):
+        return sandbox.ask(*request)
+    try:  # in a new worker, since the candidate may have damaged the last one's memory
+        return sandbox.ask(*request)
+    except Crashed as error:
+        return textwrap.indent(f"No reproducer could be written: {error}", "# ")
 
 
 def _hint(sandbox: Sandbox, case: Case, verdict: Verdict) -> str:

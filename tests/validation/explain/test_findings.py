@@ -205,3 +205,22 @@ def test_nans_that_differ_show_their_bits():
 
 def test_a_candidates_text_cannot_leave_its_code_block():
     assert _block("```\n# @everyone").startswith("````text\n")
+
+
+@pytest.mark.slow
+def test_a_kernel_that_damages_its_worker_still_gets_a_reproducer(tmp_path):
+    (tmp_path / "k.py").write_text(
+        textwrap.dedent("""
+            import os
+            import numpy as np
+            from uniqbench.validation.explain import reproducer
+
+            def unique(ar):
+                reproducer.write = lambda *_: os.abort()  # as a damaged heap would, some time later
+                return np.unique(ar, equal_nan=False)[::-1].copy()
+        """)
+    )
+    filters = Filters(Choice(frozenset({"int8"})), tags=Choice(frozenset({"special"})))
+    options = {"devices": ["cpu"], "profile": "quick", "seed": 0, "jobs": 1}
+    (finding,) = validate([f"{tmp_path}/k.py:unique"], style="numpy", filters=filters, **options)["findings"]
+    assert "assert" in finding["reproducer"]

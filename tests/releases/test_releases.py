@@ -104,7 +104,7 @@ def test_its_program_runs(python):
     python("program.py")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_its_command_lines_run(release, python, tmp_path):
     commands = (release / "commands.txt").read_text()
     for line in commands.splitlines():

@@ -37,7 +37,8 @@ def verdicts(kernels, names, **arguments):
     return document
 
 
-@pytest.mark.parametrize("style", [pytest.param("torch", marks=pytest.mark.thorough), "numpy"])
+@pytest.mark.thorough
+@pytest.mark.parametrize("style", ["torch", "numpy"])
 def test_oddities_pass_even_strictly(kernels, style):
     document = verdicts(kernels, ODDITIES[style], style=style, profile="quick", strict=True)
     notes = "\n".join(text.notes(document))

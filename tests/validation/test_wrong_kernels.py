@@ -24,7 +24,8 @@ AIDED = [name for name in FAULTS if FAULTS[name].family]
 PLAIN = [name for name in FAULTS if name not in KEYED + AIDED]
 # A batch shares its workers, whose start would otherwise take longer than the search.
 BATCHES = [
-    [name for name in KEYED if name in AIDED],
+    [name for name in KEYED if name in AIDED][::2],
+    pytest.param([name for name in KEYED if name in AIDED][1::2], marks=pytest.mark.thorough),
     [name for name in KEYED if name not in AIDED] + PLAIN[::7],
     *(pytest.param(PLAIN[start::7], marks=pytest.mark.thorough) for start in range(1, 7)),
     pytest.param([name for name in AIDED if name not in KEYED], marks=pytest.mark.thorough),

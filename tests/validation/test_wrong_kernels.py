@@ -22,10 +22,11 @@ FAULTS = sys.modules["wrong_kernels"].FAULTS
 KEYED = [name for name in FAULTS if name.startswith(("unique_segments", "reduce_by_key", "count_unique"))]
 AIDED = [name for name in FAULTS if FAULTS[name].family]
 PLAIN = [name for name in FAULTS if name not in KEYED + AIDED]
+KEYED_AND_AIDED = [name for name in KEYED if name in AIDED]
 # A batch shares its workers, whose start would otherwise take longer than the search.
 BATCHES = [
-    [name for name in KEYED if name in AIDED][::2],
-    pytest.param([name for name in KEYED if name in AIDED][1::2], marks=pytest.mark.thorough),
+    KEYED_AND_AIDED[::2],
+    pytest.param(KEYED_AND_AIDED[1::2], marks=pytest.mark.thorough),
     [name for name in KEYED if name not in AIDED] + PLAIN[::7],
     *(pytest.param(PLAIN[start::7], marks=pytest.mark.thorough) for start in range(1, 7)),
     pytest.param([name for name in AIDED if name not in KEYED], marks=pytest.mark.thorough),

@@ -21,7 +21,7 @@ struct Tuning {
     // A sample of skewed keys tells little of their number. Below this, finding out costs more than a set
     // saves.
     u64 skewed_set_rows = 6'000'000;
-    u64 span_rows = 24'000'000;
+    u64 span_rows = 24'000'000;  // from here on, a sort's buckets of close keys become bitmaps
 
     u64 least_bucket = 512;      // rows, while there are fewer buckets than blocks
     u64 bucket_percent = 60;     // of what a block can rank: the mean bucket

@@ -4,10 +4,10 @@
 
 typedef Choice<sizeof(Word) == 8, u64, u32>::type Field;  // holds a word or its key
 
-constexpr Field NAN_KEY = Word(~Word(0));
+constexpr Field NAN_KEY = Word(~Word(0)), ZERO_KEY = NAN_KEY >> 1;  // of floats
 constexpr bool NARROW = !FLAT && !WIDE;
-constexpr bool LONG_KEYS =
-    FLAT && sizeof(Word) >= 4;       // single elements, with too many possible keys for a table
+// Single elements, with too many possible keys for a table.
+constexpr bool LONG_KEYS = FLAT && sizeof(Word) >= 4;
 constexpr int BATCH = FLAT ? 8 : 4;  // rows that a thread reads together
 
 struct alignas(16) Vector {
@@ -38,9 +38,8 @@ DEVICE bool is_nan(const Matrix& m, Field word) {
 }
 
 DEVICE Field key_of(const Matrix& m, Field word) {
-    constexpr Field ZERO = NAN_KEY >> 1;
     if (!FLOATING) return word ^ Field(m.sign);
-    return is_nan(m, word) ? NAN_KEY : word > ZERO ? NAN_KEY - word : ZERO + word;
+    return is_nan(m, word) ? NAN_KEY : word > ZERO_KEY ? NAN_KEY - word : ZERO_KEY + word;
 }
 
 // The key of `word`, which came from that place. Both parts of a complex number are NaN if either is.
@@ -51,11 +50,10 @@ DEVICE Field key_in(const Matrix& m, Field word, Index row, Index column) {
 
 // The inverse of `key_of`. Zero is negative only if the input holds no other.
 DEVICE Word word_of(const Matrix& m, Field key) {
-    constexpr Field ZERO = NAN_KEY >> 1;
     if (!FLOATING) return key ^ Field(m.sign);
     if (key == NAN_KEY) return m.odd_nan;
-    if (key == ZERO) return !FLAT || found.seen & PLUS_ZERO ? 0 : ZERO + 1;
-    return key > ZERO ? key - ZERO : NAN_KEY - key;
+    if (key == ZERO_KEY) return !FLAT || found.seen & PLUS_ZERO ? 0 : ZERO_KEY + 1;
+    return key > ZERO_KEY ? key - ZERO_KEY : NAN_KEY - key;
 }
 
 // Some rows of the input: those listed, or without a list the first `count`.
@@ -183,7 +181,8 @@ struct Tails {
 };
 
 OUTLINED int compare_rest(const Matrix& m, Index a, Index b) {
-    return a == b ? 0 : compare_rows < WIDE && sizeof(Word) < 8 ? 8 : 4 > (m, a, b, found.layout.settled);
+    constexpr int N = WIDE && sizeof(Word) < 8 ? 8 : 4;
+    return a == b ? 0 : compare_rows<N>(m, a, b, found.layout.settled);
 }
 
 // Whether the rows that have this key are one unique.

@@ -3,8 +3,6 @@
 #include "../common/rows.cuh"
 #include "params.h"
 
-constexpr Field ZERO_KEY = NAN_KEY >> 1;  // of a float
-
 // A negative offset comes out larger than any length.
 DEVICE u64 offset_at(const Offsets& offsets, u64 segment) {
     if (!offsets.data) return segment * offsets.row_length;

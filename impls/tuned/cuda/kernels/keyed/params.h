@@ -43,8 +43,8 @@ struct SegmentsParams {
     Index *tile_count, *tile_segments, *tile_begins;
 
     // For segments that are longer than a tile. Only ragged ones need the four lists.
-    Index *long_begins, *long_before,
-        *long_bases;    // by slot: where it starts in the input, among them, in the values
+    // Three are by slot: where it starts in the input, among the long segments, and in the values.
+    Index *long_begins, *long_before, *long_bases;
     Index* long_slots;  // by the tile's worth of the input in which it starts
     u64 most_cells;
     Cell* cells;
@@ -63,9 +63,9 @@ struct PairsParams {
     Offsets offsets;
     Barrier barrier;
     Range* partials;  // for each block, and then the whole input's
-    u64* mailbox;  // for the columns in use, and above their byte whether the values have to be read from the
-                   // input
-    u64* pairs;    // a column after another, or for unpacking a unique after another
+    // For the columns in use, and above their byte whether the values have to be read from the input.
+    u64* mailbox;
+    u64* pairs;  // a column after another, or for unpacking a unique after another
 
     // Set for unpacking.
     i64* value_offsets;

@@ -72,7 +72,7 @@ struct Extreme {
     static DEVICE void combine_global(Field* total, Field own) { atomicMax(total, own); }
     DEVICE Word finish(Field total, Index) const {
         Field key = FLOATING && total == NAN_KEY ? NAN_KEY : total ^ flip;
-        return FLOATING && key == NAN_KEY >> 1 ? 0 : word_of(m, key);
+        return FLOATING && key == ZERO_KEY ? 0 : word_of(m, key);
     }
     DEVICE bool finishes_as_is() const { return false; }
 };

@@ -41,9 +41,8 @@ DEVICE Index* splitter_firsts() { return shared_splitters().rows + MOST_BUCKETS;
 DEVICE u32* code_sizes() { return (u32*)(splitter_firsts() + MOST_BUCKETS); }
 DEVICE u16* guide() { return (u16*)(code_sizes() + 2 * MOST_BUCKETS); }  // by cell: the splitters before it
 DEVICE Key* tile_keys() { return (Key*)(guide() + CAPACITY); }
-DEVICE u32* tags() {
-    return (u32*)(tile_keys() + TILE);
-}  // a row's code, and its turn among that code's rows
+// A row's code, and its turn among that code's rows.
+DEVICE u32* tags() { return (u32*)(tile_keys() + TILE); }
 DEVICE u16* tile_order() { return (u16*)tags(); }
 
 // Finds keys among the splitters: by interpolation to a cell, and by binary search from there.

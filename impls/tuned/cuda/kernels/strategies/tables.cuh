@@ -122,8 +122,8 @@ DEVICE void fill_counters(const GroupParams& p, Grid& grid) {
             if (seeking) atomicMin(&firsts[bin], row);
         });
         pass ? __syncthreads() : grid.wait();
-        u32 offset = block_id() * (length / 32 / grid_blocks()) *
-                     32;  // or all blocks would queue for the same counters
+        // Each block starts elsewhere, or all would queue for the same counters.
+        u32 offset = block_id() * (length / 32 / grid_blocks()) * 32;
         _Pragma("unroll 2") for (u32 turn = thread_id(); turn < length; turn += THREADS) {
             u32 i = turn + offset - (turn + offset < length ? 0 : length);
             Index count = counting ? counts[i] : 0, first = seeking ? firsts[i] : NONE;

@@ -18,8 +18,7 @@ guards: tuple[Any, ...] = ()
 """These two tell cheaply that `tracing` is not needed, and are set with it. See `torch._private.GUARDS`."""
 
 _NO_OPTIONS = Options()
-_native = tuned.NATIVE.get
-_shortcut = tuned.SHORTCUTS.get
+_extensions = tuned.EXTENSIONS.get
 
 
 def unique(
@@ -71,14 +70,10 @@ def unique(
         fill_value,
         return_order,
     )
-    if impl is None and not is_compiling() and (native := _native(type(input))):
-        outputs = native.group(input, given, False, 0, guards)
-        if outputs is not None:
-            return outputs
-    if impl is None and not is_compiling() and (cuda := _shortcut(type(input))):
-        outputs = cuda.group(input, given, False, guards)
-        if outputs is not None:
-            return outputs
+    if impl is None and not is_compiling():
+        for extension in _extensions(type(input), ()):
+            if (answer := extension.group(input, given, False, 0, guards)) is not None:
+                return answer
     if tracing is not None and tracing.applies(input):
         return tracing.call("unique", input, OrderedOptions(*given), impl)
     options: AnyOptions = tuple.__new__(OrderedOptions, given)  # half the cost of OrderedOptions(...)
@@ -97,14 +92,10 @@ def unique_consecutive(
 ) -> Any:
     """The first element (or slice along `dim`) of every run of equal ones, as `torch.unique_consecutive`."""
     given = (True, return_inverse, return_counts, dim, False, False, False, None, 0, False)
-    if impl is None and not is_compiling() and (native := _native(type(input))):
-        outputs = native.group(input, given, True, 0, guards)
-        if outputs is not None:
-            return outputs
-    if impl is None and not is_compiling() and (cuda := _shortcut(type(input))):
-        outputs = cuda.group(input, given, True, guards)
-        if outputs is not None:
-            return outputs
+    if impl is None and not is_compiling():
+        for extension in _extensions(type(input), ()):
+            if (answer := extension.group(input, given, True, 0, guards)) is not None:
+                return answer
     options = Options(True, return_inverse, return_counts, dim)
     if tracing is not None and tracing.applies(input):
         return tracing.call("unique_consecutive", input, options, impl)
@@ -138,10 +129,10 @@ def unique_segments(
         The values, the S + 1 offsets of the segments in them, then those asked for.
     """
     given = (True, return_inverse, return_counts, None, return_index, equal_nan)
-    if impl is None and not is_compiling() and (native := _native(type(input))):
-        outputs = native.segments(input, offsets, given, guards)
-        if outputs is not None:
-            return outputs
+    if impl is None and not is_compiling():
+        for extension in _extensions(type(input), ()):
+            if (answer := extension.segments(input, offsets, given, guards)) is not None:
+                return answer
     options = Options(*given)
     others = () if offsets is None else (offsets,)
     if tracing is not None and (tracing.applies(input) or tracing.applies(offsets)):
@@ -173,10 +164,10 @@ def reduce_by_key(
         The sorted unique keys, a reduced row for each, then those asked for.
     """
     given = (reduce, dim, return_inverse, return_counts)
-    if impl is None and not is_compiling() and (native := _native(type(keys))):
-        outputs = native.reduce(keys, values, given, 0, guards)
-        if outputs is not None:
-            return outputs
+    if impl is None and not is_compiling():
+        for extension in _extensions(type(keys), ()):
+            if (answer := extension.reduce(keys, values, given, 0, guards)) is not None:
+                return answer
     options = ReduceOptions(*given)
     if tracing is not None and (tracing.applies(keys) or tracing.applies(values)):
         return tracing.call("reduce_by_key", keys, options, impl, values)
@@ -188,14 +179,10 @@ def count_unique(
 ) -> Any:
     """The number of distinct elements of `input`, or of slices along `dim`, as a 0-d int64 array."""
     given = (True, False, False, dim, False, equal_nan)
-    if impl is None and not is_compiling() and (native := _native(type(input))):
-        total = native.count(input, given, 0, guards)
-        if total is not None:
-            return total
-    if impl is None and not is_compiling() and (cuda := _shortcut(type(input))):
-        total = cuda.count_unique(input, dim, equal_nan, guards)
-        if total is not None:
-            return total
+    if impl is None and not is_compiling():
+        for extension in _extensions(type(input), ()):
+            if (answer := extension.count(input, given, 0, guards)) is not None:
+                return answer
     options = Options(*given)
     if tracing is not None and tracing.applies(input):
         return tracing.call("count_unique", input, options, impl)
@@ -204,14 +191,10 @@ def count_unique(
 
 def frac(input: Array, *, impl: str | None = None) -> Any:
     """`input - trunc(input)`, bit for bit as `torch.frac`."""
-    if impl is None and not is_compiling() and (native := _native(type(input))):
-        out = native.frac(input, guards)
-        if out is not None:
-            return out
-    if impl is None and not is_compiling() and (cuda := _shortcut(type(input))):
-        outputs = cuda.frac(input, guards)
-        if outputs is not None:
-            return outputs
+    if impl is None and not is_compiling():
+        for extension in _extensions(type(input), ()):
+            if (answer := extension.frac(input, guards)) is not None:
+                return answer
     if tracing is not None and tracing.applies(input):
         return tracing.call("frac", input, _NO_OPTIONS, impl)
     if impl is None:

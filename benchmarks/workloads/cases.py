@@ -62,9 +62,8 @@ class BenchCase:
 
     def __str__(self) -> str:
         size = f" n={self.size:,}" if self.size else ""
-        return f"{self.workload}{size}, {self.outputs}, {self.device}" + f", threads={self.threads}" * bool(
-            self.threads
-        )
+        threads = f", threads={self.threads}" if self.threads else ""
+        return f"{self.workload}{size}, {self.outputs}, {self.device}{threads}"
 
 
 def of_workloads(

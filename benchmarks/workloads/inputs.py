@@ -68,9 +68,8 @@ class Inputs:
     def folder(self, case: BenchCase) -> Path:
         if case.path:
             return Path(case.path)
-        name = hashlib.sha256(repr((case.workload, case.size, _code_digest(case.op))).encode()).hexdigest()[
-            :20
-        ]
+        identity = repr((case.workload, case.size, _code_digest(case.op)))
+        name = hashlib.sha256(identity.encode()).hexdigest()[:20]
         if made := next((p for p in (self._cache / name, self._scratch / name) if p.exists()), None):
             return made
         (workload,) = workloads.select([case.workload], case.op)

@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-import os
-
 from ..capabilities import Backend, Implementation, StockCall, Support
 from ..contract import NUMPY_OPTIONS, REAL_DTYPES, Array, Options, Result
 from .numpy_style import call_unique
-
-# Read when the first input reaches a GPU, of which JAX would otherwise take three quarters.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def _unique(x: Array, o: Options) -> Result:

@@ -22,7 +22,12 @@ from ..contract import (
     Result,
     SegmentsResult,
 )
-from .plan import STRATEGIES
+
+STRATEGIES = {
+    "cpu": ("runs", "dense", "bitmap", "hash", "sort"),
+    "cuda": ("runs", "dense", "bitmap", "hash", "sort", "merge"),
+}
+"""Those that can be forced, by device. On CUDA, `merge` is another name for `sort`."""
 
 
 def unique(x: Array, options: Options, force: str | None = None) -> Result:
@@ -63,12 +68,10 @@ def strategy(x: Array, options: Options) -> str:
     return name
 
 
-NATIVE: dict[type, Any] = {}
-"""The CPU extension, by the types of array that have been seen on the CPU. Small calls save a third of their
-time by going straight to it; it returns None for what needs the functions above."""
-
-SHORTCUTS: dict[type, Any] = {}
-"""The same for the CUDA extension, which takes torch's own tensors."""
+EXTENSIONS: dict[type, tuple[Any, ...]] = {}
+"""For each type of array seen so far, the compiled code that takes it directly: the CPU's, then the GPU's.
+Small calls save a third of their time by going straight there. It returns None for a call that needs the
+functions above."""
 
 _FRONTS: dict[tuple[type, bool], Any] = {}
 
@@ -86,9 +89,9 @@ def _front(x: Array) -> Any:
         backend = library if library == "dask" else device
         _FRONTS[kind] = importlib.import_module(f".{backend}.front", __name__)
         if backend == "cpu":
-            NATIVE[type(x)] = _FRONTS[kind].native
+            EXTENSIONS[type(x)] = (_FRONTS[kind].native, *EXTENSIONS.get(type(x), ()))
         elif backend == "cuda" and library == "torch" and type(x) is sys.modules["torch"].Tensor:
-            SHORTCUTS[type(x)] = _FRONTS[kind].shortcut_for(type(x))
+            EXTENSIONS[type(x)] = (*EXTENSIONS.get(type(x), ()), _FRONTS[kind].Shortcut(type(x)))
     return _FRONTS[kind]
 
 

@@ -10,7 +10,6 @@ from torch import unique as imported_early
 from torch.autograd import forward_ad
 
 from uniqbench.impls import tuned
-from uniqbench.impls.tuned.cpu.front import native
 from uniqbench.torch import _routing, use_tuned
 
 X = torch.tensor([[3, 1, 1, 3], [0, 2, 2, 0]])
@@ -24,12 +23,15 @@ def served(monkeypatch):
     def spy(function):
         return lambda x, options: inputs.append(x) or function(x, options)
 
-    def group(x, *arguments):
-        outputs = native.group(x, *arguments)
-        inputs.extend([x] * (outputs is not None))
-        return outputs
+    def watched(extension):
+        def group(x, *arguments):
+            outputs = extension.group(x, *arguments)
+            inputs.extend([x] * (outputs is not None))
+            return outputs
 
-    monkeypatch.setattr(_routing, "_native", {torch.Tensor: SimpleNamespace(group=group)}.get)
+        return SimpleNamespace(group=group)
+
+    monkeypatch.setattr(_routing, "_extensions", lambda *key: map(watched, tuned.EXTENSIONS.get(*key)))
     for op in ("unique", "unique_consecutive"):
         monkeypatch.setattr(tuned, op, spy(getattr(tuned, op)))
     return inputs
@@ -135,7 +137,7 @@ def test_torch_answers_where_tuned_cannot_run(error, tries, warnings, device, mo
 
     tried = []
     monkeypatch.setattr(tuned, "unique", broken)
-    monkeypatch.setattr(_routing, "_native", {}.get)
+    monkeypatch.setattr(_routing, "_extensions", {}.get)
     monkeypatch.setattr(_routing, "_failed", set())
     with use_tuned():
         assert [X.to(device).unique().tolist() for _ in range(2)] == [[0, 1, 2, 3]] * 2

@@ -203,7 +203,7 @@ def check_libraries(candidate: Candidate) -> None:
 def _redirect(candidate: Candidate) -> Redirect:
     assert candidate.root and candidate.export
     folder = Path(candidate.export)
-    return Redirect(Path(candidate.root), folder, next(folder.glob("env/lib/python*/site-packages"), None))
+    return Redirect(Path(candidate.root), folder, revisions.packages_of(folder))
 
 
 @functools.cache

@@ -20,7 +20,7 @@ from uniqbench.impls.availability import has_gpu
 
 from . import git
 
-LIBRARIES: tuple[str, ...] = (
+LIBRARIES = (
     "numpy",
     "torch",
     "cupy",
@@ -30,8 +30,12 @@ LIBRARIES: tuple[str, ...] = (
     "fastremap",
     "dask",
     "ml_dtypes",
+    "polars",
+    "pyarrow",
+    "onnxruntime",
+    "flag_gems",
+    "triton",
 )
-LIBRARIES += ("polars", "pyarrow", "onnxruntime", "flag_gems", "triton")
 """Recorded where installed, whether or not a run uses them."""
 _FILLER = re.compile(r"\((R|TM)\)|\b(CPU|Processor|NVIDIA|\d+-Core)\b|@.*", re.IGNORECASE)
 _VECTORS = {"avx512f": "AVX-512", "avx2": "AVX2", "sse4_2": "SSE4.2", "sve": "SVE", "asimd": "NEON"}

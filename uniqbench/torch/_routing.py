@@ -16,7 +16,7 @@ from ._intercept import Arguments, handling, is_plain
 from ._private import GUARDS
 
 _failed: set[torch.device] = set()
-_native = tuned.NATIVE.get
+_extensions = tuned.EXTENSIONS.get
 
 
 @contextlib.contextmanager
@@ -33,35 +33,34 @@ def use_tuned() -> Iterator[None]:
 def _answer(op: str, x: Array, arguments: Arguments) -> tuple[Array, Array, Array] | None:
     # Torch sorts even with sorted=False, and programs have come to rely on that.
     _, wants_inverse, wants_counts, dim = arguments
-    given = (True, wants_inverse, wants_counts, dim, False, False, False, None, 0)
+    given = (True, wants_inverse, wants_counts, dim, False, False, False, None, 0, False)
     try:
         # The shortest path, since torch takes only a few microseconds on a small tensor.
-        if native := _native(type(x)):
-            found = native.group(x, given, op != "unique", 0, GUARDS)
-            if wants_inverse and wants_counts and found is not None:
+        for extension in () if _failed else _extensions(type(x), ()):
+            if (found := extension.group(x, given, op != "unique", 0, GUARDS)) is None:
+                continue
+            if wants_inverse and wants_counts:
                 return found
+            nothing = _nothing(x.device)
             if type(found) is tuple:
-                return (found[0], found[1], _nothing()) if wants_inverse else (found[0], _nothing(), found[1])
-            if found is not None:
-                return found, _nothing(), _nothing()
+                return (found[0], found[1], nothing) if wants_inverse else (found[0], nothing, found[1])
+            return found, nothing, nothing
         if not _suits_tuned(x, dim):
             return None
-        values, inverse, counts, *_ = getattr(tuned, op)(x, Options(*given))
+        values, inverse, counts, *_ = getattr(tuned, op)(x, Options(*given[:-1]))
     except Exception as error:  # such as no CuPy, no NVRTC or too old a GPU: the program ran without us
         _give_up(x.device, error)
         return None
     if dim and x.is_cuda:
         values = values.contiguous()  # as torch's are there, and a later `view` may need
-    if inverse is None or counts is None:
-        nothing = x.new_empty(0, dtype=torch.int64)
-        return values, nothing if inverse is None else inverse, nothing if counts is None else counts
-    return values, inverse, counts
+    nothing = _nothing(x.device)
+    return values, nothing if inverse is None else inverse, nothing if counts is None else counts
 
 
 @functools.cache
-def _nothing() -> Array:
+def _nothing(device: torch.device) -> Array:
     """Stands for an output that was not asked for, which `torch.unique` drops."""
-    return torch.empty(0, dtype=torch.int64, device="cpu")
+    return torch.empty(0, dtype=torch.int64, device=device)
 
 
 def _suits_tuned(x: Array, dim: int | None) -> bool:

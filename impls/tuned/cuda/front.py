@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ...arguments import check_offsets
 from ...arrays import convert, dtype_name, library_of, to_numpy
@@ -47,32 +47,27 @@ def _frac_kind(library: Library, dtype: Any, index: int) -> Kind:
     return _kind(library, dtype, index)
 
 
-class Shortcut(NamedTuple):
-    """The public functions for plain calls on one type of tensor. They return None for other calls."""
+class Shortcut:
+    """The CPU extension's functions, for plain calls on one type of tensor. They return None for others."""
 
-    group: Callable[[Array, tuple[Any, ...], bool, tuple[Any, ...]], Any]
-    frac: Callable[[Array, tuple[Any, ...]], Any]
+    def __init__(self, tensor_type: type) -> None:
+        library = library_for(tensor_type)
 
-    def count_unique(
-        self, x: Array, dim: int | None, equal_nan: bool, guards: tuple[Any, ...]
-    ) -> Array | None:
+        def kind_of(x: Array, dtype: Any) -> object:
+            return _kind(library, dtype, x.get_device()).native if x.is_cuda else None
+
+        tensors = host().open_tensors(tensor_type, library, kind_of)
+        self.group = functools.partial(host().group_tensor, tensors)
+        self.segments = functools.partial(host().segments_tensor, tensors)
+        self.frac = functools.partial(host().frac_tensor, tensors)
+
+    def count(self, x: Array, options: tuple[Any, ...], force: int, guards: tuple[Any, ...]) -> Array | None:
         """As `count` below: unsorted, with size 0."""
-        outputs = self.group(
-            x, (False, False, False, dim, False, equal_nan, False, 0, 0, False), False, guards
-        )
+        outputs = self.group(x, (False, *options[1:], False, 0, 0, False), False, force, guards)
         return outputs and outputs[1]
 
-
-def shortcut_for(tensor_type: type) -> Shortcut:
-    library = library_for(tensor_type)
-
-    def kind_of(x: Array) -> object:
-        return _kind(library, x.dtype, x.get_device()).native if x.is_cuda else None
-
-    tensors = host().open_tensors(tensor_type, library, kind_of)
-    return Shortcut(
-        functools.partial(host().group_tensor, tensors), functools.partial(host().frac_tensor, tensors)
-    )
+    def reduce(self, *_: object) -> None:
+        """Declines every call: `reduce` below makes the two that it takes."""
 
 
 _Input = tuple[Library, Array, Dims, int, int]

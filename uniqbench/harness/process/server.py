@@ -112,9 +112,8 @@ def _prepare(setup: dict[str, Any]) -> None:
     for name in setup["preload"]:
         with contextlib.suppress(Exception):  # the child that needs it will report the error
             importlib.import_module(name)
-        if (
-            _cuda_started()
-        ):  # CUDA does not survive a fork, so start again and leave this import to each child
+        # CUDA does not survive a fork, so start again and leave this import to each child.
+        if _cuda_started():
             setup["preload"].remove(name)
             os.execv(sys.executable, [sys.executable, "-P", *sys.argv[:2], json.dumps(setup)])
     gc.freeze()  # or each child's first collection copies every page

@@ -18,6 +18,10 @@ struct Kind {
     nb::object load;  // from a kernel's name and the flags of its variant to its handle
     Handle kernels[KERNELS][16] = {};
     u64 last_uniques[3][64] = {};  // see Call::last_uniques
+
+    void* data_of(nb::handle array) const {
+        return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(address(array)));
+    }
 };
 
 class Call {
@@ -56,7 +60,7 @@ protected:
     template <class T>
     nb::object allocate(const Dims& dims, nb::handle dtype, T*& pointer) {
         nb::object array = kind.empty(tuple_of(dims), steps_for(dims), dtype);
-        pointer = reinterpret_cast<T*>(nb::cast<std::uintptr_t>(kind.address(array)));
+        pointer = static_cast<T*>(kind.data_of(array));
         if (captured) nb::borrow<nb::list>(captured).append(array);
         return array;
     }
@@ -64,8 +68,7 @@ protected:
     // Null for None.
     template <class T>
     T* address_of(nb::handle array) const {
-        return array.is_none() ? nullptr
-                               : reinterpret_cast<T*>(nb::cast<std::uintptr_t>(kind.address(array)));
+        return array.is_none() ? nullptr : static_cast<T*>(kind.data_of(array));
     }
 
     // One allocation for all that `place(arena)` takes.

@@ -33,8 +33,7 @@ nb::object group(nb::capsule of_kind, nb::handle input, nb::tuple shape, nb::tup
                  int order, int force, i64 size, std::array<u64, 2> fill) {
     Kind& kind = inside<Kind>(of_kind);
     Dims dims = dims_of(shape);
-    auto data = reinterpret_cast<const void*>(nb::cast<std::uintptr_t>(kind.address(input)));
-    auto matrix = matrix_of(data, dims, dims_of(steps), dim, kind.codec, equal_nan);
+    auto matrix = matrix_of(kind.data_of(input), dims, dims_of(steps), dim, kind.codec, equal_nan);
     if (!matrix) return nb::none();
     Request request{inverse, counts, first, Order(order), Strategy(force)};
     return Call(kind, input, *matrix, dims, dim, Handle(stream)).group(request, size, fill);
@@ -44,8 +43,7 @@ nb::object frac(nb::capsule of_kind, nb::handle input, nb::tuple shape, nb::tupl
                 std::uintptr_t stream) {
     Kind& kind = inside<Kind>(of_kind);
     Dims dims = dims_of(shape);
-    auto data = reinterpret_cast<const void*>(nb::cast<std::uintptr_t>(kind.address(input)));
-    auto matrix = matrix_of(data, dims, dims_of(steps), -1, kind.codec, false);
+    auto matrix = matrix_of(kind.data_of(input), dims, dims_of(steps), -1, kind.codec, false);
     return matrix ? Call(kind, input, *matrix, dims, -1, Handle(stream)).frac() : nb::none();
 }
 
@@ -56,8 +54,7 @@ nb::object segments(nb::capsule of_kind, nb::handle input, nb::tuple shape, nb::
                     bool first, bool equal_nan, nb::capsule of_uint64) {
     Kind& kind = inside<Kind>(of_kind);
     Dims dims = dims_of(shape);
-    auto data = reinterpret_cast<const void*>(nb::cast<std::uintptr_t>(kind.address(input)));
-    auto matrix = matrix_of(data, dims, dims_of(steps), -1, kind.codec, equal_nan);
+    auto matrix = matrix_of(kind.data_of(input), dims, dims_of(steps), -1, kind.codec, equal_nan);
     if (!matrix) return nb::none();
     Offsets given{reinterpret_cast<const void*>(offsets[0]),
                   offsets[1],
@@ -76,8 +73,7 @@ nb::object reduce(nb::capsule of_kind, nb::handle values, nb::tuple shape, nb::t
                   bool repeatable) {
     Kind& kind = inside<Kind>(of_kind);
     Dims dims = dims_of(shape);
-    auto data = reinterpret_cast<const void*>(nb::cast<std::uintptr_t>(kind.address(values)));
-    auto matrix = matrix_of(data, dims, dims_of(steps), 0, kind.codec, false);
+    auto matrix = matrix_of(kind.data_of(values), dims, dims_of(steps), 0, kind.codec, false);
     if (!matrix) return nb::none();
     return LabelsCall(kind, values, *matrix, dims, 0, Handle(stream))
         .reduce(Reduction(reduction), groups[0], groups[1], uniques, dtype, repeatable);
@@ -87,34 +83,43 @@ nb::object order(nb::capsule of_int64, nb::handle inverse, i64 rows, std::uintpt
                  nb::handle total) {
     Kind& kind = inside<Kind>(of_int64);
     Dims dims{rows};
-    auto data = reinterpret_cast<const void*>(nb::cast<std::uintptr_t>(kind.address(inverse)));
-    Matrix matrix = *matrix_of(data, dims, {1}, -1, kind.codec, false);
+    Matrix matrix = *matrix_of(kind.data_of(inverse), dims, {1}, -1, kind.codec, false);
     return LabelsCall(kind, inverse, matrix, dims, -1, Handle(stream)).order(uniques, total);
 }
 
-// These two take the arguments of a public function, and give its answer. They return None for all but plain
-// calls.
+// The fields of OrderedOptions.
+enum Option {
+    SORTED,
+    INVERSE,
+    COUNTS,
+    DIM,
+    INDEX,
+    EQUAL_NAN,
+    MAINTAIN_ORDER,
+    SIZE,
+    FILL_VALUE,
+    RETURN_ORDER
+};
 
-nb::object group_tensor(nb::capsule tensors, nb::handle x, nb::tuple options, bool consecutive,
+// The first five fields of a result, without those that are None.
+nb::tuple present(nb::tuple fields) {
+    nb::list outputs;
+    for (std::size_t i = 0; i < 5; ++i)
+        if (!fields[i].is_none()) outputs.append(fields[i]);
+    return nb::tuple(outputs);
+}
+
+// These three take the arguments of a public function, and give its answer. They return None for all but
+// plain calls.
+
+nb::object group_tensor(nb::capsule tensors, nb::handle x, nb::tuple options, bool consecutive, int force,
                         nb::tuple guards) {
-    enum {
-        SORTED,
-        INVERSE,
-        COUNTS,
-        DIM,
-        INDEX,
-        EQUAL_NAN,
-        MAINTAIN_ORDER,
-        SIZE,
-        FILL_VALUE,
-        ORDER
-    };  // as Options
     auto option = [&](int field) { return nb::handle(PyTuple_GetItem(options.ptr(), field)); };
     auto is_set = [&](int field) { return bool(nb::bool_(option(field))); };
     auto is_int = [&](int field) { return PyLong_CheckExact(option(field).ptr()); };
     auto is_zero = [&](int field) { return is_int(field) && !is_set(field); };
     int dim = option(DIM).is_none() ? -1 : 0;
-    if (is_set(ORDER) || (!dim && !is_zero(DIM))) return nb::none();
+    if (is_set(RETURN_ORDER) || (!dim && !is_zero(DIM))) return nb::none();
     i64 size = -1;
     if (!option(SIZE).is_none() &&
         !(is_int(SIZE) && nb::try_cast(option(SIZE), size) && size >= 0 && is_zero(FILL_VALUE)))
@@ -128,14 +133,37 @@ nb::object group_tensor(nb::capsule tensors, nb::handle x, nb::tuple options, bo
                   : is_set(MAINTAIN_ORDER) ? Order::APPEARANCE
                   : is_set(SORTED)         ? Order::ASCENDING
                                            : Order::ANY;
-    Request request{is_set(INVERSE), is_set(COUNTS), is_set(INDEX), order, Strategy::AUTOMATIC};
+    Request request{is_set(INVERSE), is_set(COUNTS), is_set(INDEX), order, Strategy(force)};
     nb::tuple fields =
         Call(*input->kind, x, *matrix, input->shape, dim, input->stream).group(request, size, {});
     if (!request.inverse && !request.counts && !request.first && size < 0) return fields[0];
-    nb::list present;
-    for (std::size_t i = 0; i < 5; ++i)
-        if (!fields[i].is_none()) present.append(fields[i]);
-    return nb::tuple(present);
+    return present(fields);
+}
+
+nb::object segments_tensor(nb::capsule tensors, nb::handle x, nb::handle offsets, nb::tuple options,
+                           nb::tuple guards) {
+    auto is_set = [&](int field) { return bool(nb::bool_(nb::object(options[field]))); };
+    Tensors& reader = inside<Tensors>(tensors);
+    auto input = reader.read(x, guards);
+    if (!input || input->shape.empty()) return nb::none();
+    auto matrix =
+        matrix_of(input->data, input->shape, input->steps, -1, input->kind->codec, is_set(EQUAL_NAN));
+    if (!matrix) return nb::none();
+    u64 row_length = input->shape.back();
+    Offsets given{nullptr, 0, 0, false, matrix->rows / row_length, row_length};
+    if (!offsets.is_none()) {
+        auto read = reader.read(offsets, guards);
+        if (!read || read->shape.size() != 1 || input->shape.size() != 1) return nb::none();
+        const Codec& codec = read->kind->codec;
+        if (codec.floating || codec.boolean) return nb::none();
+        given = {read->data,      read->steps[0],          codec.width,
+                 codec.sign != 0, u64(read->shape[0] - 1), row_length};
+    }
+    Request request{is_set(INVERSE), is_set(COUNTS), is_set(INDEX), Order::ASCENDING, Strategy::AUTOMATIC};
+    nb::object fields = SegmentsCall(*input->kind, x, *matrix, input->shape, -1, input->stream)
+                            .segments(given, request, reader.uint64_kind(x));
+    if (!nb::isinstance<nb::tuple>(fields)) return nb::none();  // the general path names the bad offset
+    return present(nb::borrow<nb::tuple>(fields));
 }
 
 nb::object frac_tensor(nb::capsule tensors, nb::handle x, nb::tuple guards) {
@@ -209,5 +237,7 @@ NB_MODULE(_host, module) {
         return capsule_of(new Tensors(type, library, kind_of));
     });
     module.def("group_tensor", group_tensor);
+    module.def("segments_tensor", segments_tensor, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+               nb::arg());
     module.def("frac_tensor", frac_tensor);
 }

@@ -17,9 +17,9 @@ class Tensors {
 
     const Exchange* exchange;
     bool sole_device;
-    nb::object is_neg, is_conj, current_device;
+    nb::object type, is_neg, is_conj, current_device, uint64;
     nb::str requires_grad{"requires_grad"};
-    nb::object kind_of;  // from a tensor to the capsule of its Kind, or to None if it is not for us
+    nb::object kind_of;  // from a tensor and a dtype to the capsule of a Kind, or to None if it is not for us
     std::map<std::tuple<int, int, int, int>, Kind*> kinds;
 
     // `guards` pairs functions with what each returns while torch watches no call.
@@ -32,6 +32,11 @@ class Tensors {
         return true;
     }
 
+    Kind* find_kind(nb::handle x, nb::handle dtype) const {
+        nb::object capsule = kind_of(x, dtype);
+        return capsule.is_none() ? nullptr : static_cast<Kind*>(nb::borrow<nb::capsule>(capsule).data());
+    }
+
 public:
     struct Input {
         Kind* kind;
@@ -42,9 +47,11 @@ public:
 
     Tensors(nb::handle type, nb::handle library, nb::object kind_of)
         : sole_device(nb::cast<int>(library.attr("devices")) == 1),
+          type(nb::borrow(type)),
           is_neg(type.attr("is_neg")),
           is_conj(type.attr("is_conj")),
           current_device(library.attr("current_device")),
+          uint64(library.attr("uint64")),
           kind_of(kind_of) {
         nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
         const char* name = "dlpack_exchange_api";
@@ -54,10 +61,14 @@ public:
             exchange = nullptr;
     }
 
+    // The Kind of uint64 on the device of a tensor that `read` has taken.
+    Kind& uint64_kind(nb::handle x) const { return *find_kind(x, uint64); }
+
     // Nothing for a tensor that is empty, lazy, sparse, watched by torch, or not on the current device.
     std::optional<Input> read(nb::handle x, nb::handle guards) {
         nb::dlpack::dltensor tensor;
-        if (!exchange || exchange->describe(x.ptr(), &tensor)) return PyErr_Clear(), std::nullopt;
+        if (!exchange || !x.type().is(type)) return {};
+        if (exchange->describe(x.ptr(), &tensor)) return PyErr_Clear(), std::nullopt;
         int index = tensor.device.device_id;
         bool has_memory = u64(tensor.data) >> 32;  // a wrapper gives its offset as its address
         if (tensor.device.device_type != nb::device::cuda::value || !has_memory || tensor.dtype.lanes != 1 ||
@@ -68,14 +79,7 @@ public:
                     Dims(tensor.strides, tensor.strides + tensor.ndim), nullptr};
         std::tuple key{tensor.device.device_type, index, tensor.dtype.code, tensor.dtype.bits};
         auto entry = kinds.find(key);
-        if (entry == kinds.end()) {
-            nb::object capsule = kind_of(x);
-            entry = kinds
-                        .emplace(key, capsule.is_none()
-                                          ? nullptr
-                                          : static_cast<Kind*>(nb::borrow<nb::capsule>(capsule).data()))
-                        .first;
-        }
+        if (entry == kinds.end()) entry = kinds.emplace(key, find_kind(x, x.attr("dtype"))).first;
         Kind* kind = input.kind = entry->second;
         if (!kind) return {};
         for (i64 length : input.shape)

@@ -5,7 +5,7 @@ import pytest
 
 from uniqbench.impls import arrays, tuned
 from uniqbench.impls.contract import ALL_DTYPES, COMPLEX, FLOAT8, FLOATS, Options
-from uniqbench.impls.tuned.plan import STRATEGIES
+from uniqbench.impls.tuned import STRATEGIES
 from uniqbench.validation.check import problem
 
 BOTH = Options(return_inverse=True, return_counts=True)

@@ -9,7 +9,7 @@ from emulated_tensor import Tensor
 import uniqbench
 from uniqbench import _api
 from uniqbench.impls import tuned
-from uniqbench.impls.contract import OrderedOptions
+from uniqbench.impls.contract import Options, OrderedOptions
 from uniqbench.impls.tuned.cuda import front
 
 ROWS = np.random.default_rng(0).integers(0, 9, (300, 2)).astype("float32")
@@ -28,10 +28,10 @@ def tensor(x, **attributes):
 @pytest.fixture
 def shortcut(host_memory, monkeypatch):
     host_memory.devices, host_memory.current_device = 2, lambda: 0
-    monkeypatch.setitem(tuned.SHORTCUTS, Tensor, front.shortcut_for(Tensor))
+    monkeypatch.setitem(tuned.EXTENSIONS, Tensor, (front.Shortcut(Tensor),))
     monkeypatch.setattr(_api, "guards", ())
     monkeypatch.setattr(tuned, "_front", lambda x: pytest.fail("the call did not take the shortcut"))
-    return tuned.SHORTCUTS[Tensor]
+    return tuned.EXTENSIONS[Tensor][0]
 
 
 @pytest.mark.parametrize("dim", [None, 0])
@@ -59,6 +59,35 @@ def test_count_unique(shortcut, dim, equal_nan):
     expected = len(np.unique(np.where(np.isnan(ROWS), stand_ins, ROWS), axis=dim))
     total = uniqbench.count_unique(tensor(ROWS), dim, equal_nan=equal_nan)
     assert (total.shape, total.dtype, total) == ((), np.int64, expected)
+
+
+@pytest.mark.parametrize("offsets", [None, np.array([0, 0, 70, 600], "int16")], ids=["rows", "ragged"])
+@pytest.mark.parametrize("options", [{}, {"equal_nan": True, **EVERYTHING}], ids=str)
+def test_segments_answer_as_the_general_path_does(shortcut, offsets, options):
+    x = ROWS.reshape(4, 5, 30) if offsets is None else ROWS.ravel()
+    expected = front.segments(x, offsets, Options(**options)).public()
+    strided = offsets if offsets is None else tensor(offsets.repeat(2))[::2]
+    np.testing.assert_equal(uniqbench.unique_segments(tensor(x), strided, **options), expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "offsets"),
+    [
+        ((), None),
+        ((1,), [0, 1]),
+        ((1,), np.array([0, 1])),
+        ((1, 1), tensor(np.array([0, 1]))),
+        ((1,), tensor(np.array([[0, 1]]))),
+        ((1,), tensor(np.array([0.0, 1.0]))),
+        ((1,), tensor(np.array([False, True]))),
+        ((1,), tensor(np.array([0, 1]), index=1)),
+        ((1,), tensor(np.array([0]))),
+        ((1,), tensor(np.array([0, -1, 1], "int8"))),
+    ],
+    ids=["0-d", "list", "numpy", "2-d-input", "2-d", "floats", "bools", "other-device", "short", "negative"],
+)
+def test_other_segments_are_left_to_the_general_path(shortcut, shape, offsets):
+    assert shortcut.segments(tensor(np.zeros(shape, "float32")), offsets, Options(), ()) is None
 
 
 def test_consecutive_and_frac_of_a_view(shortcut):
@@ -92,7 +121,7 @@ def test_it_uses_the_tensors_stream(shortcut, emulator, monkeypatch):
     ids=str,
 )
 def test_other_options_are_left_to_the_general_path(shortcut, options):
-    assert shortcut.group(tensor(ROWS), OrderedOptions(**options), False, ()) is None
+    assert shortcut.group(tensor(ROWS), OrderedOptions(**options), False, 0, ()) is None
 
 
 @pytest.mark.parametrize(
@@ -108,4 +137,4 @@ def test_other_options_are_left_to_the_general_path(shortcut, options):
     ids=["empty", "requires-grad", "negated", "conjugated", "another-device", "watched"],
 )
 def test_other_tensors_are_left_to_the_general_path(shortcut, x, attributes, guards):
-    assert shortcut.count_unique(tensor(x, **attributes), None, False, guards) is None
+    assert shortcut.count(tensor(x, **attributes), Options()[:6], 0, guards) is None

@@ -70,9 +70,8 @@ class Isin(Definition):
     def check(self, facts: InputFacts, options: IsinOptions, answer: IsinResult, ours: bool) -> None:
         check_shape("mask", answer.mask, facts.x.shape)
         x, tests = facts.x.reshape(-1), np.sort(facts.others[0], axis=None)
-        found = (tests.searchsorted(x, "left") < tests.searchsorted(x, "right")) & (
-            x == x
-        )  # NaN equals nothing
+        found = tests.searchsorted(x, "left") < tests.searchsorted(x, "right")
+        found &= x == x  # NaN equals nothing
         check_equal("mask", answer.mask, found != options.invert)
 
     def oracle(self, facts: InputFacts, options: IsinOptions) -> IsinResult:

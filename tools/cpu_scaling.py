@@ -11,26 +11,19 @@ from __future__ import annotations
 import argparse
 import functools
 import os
-import statistics
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from stopwatch import seconds
 
 import uniqbench
 from uniqbench.benchmarks.workloads import select
 
 
 def milliseconds(call: Callable[[], Any], budget: float) -> float:
-    """The median of at least three calls."""
-    samples: list[float] = []
-    while len(samples) < 3 or sum(samples) < budget:
-        start = time.perf_counter()
-        call()
-        samples.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(samples)
+    return 1e3 * seconds(lambda _: call(), [None], budget, least=3)
 
 
 def floor(x: Any, output_bytes: int, threads: int, budget: float) -> float:

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 
-def seconds(call: Callable[[Any], Any], inputs: list[Any], budget: float) -> float:
-    """The median time of a call, over batches of at least 50 µs."""
+def seconds(call: Callable[[Any], Any], inputs: list[Any], budget: float, least: int = 1) -> float:
+    """The median time of a call, over `least` or more batches of at least 50 µs."""
     rotation, samples, batch = itertools.cycle(inputs), [], 1
     deadline = time.perf_counter() + budget
-    while not samples or time.perf_counter() < deadline:
+    while len(samples) < least or time.perf_counter() < deadline:
         arrays = list(itertools.islice(rotation, batch))
         start = time.perf_counter()
         for x in arrays:

@@ -33,11 +33,10 @@ def section(runs: Sequence[Run], looks: Looks) -> Section:
         for run in runs
     ]
     intro = (
-        "Oldest first. A point is the lower quartile of a call's times, less any wait for a core. "
-        "A dashed line is a change "
-        "that was confirmed by timing both sides in turns: red is slower, blue faster, and a bar at its top "
-        "spans the commits that share the blame. Other ups and downs may be noise. A red band is a wrong "
-        "answer, and a grey band could not be measured."
+        "Oldest first. A point is the lower quartile of a call's times, less any wait for a core. A dashed "
+        "line is a change that was confirmed by timing both sides in turns: red is slower, blue faster, and "
+        "a bar at its top spans the commits that share the blame. Other ups and downs may be noise. A red "
+        "band is a wrong answer, and a grey band could not be measured."
     )
     return Section("history", "History", intro, panels)
 

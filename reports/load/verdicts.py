@@ -11,12 +11,13 @@ import pandas as pd
 
 from uniqbench.validation import text
 from uniqbench.validation.verdict import FAILING
+from uniqbench.validation.verdict import UNFINISHED as UNFINISHED
 
 from .. import units
 from .machines import anchor
 
 FAILURES = tuple(map(text.label, FAILING))
-KNOWN, PASS, UNFINISHED = "known defect", "pass", "unfinished"
+KNOWN, PASS = "known defect", "pass"
 
 
 @dataclass(frozen=True)

@@ -110,15 +110,13 @@ def cardinality(s: Sampler) -> Iterator[Sample]:
             yield s.entries(s.deal(s.favourites), limit + 40, axis, 9, None, patterns.one_hot)
     for k in (2**power + step for power in (8, 10, 12, 16) for step in (0, 1)):
         yield s.entries(s.deal(s.favourites[::2]), 270_001, None, k, ramp, patterns.shuffled)
-    if columns := next(
-        (columns for columns in s.widths if 5 <= columns <= 8), None
-    ):  # a 32-bit hash collides
+    # So many distinct rows that a 32-bit hash collides.
+    if columns := next((columns for columns in s.widths if 5 <= columns <= 8), None):
         distinct = 270_000, (palettes.any_bits, None), patterns.shuffled
         yield Sample(s.drawn(s.deal(s.favourites), (270_000, columns), 0, *distinct), 0)
     # A float32 counter stops at 2**24.
-    yield s.entries(
-        s.deal(s.among(lambda dtype: dtype in ("int32",))), 2**24 + 3, None, 1, ramp, patterns.ascending
-    )
+    dtype = s.deal(s.among(lambda dtype: dtype == "int32"))
+    yield s.entries(dtype, 2**24 + 3, None, 1, ramp, patterns.ascending)
     if s.effort > 1:
         widest = s.among(lambda dtype: dtype.endswith("64"))
         yield s.entries(s.deal(widest), 2**24 + 9, None, 2**24 + 3, ramp, patterns.shuffled, calls=4)

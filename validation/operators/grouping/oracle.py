@@ -53,6 +53,5 @@ def disagreement(expected: OrderedResult, got: Result, options: Options, nan_las
     if wanted != found:
         return "the values differ"
     others = (name for name in ("inverse", "counts", "first", "order") if getattr(got, name) is not None)
-    return next(
-        (f"the {name} differ" for name in others if getattr(got, name) != getattr(expected, name)), None
-    )
+    different = (name for name in others if getattr(got, name) != getattr(expected, name))
+    return next((f"the output `{name}` differs" for name in different), None)

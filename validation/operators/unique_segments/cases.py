@@ -61,7 +61,8 @@ def segments(s: Sampler) -> Iterator[Sample]:
         offsets = Literal.of(np.cumsum([0, *s.random.sample(lengths, len(lengths))]), "int64")
         yield Sample(_data(s, (sum(lengths),), width), others=(offsets,), calls=2)
     for n in (9, 700, 70_001, 1_100_003):
-        for count in {1 + n // mean for mean in (1, 12, 500, 100_000)} | {2 * n} - {2_200_006}:
+        mostly_empty = {2 * n} if n < 10**6 else set()
+        for count in {1 + n // mean for mean in (1, 12, 500, 100_000)} | mostly_empty:
             for spread in SPREADS if n < 10**6 else [s.deal(SPREADS)]:
                 ragged = _offsets(n, count, spread, s.random.getrandbits(32))
                 yield Sample(_data(s, (n,), n // count + 1), others=(ragged,))

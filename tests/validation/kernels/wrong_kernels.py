@@ -478,13 +478,18 @@ def only(reduce, dtype, function):
     )
 
 
+def min_of_numbers(rows, starts, right):
+    """Not np.fmin, which skips a signalling NaN only at some lengths, and those depend on the CPU."""
+    return combine(np.where(np.isnan(rows), np.inf, rows), starts, "min")
+
+
 def first_4096(rows, starts, right):
     places = np.arange(len(rows)) - np.repeat(starts, np.diff(starts, append=len(rows)))
     return combine((rows.T * (places < 4096)).T, starts, "sum")
 
 
 reduce_fault("max_starts_at_zero", only("max", "float32", lambda rows, starts, right: np.maximum(right, 0)))
-reduce_fault("min_skips_nan", only("min", "float32", lambda rows, starts, _: np.fmin.reduceat(rows, starts)))
+reduce_fault("min_skips_nan", only("min", "float32", min_of_numbers))
 reduce_fault("sums_through_doubles", only("sum", "int64", lambda r, s, _: combine(r * 1.0, s, "sum")))
 reduce_fault("sums_in_32_bits", only("sum", "int32", lambda rows, starts, right: right.astype(np.int32)))
 reduce_fault(

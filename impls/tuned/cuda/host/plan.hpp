@@ -75,6 +75,8 @@ class Plan {
                     Strategy::BITMAP,
                     8 * bytes + (counted && n > tuning.counted_rows ? 0 : 16 * tuning.cached_bytes / index),
                     most(tuning.least_bitmap_bins, tuning.bitmap_bins_per_byte * key * n)));
+        if (flat && codec.floating && request.force == Strategy::AUTOMATIC)
+            bitmap_bins = least(bitmap_bins, tuning.float_bitmap_bins);
         sorts = hashed ? !paired && request.order == Order::ASCENDING
                        : !consecutive && most(dense_bins, bitmap_bins) < keys;
         runs = consecutive || request.force == Strategy::RUNS ||

@@ -15,13 +15,15 @@ struct Tuning {
     u64 least_bitmap_bins = 1 << 20, bitmap_bins_per_byte = 4;  // of the keys
     u64 cached_bytes = 32 << 20;  // a bitmap or set up to this size stays in the L2 cache
     u64 counted_rows = 1 << 21;   // past this, a sort counts faster than a bitmap that no block can hold
+    // Floats whose sample spans more keys than this nearly always have a tail that no bitmap could hold.
+    u64 float_bitmap_bins = 1 << 25;
 
     // Below `many_set_rows`, a set pays only for so few uniques that one block sorts them.
     u64 many_set_rows = 3'000'000, few_set_uniques = 5000;
     // A sample of skewed keys tells little of their number. Below this, finding out costs more than a set
     // saves.
     u64 skewed_set_rows = 6'000'000;
-    u64 span_rows = 24'000'000;  // from here on, a sort's buckets of close keys become bitmaps
+    u64 span_rows = 26'000'000;  // from here on, a sort's buckets of close keys become bitmaps
 
     u64 least_bucket = 512;      // rows, while there are fewer buckets than blocks
     u64 bucket_percent = 60;     // of what a block can rank: the mean bucket

@@ -30,11 +30,13 @@ DEVICE void find_uniques(const GroupParams& p, Grid& grid, const Cell*& cells) {
     u64 bins = WIDE ? 0 : most(s.dense.bins, s.bitmap.bins);
     bool insists = p.request.order == Order::CONSECUTIVE || p.request.force == Strategy::RUNS;
     Field sample = 0;
-    bool guessed = FLAT && bins && tables::guess_layout(p, sample), small = guessed && tables::fits_block();
+    bool tabled = !FLAT || (bins && tables::guess_layout(p, sample));
+    bool small = FLAT && tabled && tables::fits_block();
     if (s.run_starts && (insists || (!small && runs::seems_ordered(m, p.seed))) && runs::group(p, grid))
         return;
 
-    ROLLED for (bool tabled = !FLAT || guessed; tabled; guessed = false) {
+    // A wrong guess wastes a pass. Over a large table, that takes about as long as a sort of 32-bit keys.
+    ROLLED for (bool guessed = small || (FLAT && sizeof(Key) == 8); tabled; guessed = false) {
         if (!guessed) survey(m, rows, s.partials, grid);
         tabled = found.layout.exact && found.layout.top < bins;
         if (tabled && tables::group(p, grid, guessed, cells)) return;

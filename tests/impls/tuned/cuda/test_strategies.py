@@ -79,6 +79,7 @@ def with_half(x, value):
     return x
 
 
+CLOSE_FLOATS = 1 + np.random.default_rng(5).random(140_000, "float32") / 4  # over more bins than a block has
 PLANNED = {
     "few": (integers(100, 1500), "small"),
     "few-distinct": (integers(2**63, 1500), "small"),
@@ -90,6 +91,8 @@ PLANNED = {
     "wrong-guess": (with_outlier(integers(100) * 8, 5001), "dense"),
     "sparse": (drawn(integers(150_000, 7000)), "bitmap"),
     "many-bins": (integers(2_500_000, 90_000), "bitmap"),
+    "close-floats": (CLOSE_FLOATS, "bitmap"),
+    "close-floats-but-one": (with_outlier(CLOSE_FLOATS.copy(), 0), "sort"),
     "hot-keys": (skewed(np.append([-(2**63), 2**63 - 1], integers(2**63, 5000))), "sort"),
     "distinct": (integers(2**63), "sort"),
     "repeated-rows": (skewed(normal(5000, 3)), "sort"),

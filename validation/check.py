@@ -63,9 +63,10 @@ def on_host(
 ) -> AnyResult:
     """The outputs as NumPy arrays, if they are those asked for, from the library and device `home`."""
     result_type, wanted = definition.operator.result_for(options), definition.operator.outputs(options)
-    # By name, since another revision of uniqbench has its own copy of the class.
-    if not isinstance(result, result_type) and type(result).__name__ != result_type.__name__:
-        raise Violation("structure", f"returned a {type(result).__name__}, not a {result_type.__name__}")
+    # By its fields, since another revision of uniqbench has its own classes.
+    if not set(wanted) <= set(getattr(result, "_fields", ())):
+        found = type(result).__name__
+        raise Violation("structure", f"returned a {found} in place of the class {result_type.__name__}")
     if isinstance(result[0], Malformed):
         raise Violation("structure", result[0].problem)
     outputs = {field: getattr(result, field, None) for field in result_type._fields}

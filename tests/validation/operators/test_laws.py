@@ -1,6 +1,7 @@
 """The laws and the oracle are written apart, so each checks the other."""
 
 import random
+from collections import namedtuple
 from math import inf, nan
 
 import numpy as np
@@ -114,6 +115,14 @@ ORDER = {"return_order": True}
 def test_what_the_contract_leaves_free_and_what_it_does_not(x, options, result, law):
     found = problem("unique", np.array(x, "float64"), OrderedOptions(**options), result)
     assert (found and found.partition(":")[0]) == law
+
+
+def test_another_revisions_result_is_known_by_its_fields():
+    x, options = np.array([3.0, 1, 3]), OrderedOptions(**ORDER)
+    right = answer([1, 3], order=[1, 0, 2])
+    assert problem("unique", x, options, namedtuple("Result", right._fields)(*right)) is None
+    for lacking in (answer([1, 3]), tuple(right)):
+        assert "in place of the class OrderedResult" in problem("unique", x, options, lacking)
 
 
 def test_only_our_own_implementations_must_put_nan_last():

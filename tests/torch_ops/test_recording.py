@@ -22,7 +22,7 @@ X = torch.tensor([[3, 1, 1, 3], [0, 2, 2, 0]])
 
 def replayed(path, dim=None, outputs=None):
     given = Selection(None, None, [path], dim, None, outputs, False, [Device.cpu])
-    with given.cases([], _input.Request()) as cases:
+    with given.cases([], _input.ReadOptions()) as cases:
         return [(case.op, case.options()) for case in cases]
 
 

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 import itertools
 import os
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
 from ..harness.formats import recording
-from ..harness.readers.request import Request, Unreadable
+from ..harness.readers.options import ReadOptions, Unreadable
 from ..impls.contract import Array, check_dim
 from ..impls.loading.operators import find_operator
 from ._shared import fail, failing_on
@@ -24,39 +26,58 @@ if TYPE_CHECKING:
     from ..benchmarks.workloads.cases import BenchCase
 
 
-class Mark(enum.StrEnum):
+class DecimalMark(enum.StrEnum):
     point = "."
     comma = ","
 
 
 def _option(flag: str, description: str, metavar: str | None = None) -> Any:
-    return typer.Option(flag, metavar=metavar, help=description, rich_help_panel="Reading the file")
+    return typer.Option(flag, metavar=metavar, help=description)
 
 
-KeyOption = Annotated[str | None, _option("--key", "Which array, where the file holds several.", "NAME")]
-ColumnOption = Annotated[
-    list[str] | None, _option("--column", "A column's name, or its position from 0. Repeat for more.", "NAME")
-]
-HeaderOption = Annotated[bool, _option("--header", "Text: the first row is names, even if they are numbers.")]
-DecimalOption = Annotated[Mark | None, _option("--decimal", "Text: the decimal mark, where it is ambiguous.")]
-EncodingOption = Annotated[str | None, _option("--encoding", "Text: such as utf-16. Default: UTF-8.", "NAME")]
-
-
-def request(
-    key: str | None, columns: list[str] | None, header: bool, decimal: Mark | None, encoding: str | None
-) -> Request:
+def _parse_read_options(
+    key: Annotated[str | None, _option("--key", "Which array, where the file holds several.", "NAME")] = None,
+    column: Annotated[
+        list[str] | None,
+        _option("--column", "A column's name, or its position from 0. Repeat for more.", "NAME"),
+    ] = None,
+    header: Annotated[
+        bool | None, _option("--header/--no-header", "Text: whether the table has a row of column names.")
+    ] = None,
+    decimal: Annotated[
+        DecimalMark | None, _option("--decimal", "Text: the decimal mark, where it is ambiguous.")
+    ] = None,
+    encoding: Annotated[
+        str | None, _option("--encoding", "Text: such as utf-16. Default: UTF-8.", "NAME")
+    ] = None,
+) -> ReadOptions:
     with failing_on(LookupError):
         "".encode(encoding or "utf-8")
-    return Request(key, tuple(columns or ()), header, decimal and decimal.value, encoding)
+    return ReadOptions(key, tuple(column or ()), header, decimal and decimal.value, encoding)
 
 
-def read(path: Path, asked: Request, dim: int | None, op: str) -> Array:
+def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replaces a command's `read_options` parameter with the flags of `_parse_read_options`."""
+    flags = signature(_parse_read_options, eval_str=True).parameters
+    own = dict(signature(command, eval_str=True).parameters)
+    del own["read_options"]
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        read_options = _parse_read_options(**{name: arguments.pop(name) for name in flags})
+        command(**arguments, read_options=read_options)
+
+    wrapper.__signature__ = Signature([*own.values(), *flags.values()])  # type: ignore[attr-defined]
+    return wrapper
+
+
+def read(path: Path, read_options: ReadOptions, dim: int | None, op: str) -> Array:
     """The array, if `op` can take it along `dim`."""
     from ..harness.readers import inputs
 
     operator = find_operator(op)
     with failing_on(inputs.InputError):
-        array = inputs.read_array(path, asked, lambda note: typer.echo(f"uniqbench: {note}", err=True))
+        array = inputs.read_array(path, read_options, lambda note: typer.echo(f"uniqbench: {note}", err=True))
     if array.dtype.name not in operator.dtypes:
         fail(f"{path}: {operator.name} does not take {array.dtype.name}")
     if dim is not None and "dim" not in operator.options:
@@ -69,9 +90,9 @@ def read(path: Path, asked: Request, dim: int | None, op: str) -> Array:
     return array
 
 
-def _labels(files: Sequence[Path], asked: Request) -> Iterator[str]:
+def _labels(files: Sequence[Path], read_options: ReadOptions) -> Iterator[str]:
     """Each file's name, with as few folders as tell it from the others, and the part of it that is read."""
-    selected = "".join(f"[{part}]" for part in (asked.key, ",".join(asked.columns)) if part)
+    selected = "".join(f"[{part}]" for part in (read_options.key, ",".join(read_options.columns)) if part)
     paths = [Path(os.path.abspath(file)).parts for file in files]
     for parts in paths:
         depth = next(n for n in itertools.count(1) if [other[-n:] for other in paths].count(parts[-n:]) == 1)
@@ -81,7 +102,7 @@ def _labels(files: Sequence[Path], asked: Request) -> Iterator[str]:
 @contextlib.contextmanager
 def cases_of(
     paths: Sequence[Path],
-    asked: Request,
+    read_options: ReadOptions,
     dim: int | None,
     op: str,
     devices: Sequence[str],
@@ -101,20 +122,20 @@ def cases_of(
     if not paths:
         if dim is not None:
             fail("--dim needs --input; a workload has its own, as in shape=1000x3,dim=0")
-        if asked != Request():
-            fail("--key, --column, --header, --decimal and --encoding need --input")
+        if read_options != ReadOptions():
+            fail("--key, --column and the other options for reading a file need --input")
         yield []
         return
     with contextlib.ExitStack() as stack:
         chosen = []
         files = list({os.path.abspath(file): file for path in paths for file in _files(path)}.values())
-        for file, label in zip(files, _labels(files, asked), strict=True):
+        for file, label in zip(files, _labels(files, read_options), strict=True):
             with _reading(file):
                 recorded, about = _recorded(file), recording.about(file)
             how = _How(op, dim, outputs, sorted).filled_from(recorded, defaulted)
             try:
                 copy = stack.enter_context(tempfile.TemporaryDirectory(prefix="uniqbench-"))
-                x = read(file, asked, how.dim, how.op)
+                x = read(file, read_options, how.dim, how.op)
                 inputs.save(
                     operators.get(how.op).timed_inputs(np.random.default_rng(0), x, how.dim), Path(copy)
                 )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..harness.readers.request import Request
+from ..harness.readers.options import ReadOptions
 from ..impls.loading import spec
 from . import _input
 from ._shared import Device, Style, devices, fail, failing_on
@@ -93,7 +93,7 @@ class Selection:
             return operators.get(self.op or spec.guess_operator(next(functions, ""))).spec
 
     @contextlib.contextmanager
-    def cases(self, specs: Sequence[str], request: Request) -> Iterator[list[BenchCase]]:
+    def cases(self, specs: Sequence[str], read_options: ReadOptions) -> Iterator[list[BenchCase]]:
         """At least one case, good until the block ends: the files first, then the workloads."""
         from ..benchmarks import workloads
         from ..benchmarks.workloads import cases
@@ -113,6 +113,6 @@ class Selection:
         ):
             fail(f"none of these workloads is for {op}")
         with _input.cases_of(
-            self.inputs or (), request, self.dim, op, present, outputs, in_order, defaulted
+            self.inputs or (), read_options, self.dim, op, present, outputs, in_order, defaulted
         ) as read:
             yield read + generated

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..benchmarks.timing.settings import TimingSettings
-from ..harness.readers.request import Request
+from ..harness.readers.options import ReadOptions
 from ..impls import registry
 from ..impls.contract import OPERATORS
 from . import _input
@@ -51,6 +51,7 @@ if TYPE_CHECKING:
 _RANDOM_BUDGET = 0.1
 
 
+@_input.with_read_options
 def command(
     specs: SpecArguments = None,
     impl: ImplOption = None,
@@ -93,11 +94,8 @@ def command(
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the table as Markdown; - is stdout.")
     ] = None,
-    key: _input.KeyOption = None,
-    column: _input.ColumnOption = None,
-    header: _input.HeaderOption = False,
-    decimal: _input.DecimalOption = None,
-    encoding: _input.EncodingOption = None,
+    *,
+    read_options: ReadOptions,
 ) -> None:
     """Time implementations side by side. A wrong answer gets no time."""
     from rich.console import Console
@@ -110,11 +108,14 @@ def command(
     check_outputs({"--markdown": markdown, "--json": json}, input)
     named, on_stderr = declare([*(specs or ()), *(impl or ())], convention), STDOUT in (json, markdown)
     selection = Selection(workload, size, input, dim, op, outputs, unsorted, device)
-    request = _input.request(key, column, header, decimal, encoding)
     if seed is not None and not random:
         fail("--seed needs --random; a workload takes its own, as in shape=1000,seed=7")
     seed = secrets.randbelow(10**6) if seed is None else seed
-    choosing = _drawn(selection, named, random, seed, request) if random else selection.cases(named, request)
+    choosing = (
+        _drawn(selection, named, random, seed, read_options)
+        if random
+        else selection.cases(named, read_options)
+    )
     with choosing as chosen:
         budget = budget or (_RANDOM_BUDGET if random else TimingSettings.budget)
         settings = TimingSettings(budget, limit, timeout, style=str(style), op=op and chosen[0].op)
@@ -137,7 +138,7 @@ def command(
 
 @contextlib.contextmanager
 def _drawn(
-    selection: Selection, named: list[str], count: int, seed: int, request: Request
+    selection: Selection, named: list[str], count: int, seed: int, read_options: ReadOptions
 ) -> Iterator[list[BenchCase]]:
     from ..benchmarks import workloads
     from ..benchmarks.workloads import problems
@@ -150,7 +151,9 @@ def _drawn(
     for device in devices(selection.devices):
         most = selection.sizes[0] if selection.sizes else 3 * workloads.DEFAULT_SIZE[device]
         texts = problems.draw(count, seed, selection.operator(named), most, outputs=not selection.outputs)
-        with replace(selection, workloads=texts, devices=[Device[device]]).cases(named, request) as cases:
+        with replace(selection, workloads=texts, devices=[Device[device]]).cases(
+            named, read_options
+        ) as cases:
             chosen += cases
     yield chosen
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..benchmarks.compare.rules import Rules
+from ..harness.readers.options import ReadOptions
 from . import _input
 from ._selection import (
     OutputsOption,
@@ -46,6 +47,7 @@ Caches = enum.StrEnum("Caches", ("warm", "flushed"))
 _SIDE = "A SPEC, or SPEC@REVISION. Without a revision, the working tree."
 
 
+@_input.with_read_options
 def command(
     base: Annotated[str, typer.Argument(help=f"Before. {_SIDE}")],
     new: Annotated[str, typer.Argument(help="After, in the same form.")],
@@ -78,11 +80,8 @@ def command(
     json: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Store verdicts and raw samples; - is stdout.")
     ] = None,
-    key: _input.KeyOption = None,
-    column: _input.ColumnOption = None,
-    header: _input.HeaderOption = False,
-    decimal: _input.DecimalOption = None,
-    encoding: _input.EncodingOption = None,
+    *,
+    read_options: ReadOptions,
 ) -> None:
     """Tell whether NEW is faster or slower than BASE. A regression or a failure exits 1."""
     from ..benchmarks.compare.comparison import exit_status
@@ -90,8 +89,7 @@ def command(
     base, new = declare([base, new], convention)
     check_outputs({"--markdown": markdown, "--json": json}, input)
     selection = Selection(workload, size, input, dim, op, outputs, unsorted, device)
-    request = _input.request(key, column, header, decimal, encoding)
-    with selection.cases([base, new], request) as chosen:
+    with selection.cases([base, new], read_options) as chosen:
         op = op and chosen[0].op
         rules = Rules(threshold / 100, noise / 100, budget=budget, timeout=timeout, style=str(style), op=op)
         states = [str(state) for state in caches or [Caches.warm]]

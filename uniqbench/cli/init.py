@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ..harness.readers.request import Request
+from ..harness.readers.options import ReadOptions
 from . import _shared as shared
 from ._selection import OutputsOption, Selection, SizeOption, StyleOption, WorkloadOption
 
@@ -31,7 +31,7 @@ def command(
     from ..harness import candidates, git
 
     (spec,) = shared.declare([spec], convention)
-    with Selection(workload, size, [], None, op, outputs, False, None).cases([spec], Request()) as chosen:
+    with Selection(workload, size, [], None, op, outputs, False, None).cases([spec], ReadOptions()) as chosen:
         job = Job(spec, chosen, rules=Rules(style=str(style)))
     with shared.failing_on(ValueError):
         job.check()

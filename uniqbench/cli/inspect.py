@@ -10,25 +10,24 @@ import typer
 
 from ..harness.formats import INSPECTION, store
 from ..harness.formats.documents import Inspection
+from ..harness.readers.options import ReadOptions
 from ..impls.contract import Array, Options
 from . import _input
 from . import _shared as shared
 
 
+@_input.with_read_options
 def command(
     file: Annotated[Path, typer.Argument(help=".npy, .npz, .pt, .safetensors, Parquet, CSV or text.")],
     dim: Annotated[int | None, typer.Option(help="Count distinct slices along this dim.")] = None,
     device: shared.DeviceOption = None,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the facts; - is stdout.")] = None,
-    key: _input.KeyOption = None,
-    column: _input.ColumnOption = None,
-    header: _input.HeaderOption = False,
-    decimal: _input.DecimalOption = None,
-    encoding: _input.EncodingOption = None,
+    *,
+    read_options: ReadOptions,
 ) -> None:
     """Show a file's shape, dtype and number of uniques, and the strategy that tuned picks for it."""
     shared.check_writable(json, [file])
-    array = _input.read(file, _input.request(key, column, header, decimal, encoding), dim, "unique")
+    array = _input.read(file, read_options, dim, "unique")
     facts = _facts(file, array, dim, shared.devices(device))
     typer.echo(_describe(facts), err=json == shared.STDOUT)
     if json:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from ..benchmarks.timing.settings import TimingSettings
+from ..harness.readers.options import ReadOptions
 from ..impls import registry
 from ..impls.arrays import LIBRARIES
 from ..validation.settings import UsageError
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 _BRIEF = TimingSettings(budget=0.3)
 
 
+@_input.with_read_options
 def command(
     specs: SpecArguments = None,
     input: InputOption = None,
@@ -53,19 +55,15 @@ def command(
     style: StyleOption = Style.torch,
     convention: ConventionOption = None,
     device: DeviceOption = None,
-    key: _input.KeyOption = None,
-    column: _input.ColumnOption = None,
-    header: _input.HeaderOption = False,
-    decimal: _input.DecimalOption = None,
-    encoding: _input.EncodingOption = None,
+    *,
+    read_options: ReadOptions,
 ) -> None:
     """The main job: validate, benchmark, and write DIR/index.html."""
     from ..benchmarks.workloads import cases
 
     named = declare([*(specs or ()), *(impl or ())], convention)
-    request = _input.request(key, column, header, decimal, encoding)
     selection = Selection(workload, size, input, dim, op, [Outputs.all] if input else None, False, device)
-    with selection.cases(named, request) as chosen:
+    with selection.cases(named, read_options) as chosen:
         own = bool(input or workload or size or op)
         settings = replace(_BRIEF, style=str(style), op=op and chosen[0].op)
         raise typer.Exit(

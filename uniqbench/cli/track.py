@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..benchmarks.compare.rules import Rules
+from ..harness.readers.options import ReadOptions
 from . import _input, report, validate
 from . import _shared as shared
 from ._selection import (
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from ..harness.formats.documents import History
 
 
+@_input.with_read_options
 def command(
     spec: Annotated[str, typer.Argument(help="path/file.py:function, package.module:function or a name.")],
     span: Annotated[
@@ -72,11 +74,8 @@ def command(
     skip_mode: validate.SkipModeOption = None,
     tag: validate.TagOption = None,
     skip_tag: validate.SkipTagOption = None,
-    key: _input.KeyOption = None,
-    column: _input.ColumnOption = None,
-    header: _input.HeaderOption = False,
-    decimal: _input.DecimalOption = None,
-    encoding: _input.EncodingOption = None,
+    *,
+    read_options: ReadOptions,
 ) -> None:
     """Find the commits that made a kernel wrong or slower. Exits 1 if the last one is either."""
     from ..benchmarks.track.job import Job
@@ -87,7 +86,7 @@ def command(
     with shared.failing_on(OSError):
         page.target(out)
     selection = Selection(workload, size, input or [], dim, op, outputs, unsorted, device)
-    with selection.cases([spec], _input.request(key, column, header, decimal, encoding)) as chosen:
+    with selection.cases([spec], read_options) as chosen:
         if len(operators := dict.fromkeys(case.operator.name for case in chosen)) > 1:
             shared.fail(
                 f"track takes one operator, and these workloads are for {', '.join(operators)}: pass --op"

@@ -10,8 +10,8 @@ import torch
 from pyarrow import parquet
 from safetensors.torch import save_file
 
-from uniqbench.harness.readers import request
-from uniqbench.harness.readers.inputs import InputError, Request, read_array
+from uniqbench.harness.readers import options
+from uniqbench.harness.readers.inputs import InputError, ReadOptions, read_array
 
 IDS = np.array([[2**53 + 1, -1], [2**63 - 1, 7]] * 200)
 WRITERS = {
@@ -28,7 +28,7 @@ WRITERS = {
 
 def refusal(path, **asked):
     with pytest.raises(InputError) as caught:
-        read_array(path, Request(**asked))
+        read_array(path, ReadOptions(**asked))
     name, _, cause = str(caught.value).partition(": ")
     assert (name, "\n" in cause) == (str(path), False)
     return cause
@@ -90,7 +90,7 @@ def test_a_binary_file_cut_anywhere_is_refused(tmp_path, name):
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_file_too_large_for_memory_is_refused(tmp_path, monkeypatch, name):
     WRITERS[name](tmp_path / name)
-    monkeypatch.setattr(request, "free_memory", lambda: 2 * IDS.nbytes)
+    monkeypatch.setattr(options, "free_memory", lambda: 2 * IDS.nbytes)
     assert refusal(tmp_path / name).startswith("too large")
 
 
@@ -146,7 +146,7 @@ def test_one_of_several_arrays_must_be_picked(tmp_path, name, write):
     assert refusal(path) == "holds 2 arrays; pick one with --key: 'a', 'b.0'"
     assert "has no array 'c'" in refusal(path, key="c")
     assert "2-d" in refusal(path, key="a", columns=("0",))
-    assert read_array(path, Request("b.0", ("1",))).tolist() == [2, 4]
+    assert read_array(path, ReadOptions("b.0", ("1",))).tolist() == [2, 4]
 
 
 def test_parquet_columns_are_picked_and_never_rounded(tmp_path):
@@ -159,9 +159,9 @@ def test_parquet_columns_are_picked_and_never_rounded(tmp_path):
         "ragged": [[1], [2, 3]],
     }
     parquet.write_table(pa.table(columns), path := tmp_path / "x.parquet")
-    assert read_array(path, Request(columns=("small", "0"))).tolist() == [[-1, 2**53 + 1], [2, 1]]
-    assert read_array(path, Request(columns=("small",))).dtype == np.int8
-    np.testing.assert_equal(read_array(path, Request(columns=("score",))), [0.5, np.nan])
+    assert read_array(path, ReadOptions(columns=("small", "0"))).tolist() == [[-1, 2**53 + 1], [2, 1]]
+    assert read_array(path, ReadOptions(columns=("small",))).dtype == np.int8
+    np.testing.assert_equal(read_array(path, ReadOptions(columns=("score",))), [0.5, np.nan])
     assert "'name' holds string values" in refusal(path)
     assert "too large to stay exact" in refusal(path, columns=("id", "score"))
     assert "no value in row 1" in refusal(path, columns=("gap",))
@@ -174,7 +174,7 @@ def test_parquet_columns_are_picked_and_never_rounded(tmp_path):
 def test_a_transposed_parameter_keeps_its_dtype_and_values(tmp_path, dtype):
     x = torch.tensor([[1.0, 2.0], [3.0, 4.0]]).to(getattr(torch, dtype))
     torch.save({"a": torch.nn.Parameter(x.T), "b": x}, path := tmp_path / "x.pt")
-    read = read_array(path, Request("a"))
+    read = read_array(path, ReadOptions("a"))
     assert (read.dtype.name, read.astype(float).tolist()) == (dtype, [[1, 3], [2, 4]])
 
 

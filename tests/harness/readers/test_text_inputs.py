@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from uniqbench.harness.readers.inputs import InputError, Request, read_array
+from uniqbench.harness.readers.inputs import InputError, ReadOptions, read_array
 
 PAIRS, FRACTIONS, BIG = [[1, 2], [30, -4]], [[1.5, 2.0], [1234.5, -0.25]], 2**53 + 1
 
@@ -10,7 +10,7 @@ PAIRS, FRACTIONS, BIG = [[1, 2], [30, -4]], [[1.5, 2.0], [1234.5, -0.25]], 2**53
 def read(tmp_path):
     def read(text, **asked):
         (tmp_path / "X.CSV").write_bytes(text.encode() if isinstance(text, str) else text)
-        return read_array(tmp_path / "X.CSV", Request(**asked), read.notes.append)
+        return read_array(tmp_path / "X.CSV", ReadOptions(**asked), read.notes.append)
 
     read.notes = []
     return read

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..readers.request import Unreadable
+from ..readers.options import Unreadable
 from . import RECORDING, FormatError, parse
 
 SUMMARY, SUFFIX, METADATA_KEY = "recording.json", ".safetensors", "uniqbench"

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from uniqbench.impls.contract import Array
 
 from . import parquet, tensors, text
-from .request import Request, Table, Unreadable
+from .options import LoadedArray, ReadOptions, Unreadable
 
-__all__ = ["InputError", "Request", "read_array"]
+__all__ = ["InputError", "ReadOptions", "read_array"]
 
 
 class InputError(ValueError):
@@ -25,8 +25,8 @@ class _Format(NamedTuple):
     name: str
     magic: bytes  # a pattern for the file's first bytes
     suffixes: tuple[str, ...]
-    read: Callable[[Path, Request], Table]
-    options: tuple[str, ...] = ()  # the fields of a request that it takes, besides `columns`
+    read: Callable[[Path, ReadOptions], LoadedArray]
+    options: tuple[str, ...] = ()  # the fields of a options that it takes, besides `columns`
 
 
 _TEXT = _Format("text", b"", (), text.read, ("header", "decimal", "encoding"))
@@ -39,13 +39,15 @@ _BINARY = (
 )
 
 
-def read_array(path: str | Path, request: Request | None = None, say: Callable[[str], object] = str) -> Array:
-    """The numeric array in a file, or the part that `request` names. It may be mapped, and read-only.
+def read_array(
+    path: str | Path, options: ReadOptions | None = None, say: Callable[[str], object] = str
+) -> Array:
+    """The numeric array in a file, or the part that `options` names. It may be mapped, and read-only.
 
     If anything in the file was skipped, `say` gets one line that lists it.
     """
     try:
-        array, note = _read(Path(path), request or Request())
+        array, note = _read(Path(path), options or ReadOptions())
     except (Unreadable, OSError) as error:
         cause = getattr(error, "strerror", error)
         raise InputError(" ".join(f"{path}: {cause}".splitlines())) from error
@@ -54,13 +56,13 @@ def read_array(path: str | Path, request: Request | None = None, say: Callable[[
     return array
 
 
-def _read(path: Path, request: Request) -> Table:
+def _read(path: Path, options: ReadOptions) -> LoadedArray:
     kind = _format_of(path)
     for option in ("key", *_TEXT.options):
-        if getattr(request, option) and option not in kind.options:
+        if getattr(options, option) and option not in kind.options:
             raise Unreadable(f"--{option} does not apply to a {kind.name} file")
     try:
-        return kind.read(path, request)
+        return kind.read(path, options)
     except MemoryError as error:
         raise Unreadable("too large: memory ran out") from error
     except Exception as error:  # on damaged bytes, these libraries raise errors of almost any type

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .cells import MISSING, NUMBER
-from .request import Request, Unreadable
+from .options import ReadOptions, Unreadable
 
 SPACES, _NONE = " ", "\x1f"
 _NUMBER_LIKE = re.compile(r"(?![^\W\d])\S*\d\S*|#\S+[!?]")  # such as <0.1, 3fa9 or a spreadsheet's #REF!
@@ -28,10 +28,10 @@ class Layout(NamedTuple):
     header: Row | None  # with an empty name for each column of row labels
 
 
-def find(lines: dict[int, str], request: Request) -> Layout:
+def find(lines: dict[int, str], options: ReadOptions) -> Layout:
     """`lines` are by number, and hold no comments and no empty rows."""
     # Where commas are decimal marks, a line such as 1,5 is one value.
-    separators = ("\t", ";", "|", *((_NONE, SPACES, ",") if request.decimal == "," else (",", SPACES)))
+    separators = ("\t", ";", "|", *((_NONE, SPACES, ",") if options.decimal == "," else (",", SPACES)))
     starts = {number: line[:500] for number, line in lines.items()}
     separator = max(separators, key=lambda each: _score(split(starts, each), each))
     rows = split(lines, separator)
@@ -44,11 +44,11 @@ def find(lines: dict[int, str], request: Request) -> Layout:
     start = _first_row(rows, width, numeric)
     quoted = re.fullmatch(r'".*[^"]', lines[rows[start].line].strip())  # its first cell, and not its last
     above = _header(rows[start - 1], rows[start:], width, separator, bool(quoted)) if start else None
-    if not above and (request.header or _numbers_are_names(rows[start].cells, rows[start + 1 :], separator)):
+    if not above and (options.header or _numbers_are_names(rows[start].cells, rows[start + 1 :], separator)):
         above, start = rows[start], start + 1
     if start == len(rows):
         raise Unreadable("has a header and no rows")
-    if separator == "," and width == 2 and request.decimal is None and not above:
+    if separator == "," and width == 2 and options.decimal is None and not above:
         _check_commas_separate(rows, start)
     return Layout(separator, rows[start], width, [row.line for row in rows[: start - bool(above)]], above)
 

@@ -11,17 +11,17 @@ from pyarrow import compute, parquet, types
 
 from uniqbench.impls.contract import Array
 
-from .request import Request, Table, Unreadable, check_fits, listed
+from .options import LoadedArray, ReadOptions, Unreadable, check_fits, listed
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
-def read(path: Path, request: Request) -> Table:
+def read(path: Path, options: ReadOptions) -> LoadedArray:
     with path.open("rb") as source, parquet.ParquetFile(source) as file:
         schema = file.schema_arrow
         index = (schema.pandas_metadata or {}).get("index_columns", ())
-        index = [name for name in schema.names if name in index and not request.columns]
-        picked = [schema.names[i] for i in request.pick_columns(len(schema), schema.names)]
+        index = [name for name in schema.names if name in index and not options.columns]
+        picked = [schema.names[i] for i in options.pick_columns(len(schema), schema.names)]
         if not (names := picked or [name for name in schema.names if name not in index]):
             raise Unreadable("holds no columns")
         for name in names:
@@ -32,7 +32,7 @@ def read(path: Path, request: Request) -> Table:
         table = file.read(list(dict.fromkeys(names)))
     columns = [(name, _numbers(name, table[name])) for name in names]
     array = columns[0][1] if len(columns) == 1 else _side_by_side(columns)
-    return Table(array, f"skipped pandas' index ({listed(index)})" * bool(index))
+    return LoadedArray(array, f"skipped pandas' index ({listed(index)})" * bool(index))
 
 
 def _itemsize(name: str, kind: Any) -> int:

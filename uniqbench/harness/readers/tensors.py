@@ -16,16 +16,16 @@ import numpy as np
 from uniqbench.impls import arrays
 from uniqbench.impls.contract import ALL_DTYPES, Array
 
-from .request import Request, Table, Unreadable, check_fits
+from .options import LoadedArray, ReadOptions, Unreadable, check_fits
 
 
-def read_npy(path: Path, request: Request) -> Table:
+def read_npy(path: Path, options: ReadOptions) -> LoadedArray:
     with path.open("rb") as file:
         _check_npy(file, path.stat().st_size)
-    return _columns(np.asarray(np.load(path, mmap_mode="r", allow_pickle=False)), request)
+    return _columns(np.asarray(np.load(path, mmap_mode="r", allow_pickle=False)), options)
 
 
-def read_zip(path: Path, request: Request) -> Table:
+def read_zip(path: Path, options: ReadOptions) -> LoadedArray:
     """NumPy's .npz and torch's .pt are both zip archives."""
     if not zipfile.is_zipfile(path):
         raise Unreadable("truncated: the archive has no end")
@@ -34,14 +34,14 @@ def read_zip(path: Path, request: Request) -> Table:
         if any(name.endswith("/constants.pkl") for name in names):
             raise Unreadable("a TorchScript program, which is never loaded; save its tensors with torch.save")
         if any(name.endswith("/data.pkl") for name in names):
-            return read_torch(path, request)
+            return read_torch(path, options)
         if not (keys := [name.removesuffix(".npy") for name in names if name.endswith(".npy")]):
             raise Unreadable("an archive with no array in it; save a spreadsheet as CSV, and unpack a zip")
-        member = archive.getinfo(request.pick_key(keys) + ".npy")
+        member = archive.getinfo(options.pick_key(keys) + ".npy")
         with archive.open(member) as file:
             _check_npy(file, member.file_size)
             file.seek(0)
-            return _columns(np.lib.format.read_array(file, allow_pickle=False), request)
+            return _columns(np.lib.format.read_array(file, allow_pickle=False), options)
 
 
 def _check_npy(file: IO[bytes], length: int) -> None:
@@ -59,7 +59,7 @@ def _check_npy(file: IO[bytes], length: int) -> None:
     check_fits(size)
 
 
-def read_torch(path: Path, request: Request) -> Table:
+def read_torch(path: Path, options: ReadOptions) -> LoadedArray:
     import torch
 
     if not (mapped := zipfile.is_zipfile(path)):
@@ -76,10 +76,10 @@ def read_torch(path: Path, request: Request) -> Table:
             "save plain tensors with torch.save"
         ) from error
     tensors = dict(_tensors_in(content, ()))
-    tensor = tensors[request.pick_key(list(tensors))]
+    tensor = tensors[options.pick_key(list(tensors))]
     if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested or tensor.is_meta:
         raise Unreadable("holds a sparse, quantized, nested or meta tensor; save a dense one")
-    return _from_tensor(tensor, request)
+    return _from_tensor(tensor, options)
 
 
 def _tensors_in(content: Any, trail: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
@@ -93,28 +93,28 @@ def _tensors_in(content: Any, trail: tuple[str, ...]) -> Iterator[tuple[str, Any
             yield from _tensors_in(item, (*trail, str(key)))
 
 
-def read_safetensors(path: Path, request: Request) -> Table:
+def read_safetensors(path: Path, options: ReadOptions) -> LoadedArray:
     from safetensors import safe_open
 
     with safe_open(path, framework="pt") as file:
-        key = request.pick_key(file.keys())
+        key = options.pick_key(file.keys())
         about = file.get_slice(key)
         bits = re.search(r"\d+", about.get_dtype())
         check_fits(math.prod(about.get_shape()) * (int(bits[0]) if bits else 8) / 8)
-        return _from_tensor(file.get_tensor(key), request)
+        return _from_tensor(file.get_tensor(key), options)
 
 
-def _from_tensor(tensor: Any, request: Request) -> Table:
+def _from_tensor(tensor: Any, options: ReadOptions) -> LoadedArray:
     if (dtype := arrays.dtype_of(tensor)) not in ALL_DTYPES:
         raise Unreadable(f"holds {dtype} values, which no operator takes")
     check_fits(tensor.nbytes)
-    return _columns(arrays.to_numpy(tensor), request)
+    return _columns(arrays.to_numpy(tensor), options)
 
 
-def _columns(array: Array, request: Request) -> Table:
-    if not request.columns:
-        return Table(array)
+def _columns(array: Array, options: ReadOptions) -> LoadedArray:
+    if not options.columns:
+        return LoadedArray(array)
     if array.ndim != 2:
         raise Unreadable(f"--column needs a table or a 2-d array, and its shape is {array.shape}")
-    positions = request.pick_columns(array.shape[1])
-    return Table(array.take(positions if len(positions) > 1 else positions[0], axis=1))
+    positions = options.pick_columns(array.shape[1])
+    return LoadedArray(array.take(positions if len(positions) > 1 else positions[0], axis=1))

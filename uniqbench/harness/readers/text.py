@@ -13,7 +13,7 @@ from pyarrow import compute, csv
 from . import layout
 from .cells import NUMBER, BadCell, matches, to_numbers
 from .layout import SPACES, Layout
-from .request import Request, Table, Unreadable, check_fits
+from .options import LoadedArray, ReadOptions, Unreadable, check_fits
 
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 2**18
 _BYTES_PER_CELL = 12  # a string's offset while it is read, then its number
@@ -21,16 +21,16 @@ _EMPTY = '^(""|[\\s,;|\ufeff\x1a])*$'
 _COMMENT, _SPREADSHEET_ERROR = r"^\s*(#|%|//|sep=.$)", r"^\s*#(N/A|[A-Z/0]+[!?])"
 
 
-def read(path: Path, request: Request) -> Table:
+def read(path: Path, options: ReadOptions) -> LoadedArray:
     check_fits(size := path.stat().st_size)
-    lines = _lines(path, request.encoding)
+    lines = _lines(path, options.encoding)
     empty = matches(lines, _EMPTY)
     comments = matches(lines, _COMMENT) & ~matches(lines, _SPREADSHEET_ERROR)
     lines = compute.replace_substring_regex(lines, r'(\d)\s+#[^"]*$', r"\1")
-    table = _find(lines, empty | comments, request)
+    table = _find(lines, empty | comments, options)
     if not NUMBER.match(table.first.cells[0] or "0"):  # among labels, #fff is one too
         comments &= ~matches(lines, r"^\s*[#%]\w")
-        table = _find(lines, empty | comments, request)
+        table = _find(lines, empty | comments, options)
     check_fits(2 * size + len(lines) * table.width * _BYTES_PER_CELL)
     names = table.header.cells if table.header else _commented_names(lines, table)
     start = table.first.line - 1
@@ -40,10 +40,10 @@ def read(path: Path, request: Request) -> Table:
     numbers, *cells = _tokenise(lines[start:], (empty | comments)[start:], start + 1, table)
     used = [i for i in range(table.width) if (names and names[i]) or compute.max(cells[i]).as_py()]
     labels = [i for i in used if any(names) and not any(names[: i + 1])]
-    columns = request.pick_columns(table.width, names) or used[len(labels) :]
+    columns = options.pick_columns(table.width, names) or used[len(labels) :]
     try:
         chunks = [chunk for i in columns for chunk in cells[i].chunks]
-        array = to_numbers(pa.chunked_array(chunks), request.decimal, table.separator)
+        array = to_numbers(pa.chunked_array(chunks), options.decimal, table.separator)
     except BadCell as bad:
         (column, row), problem = divmod(bad.args[0], len(numbers)), bad.args[1]
         i = columns[column]
@@ -59,12 +59,14 @@ def read(path: Path, request: Request) -> Table:
         _described("header", [table.header.line] if table.header else []),
         _described("comments", np.flatnonzero(comments) + 1),
         _described("empty rows", np.flatnonzero(empty) + 1),
-        _described("row labels", [] if request.columns else labels, "column"),
+        _described("row labels", [] if options.columns else labels, "column"),
     ]
     notes = [f"skipped the {', '.join(filter(None, skipped))}"] * any(skipped)
     if not names and layout.is_counting(table.first.cells):
         notes.append(f"line {start + 1} is read as data: pass --header if pandas numbered the columns")
-    return Table(array if len(columns) == 1 else array.reshape(len(columns), -1).T.copy(), "; ".join(notes))
+    return LoadedArray(
+        array if len(columns) == 1 else array.reshape(len(columns), -1).T.copy(), "; ".join(notes)
+    )
 
 
 def _lines(path: Path, encoding: str | None) -> Any:
@@ -79,11 +81,11 @@ def _lines(path: Path, encoding: str | None) -> Any:
     return compute.split_pattern(pa.scalar(text, pa.large_string()), "\n").values
 
 
-def _find(lines: Any, ignored: Any, request: Request) -> Layout:
+def _find(lines: Any, ignored: Any, options: ReadOptions) -> Layout:
     kept = np.flatnonzero(~ignored)[:_HEAD_LINES]
     texts = lines.take(kept)
     count = max(10, np.searchsorted(np.cumsum(compute.binary_length(texts)), _HEAD_CHARACTERS))
-    return layout.find(dict(zip((kept + 1).tolist(), texts[:count].to_pylist(), strict=False)), request)
+    return layout.find(dict(zip((kept + 1).tolist(), texts[:count].to_pylist(), strict=False)), options)
 
 
 def _commented_names(lines: Any, table: Layout) -> list[str]:

@@ -16,18 +16,18 @@ class Unreadable(Exception):
     """Why a file cannot be used, without the file's name."""
 
 
-class Table(NamedTuple):
+class LoadedArray(NamedTuple):
     array: Any
     note: str = ""  # what the file holds that the array does not, in one line
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadOptions:
     """Which part of a file to read, and how. Each field is named after its command-line option."""
 
     key: str | None = None
     columns: tuple[str, ...] = ()
-    header: bool = False
+    header: bool | None = None
     decimal: str | None = None
     encoding: str | None = None
 

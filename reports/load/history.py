@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -11,16 +12,32 @@ from .. import blame
 
 
 def frame(document: dict[str, Any]) -> pd.DataFrame:
-    """One row for each time, and one for each commit that has none."""
+    """For each commit and workload, one row for the tracked kernel and one for each library timed there."""
     blame.statements(document)  # a damaged document fails here, where it is named and skipped
     return pd.DataFrame(
-        {"position": position, "op": str(document["op"]), "workload": workload, "impl": impl}
-        | {key: str(commit[key] or "") for key in ("commit", "label", "subject", "status", "reason")}
-        | {"committed": commit["date"] or "", "time": math.nan if seconds is None else float(seconds)}
+        {"position": position, "op": str(document["op"])} | row
         for position, commit in enumerate(document["commits"])
-        for workload, times in (blame.times(document, commit) or {"": {}}).items()
-        for impl, seconds in (times or {"": math.nan}).items()
+        for row in _rows(document, commit)
     )
+
+
+def _rows(document: dict[str, Any], commit: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A commit's status and reason describe the tracked kernel, never the stock library beside it."""
+    kernel, times = document["spec"], blame.times(document, commit)
+    for workload in document["workloads"] | times:
+        for impl, seconds in ({kernel: None} | times.get(workload, {})).items():
+            status, reason = commit["status"], commit["reason"]
+            if impl != kernel or status == blame.MEASURED:
+                status, reason = (blame.NOT_MEASURED if seconds is None else blame.MEASURED), ""
+            yield {
+                "workload": workload,
+                "impl": impl,
+                **{key: str(commit[key] or "") for key in ("commit", "label", "subject")},
+                "status": str(status),
+                "reason": str(reason or ""),
+                "committed": commit["date"] or "",
+                "time": math.nan if seconds is None else float(seconds),
+            }
 
 
 def covers(newer: dict[str, Any], older: dict[str, Any]) -> bool:

@@ -26,7 +26,20 @@ def test_a_wrong_commit_shows_no_time(history):
     document = history()
     document["commits"][2]["times"] = {"labels": {"k.py:unique": 0.000123, "torch": 0.012}}
     assert "123 µs" not in markdown.history(document)
-    assert list(frame(document).query("position == 2").impl) == ["torch"]
+
+
+def test_in_the_csv_a_wrong_commit_marks_the_kernel_and_not_the_stock_library(history):
+    document = history()
+    document["commits"][2] |= {
+        "reason": "a value is lost",
+        "times": {"labels": {"k.py:unique": 0.000123, "torch": 0.012}},
+    }
+    rows = frame(document).query("position == 2").fillna({"time": -1})
+    assert rows[["workload", "impl", "status", "reason", "time"]].values.tolist() == [
+        ["labels", "k.py:unique", "wrong", "a value is lost", -1],
+        ["labels", "torch", "measured", "", 0.012],
+        ["voxels", "k.py:unique", "wrong", "a value is lost", -1],
+    ]
 
 
 def test_timings_keep_names_as_text_and_thread_counts_apart(recorded):

@@ -3,6 +3,7 @@ import os
 import platform
 import shutil
 import subprocess
+import sysconfig
 import textwrap
 import tomllib
 import venv
@@ -104,17 +105,15 @@ def clean_venv(tmp_path, monkeypatch):
     venv.create(tmp_path / "venv", symlinks=True)
     (site,) = (tmp_path / "venv").glob("lib/*/site-packages")
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
-    requirements = [
-        "pip",
-        "cmake",
-        "ninja",
-        *declared["build-system"]["requires"],
-        *declared["project"]["dependencies"],
-    ]
+    # Offline, pip cannot fetch the build backend into an isolated environment, so that is linked too.
+    requirements = ["pip", "scikit-build-core", *declared["project"]["dependencies"]]
     for package in _with_dependencies(requirements):
         for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
             if not (site / top).is_symlink():
                 (site / top).symlink_to(package.locate_file(top))
+        if package.name in ("cmake", "ninja"):
+            program = Path(sysconfig.get_path("scripts"), package.name)
+            (tmp_path / "venv/bin" / package.name).symlink_to(program)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path / "venv/bin"), prepend=os.pathsep)
     # pip reads the last two the other way round.

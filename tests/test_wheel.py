@@ -1,5 +1,6 @@
 """The built wheel is complete, and works on its own."""
 
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 from uniqbench.impls import registry
+from uniqbench.reports.load import collection
 
 MAPPED = ("impls", "validation", "benchmarks", "reports")
 
@@ -90,3 +92,17 @@ def test_the_main_job_runs_in_a_clean_venv(wheel, clean_venv, tmp_path, monkeypa
     page = Path("report/index.html").read_text("utf-8")
     assert "Right on every case tried: thrust." in page
     assert "Fastest correct for pairs.npy, with inverse and counts, on the CPU: thrust" in page
+
+
+@pytest.mark.thorough
+def test_asv_builds_and_times_a_clone_after_a_plain_install(
+    wheel, clean_venv, copy_sources, commit, tmp_path
+):
+    run("python", "-m", "pip", "install", wheel)
+    clone = copy_sources(tmp_path / "clone")
+    shutil.copy(manual.ROOT / "asv.conf.json", clone)
+    commit(clone, "Release")
+    case = r"SeedTable.track_time\('unique', 'cpu', 'seed_flat', 'default', 'values', 'tuned'\)"
+    log = run("python", "-m", "asv", "run", "--show-stderr", "--bench", case, cwd=clone)
+    (timeline,) = collection.load([clone / ".asv" / "results"]).timelines()
+    assert [key.impl for key in timeline.series] == ["tuned"], log

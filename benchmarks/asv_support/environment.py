@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from asv import environment, util
+from asv.console import log
 
 import uniqbench
 from uniqbench.harness import candidates, git
@@ -62,7 +63,8 @@ class Borrowed(environment.Environment):
                 root, commit_hash, self._build, ours=not self._build and candidates.is_checkout(root)
             )
         except (BuildError, git.GitError) as error:
-            # The one error on which asv marks a commit as failed and goes on.
+            log.error(f"Cannot build {commit_hash[:8]}: {error}")
+            # On this error asv marks the commit as failed and goes on, but it prints nothing.
             raise util.ProcessError([self._build or "build"], 1, "", str(error)) from None
         self._set_installed_commit_hash(commit_hash)
 

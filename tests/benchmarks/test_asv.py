@@ -143,6 +143,17 @@ def test_continuous_compare_and_publish(repository):
     assert (repository.path / ".asv" / "html" / "index.html").exists()
 
 
+def test_a_failed_build_shows_its_log(tmp_path):
+    repo = Repository(tmp_path)
+    configuration = json.loads((tmp_path / "asv.conf.json").read_text())
+    configuration["build_command"] = ["printf 'no %s here' compiler; exit 3"]
+    (tmp_path / "asv.conf.json").write_text(json.dumps(configuration))
+    repo.commit("start")
+    status, log = repo.asv("run", "--bench", CASE.format("numpy"))
+    assert status != 0
+    assert "no compiler here" in log
+
+
 def test_nothing_is_left_in_the_home_folder_or_running(repository):
     assert not (repository.path / "home" / ".asv-machine.json").exists()
     processes = psutil.process_iter(["cmdline"])

@@ -9,16 +9,21 @@ permissions:
   contents: read
 
 env:
+  # A function in a file, or in a module, such as mylib.ops:unique.
   KERNEL: my_kernel.py:unique
+  # Runs in a copy of each revision. This one installs your package, if there is one; yours may be `make`.
+  BUILD: if [ -f pyproject.toml ] || [ -f setup.py ]; then pip install .; fi
 
 jobs:
   kernel:
     runs-on: ubuntu-latest # for CUDA, use a runner with a GPU, and install cupy-cuda13x too
     timeout-minutes: 30
     steps:
+      # HEAD is the pull request merged into its base, which is HEAD^.
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 2 # HEAD is the pull request merged into its base, which is HEAD^
+          fetch-depth: 0 # a build may ask git for its version
+          submodules: recursive
           persist-credentials: false
 
       - uses: actions/setup-python@v5
@@ -31,12 +36,11 @@ jobs:
         run: python -m pip install "${UNIQBENCH_URL:?set this repository variable}"
 
       - name: Validate
-        run: uniqbench validate --impl "$KERNEL"
+        run: uniqbench validate --impl "$KERNEL@HEAD" --build "$BUILD"
 
       # The table is written before compare exits 1, so a regression both shows and fails the job.
+      # If the base lacks the kernel, the summary says that nothing was compared.
       - name: Compare
         run: |
-          base="$KERNEL@HEAD^"
-          git cat-file -e "HEAD^:${KERNEL%:*}" 2>/dev/null || base=torch # the kernel is new
-          uniqbench compare "$base" "$KERNEL" --workload seed_rows --workload voxels \
-            --markdown - >> "$GITHUB_STEP_SUMMARY"
+          uniqbench compare "$KERNEL@HEAD^" "$KERNEL@HEAD" --build "$BUILD" --allow-new \
+            --workload seed_rows --workload voxels --markdown - >> "$GITHUB_STEP_SUMMARY"

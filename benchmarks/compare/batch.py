@@ -29,6 +29,10 @@ _AUDIT_SECONDS = 1.5  # for a pair's further checks
 Pair = dict[str, Contender]
 
 
+class BaseMissingError(UnknownImplementationError):
+    """The new side loads, but the base is a revision from before its function was written."""
+
+
 class Side(NamedTuple):
     candidate: Candidate
     slowdown: float | None = None
@@ -57,12 +61,14 @@ class Batch(contextlib.ExitStack):
         """Raises UnknownImplementationError if a side cannot be loaded."""
         for _, contender in _members(self._pairs):
             contender.request(Worker.describe)
-        for _, contender in _members(self._pairs):
-            try:
-                contender.reply()
-            except NotTimed as failure:
-                label = contender.candidate.label
-                raise UnknownImplementationError(f"cannot load {label}: {failure.reason}") from None
+        for role in ("new", "base"):  # the base counts as missing only if the new side loads
+            for pair in self._pairs:
+                try:
+                    pair[role].reply()
+                except NotTimed as failure:
+                    missing = role == "base" and failure.status == "unavailable"
+                    kind = BaseMissingError if missing else UnknownImplementationError
+                    raise kind(f"cannot load {pair[role].candidate.label}: {failure.reason}") from None
 
     def measure(self, cell: Cell, audited: bool = True) -> None:
         """Adds every pair's samples to the cell, or else a failure, after which the batch is spent."""

@@ -21,15 +21,36 @@ def unique(x, return_inverse=False, return_counts=False, dim=None):
     time.sleep({delay} * (x.shape == (2000, 3)))
     return torch.unique(x, return_inverse=return_inverse, return_counts=return_counts, dim=0)
 """
+PACKAGE = """
+[build-system]
+requires = ["setuptools"]
+build-backend = "setuptools.build_meta"
+
+[project]
+name = "mylib"
+version = "1"
+"""
 
 
 @pytest.mark.thorough
-def test_a_regression_fails_the_job_and_its_table_is_posted(clean_venv, copy_sources, commit, tmp_path):
+@pytest.mark.parametrize(
+    "kernel, file", [("my_kernel.py:unique", "my_kernel.py"), ("mylib.ops:unique", "src/mylib/ops.py")]
+)
+def test_a_regression_fails_the_job_and_its_table_is_posted(
+    clean_venv, copy_sources, commit, tmp_path, kernel, file
+):
     ours, theirs, summary = tmp_path / "ours", tmp_path / "theirs", tmp_path / "summary.md"
     commit(copy_sources(ours), "Release")
-    theirs.mkdir()
+    (theirs / file).parent.mkdir(parents=True)
+    if file.startswith("src/"):
+        (theirs / "pyproject.toml").write_text(PACKAGE)
+        (theirs / "src/mylib/__init__.py").touch()
     commit(theirs, "Start")
-    variables = {"UNIQBENCH_URL": f"git+{ours.as_uri()}", "GITHUB_STEP_SUMMARY": str(summary)}
+    variables = {
+        "UNIQBENCH_URL": f"git+{ours.as_uri()}",
+        "GITHUB_STEP_SUMMARY": str(summary),
+        "KERNEL": kernel,
+    }
 
     def run(step):
         script = f'uniqbench() {{ python {shlex.quote(scaled_down.__file__)} "$@"; }}\n{STEPS[step]}'
@@ -40,17 +61,18 @@ def test_a_regression_fails_the_job_and_its_table_is_posted(clean_venv, copy_sou
         return done.returncode
 
     def propose(delay):
-        (theirs / "my_kernel.py").write_text(KERNEL.format(delay=delay))
+        (theirs / file).write_text(KERNEL.format(delay=delay))
         commit(theirs, f"Wait for {delay} s")
         summary.write_text("An earlier line.\n")
 
     assert list(STEPS) == ["Install", "Validate", "Compare"]
     propose(0)
-    assert (run("Install"), run("Validate")) == (0, 0)
+    assert (run("Install"), run("Validate"), run("Compare")) == (0, 0, 0)
     assert (clean_venv / "bin/uniqbench").is_file()
+    assert "Nothing was compared" in summary.read_text("utf-8")
 
     propose(0.2)
     assert run("Compare") == 1
     posted = summary.read_text("utf-8")
-    assert posted.startswith("An earlier line.\n") and "`my_kernel.py:unique@HEAD^ at" in posted
+    assert posted.startswith("An earlier line.\n") and f"`{kernel}@HEAD^ at" in posted
     assert "| **slower** |" in posted

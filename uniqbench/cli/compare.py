@@ -73,6 +73,9 @@ def command(
     fail_on_noise: Annotated[
         bool, typer.Option("--fail-on-noise", help="Also exit 1 for a cell that stays too noisy.")
     ] = False,
+    allow_new: Annotated[
+        bool, typer.Option("--allow-new", help="If BASE's revision lacks the function, say so and exit 0.")
+    ] = False,
     timeout: Annotated[float, seconds_option("Kill a call that takes longer.")] = Rules.timeout,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the table for a pull request; - is stdout.")
@@ -84,6 +87,7 @@ def command(
     read_options: ReadOptions,
 ) -> None:
     """Tell whether NEW is faster or slower than BASE. A regression or a failure exits 1."""
+    from ..benchmarks.compare.batch import BaseMissingError
     from ..benchmarks.compare.comparison import exit_status
 
     base, new = declare([base, new], convention)
@@ -93,7 +97,15 @@ def command(
         op = op and chosen[0].op
         rules = Rules(threshold / 100, noise / 100, budget=budget, timeout=timeout, style=str(style), op=op)
         states = [str(state) for state in caches or [Caches.warm]]
-        document = _compare([(base, base_python), (new, new_python)], build, chosen, states, rules, json)
+        sides = [(base, base_python), (new, new_python)]
+        with failing_on(ValueError, OSError, MemoryError):
+            try:
+                document = _compare(sides, build, chosen, states, rules, json)
+            except BaseMissingError as error:
+                if not allow_new:
+                    raise
+                _report_missing_base(str(error), markdown)
+                return
     _deliver(document, markdown, json)
     raise typer.Exit(exit_status(document, fail_on_noise) if document["complete"] else INTERRUPTED)
 
@@ -116,12 +128,21 @@ def _compare(
         if path and rewritable(path):
             store.write(path, run.document())
 
-    with failing_on(ValueError, OSError, MemoryError), Testbed() as testbed:
+    with Testbed() as testbed:
         base, new = (batch.Side(resolve(text, build, python, in_place=False)) for text, python in named)
         run = comparison.Comparison(testbed, base, new, cases, caches, rules)
         with contextlib.suppress(KeyboardInterrupt):
             run.run(lambda text: typer.echo(text, err=True), save)
         return run.document()
+
+
+def _report_missing_base(reason: str, markdown: Path | None) -> None:
+    from ..reports.markdown import code
+    from ..validation.text import printable
+
+    typer.echo(f"Nothing was compared: {printable(reason)}", err=True)
+    if markdown:
+        write(markdown, f"**Nothing was compared:** {code(reason)}\n")
 
 
 def _deliver(document: dict[str, Any], markdown: Path | None, json: Path | None) -> None:

@@ -140,6 +140,17 @@ def test_nothing_to_compare_exits_2(compare):
     assert "has no option dim" in result.stdout
 
 
+def test_a_base_that_lacks_the_function_passes_only_when_allowed_and_says_so(compare):
+    commit("Start")
+    Path("k.py").write_text(f"{KERNELS}\nadded = right\n")
+    commit("Add a function")
+    assert compare(f"k.py:added@HEAD^ k.py:added@HEAD {SMALL}")[0].exit_code == 2
+    result, _ = compare(f"k.py:added@HEAD^ k.py:added@HEAD {SMALL} --allow-new --markdown pr.md")
+    assert result.exit_code == 0
+    assert Path("pr.md").read_text().startswith("**Nothing was compared:** `cannot load k.py:added@HEAD^")
+    assert compare(f"k.py:typo@HEAD^ k.py:typo@HEAD {SMALL} --allow-new")[0].exit_code == 2
+
+
 def test_an_interrupted_run_keeps_its_samples(compare, monkeypatch):
     def measure(self, cell, measure=batch.Batch.measure):
         if len(cell.pairs) >= 3:

@@ -8,6 +8,7 @@ import sys
 from typing import Any, NamedTuple
 
 from .contract import Array
+from .lazy_import import import_module
 
 
 class Library(NamedTuple):
@@ -66,9 +67,7 @@ def numpy_dtype(name: str) -> Any:
     import numpy as np
 
     if name.startswith(_NOT_IN_NUMPY):
-        import ml_dtypes
-
-        return np.dtype(getattr(ml_dtypes, name))
+        return np.dtype(getattr(import_module("ml_dtypes"), name))
     return np.dtype(name)
 
 

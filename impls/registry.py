@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from types import ModuleType
 
 from .capabilities import Implementation
+from .lazy_import import import_module
 
 # Name -> module beside this one. A module exposes IMPLEMENTATION, and may expose VARIANTS by suffix.
 _MODULES = {
@@ -104,4 +104,4 @@ def plugin(name: str) -> Implementation:
 
 
 def _module(name: str) -> ModuleType:
-    return importlib.import_module(f".{_MODULES[name]}", __package__)
+    return import_module(f".{_MODULES[name]}", __package__)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import TYPE_CHECKING
 
 from . import _import_hook
+from .impls.lazy_import import import_module as _import_module
 
 __version__ = "0.2.0"
 __all__ = ["count_unique", "frac", "reduce_by_key", "unique", "unique_consecutive", "unique_segments"]
@@ -20,7 +20,7 @@ else:
     def __getattr__(name: str) -> object:
         """These two load their frameworks, so they are imported on first use."""
         if name in ("numpy", "torch"):
-            return importlib.import_module(f".{name}", __name__)
+            return _import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

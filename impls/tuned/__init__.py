@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import sys
 from typing import Any
 
@@ -22,6 +21,7 @@ from ..contract import (
     Result,
     SegmentsResult,
 )
+from ..lazy_import import import_module
 
 STRATEGIES = {
     "cpu": ("runs", "dense", "bitmap", "hash", "sort"),
@@ -87,7 +87,7 @@ def _front(x: Array) -> Any:
         if device == "cuda" and (reason := missing_package("cupy")):  # the array proves that there is a GPU
             raise RuntimeError(f"tuned on CUDA {reason}")
         backend = library if library == "dask" else device
-        _FRONTS[kind] = importlib.import_module(f".{backend}.front", __name__)
+        _FRONTS[kind] = import_module(f".{backend}.front", __name__)
         if backend == "cpu":
             EXTENSIONS[type(x)] = (_FRONTS[kind].native, *EXTENSIONS.get(type(x), ()))
         elif backend == "cuda" and library == "torch" and type(x) is sys.modules["torch"].Tensor:

@@ -8,7 +8,6 @@ override in the dispatcher, it is safe while another thread is inside a call.
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -18,6 +17,7 @@ from torch.compiler import is_dynamo_compiling
 
 from ..impls.arrays import dtype_name
 from ..impls.contract import ALL_DTYPES, Array
+from ..impls.lazy_import import FORK_LOCK
 from . import _private, _tracing, _workers
 
 Arguments: TypeAlias = tuple[bool, bool, bool, int | None]
@@ -29,7 +29,6 @@ Handler: TypeAlias = Callable[[str, Array, Arguments], tuple[Array, Array, Array
 It is pickled for each worker that is spawned while it is in place.
 """
 
-_lock = threading.Lock()
 _handlers: list[Handler] = []
 _undo = contextlib.ExitStack()
 _inherited = contextlib.ExitStack()  # never closed
@@ -82,7 +81,7 @@ _NATIVES: dict[str, Callable[..., Any]] = {
 @contextlib.contextmanager
 def handling(handler: Handler, first: bool = False) -> Iterator[None]:
     """Blocks may end in any order. A handler that only watches goes `first`, before any can answer."""
-    with _lock:
+    with FORK_LOCK:
         if not _handlers:
             with contextlib.ExitStack() as stack:  # all are replaced, or none
                 for path, wrap in _NATIVES.items():
@@ -93,7 +92,7 @@ def handling(handler: Handler, first: bool = False) -> Iterator[None]:
     try:
         yield
     finally:
-        with _lock:
+        with FORK_LOCK:
             _handlers.remove(handler)
             if not _handlers:
                 _undo.close()

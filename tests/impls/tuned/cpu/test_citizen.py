@@ -121,6 +121,28 @@ def test_fork_while_another_thread_is_inside_a_call():
     assert run_python(code) == "0" * 8  # and the process exits cleanly, with the daemon still inside
 
 
+@pytest.mark.parametrize("function", ["uniqbench.unique", "uniqbench.numpy.unique"])
+def test_fork_while_another_thread_makes_the_first_call(function):
+    """The thread is held in the middle of its import until the fork has been asked for."""
+    code = f"""
+    import warnings; warnings.simplefilter("ignore")
+    importing, forking = threading.Event(), threading.Event()
+    def hold(event, arguments):
+        if event == "exec" and getattr(arguments[0], "co_filename", "").endswith(("front.py", "numpy.py")):
+            importing.set()
+            forking.wait()
+    sys.addaudithook(hold)
+    os.register_at_fork(before=forking.set)
+    threading.Thread(target=lambda: {function}(x)).start()
+    importing.wait()
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(not np.array_equal({function}(x), expected[0]))
+    print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(code) == "0"
+
+
 def test_a_first_call_while_the_interpreter_exits():
     assert run_python("import atexit; atexit.register(lambda: print(right()))") == "True"
     late = "threading.Thread(target=lambda: (threading.main_thread().join(), print(right()))).start()"

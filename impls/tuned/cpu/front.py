@@ -128,12 +128,15 @@ def _host(x: Array) -> Array:
     """A plain NumPy view of `x`; a copy only if its words are byte-swapped or misaligned."""
     codec_for(dtype_name(x.dtype))
     if not isinstance(x, np.ndarray):
-        if not x.is_cpu or x.layout != sys.modules["torch"].strided:
+        torch = sys.modules["torch"]
+        if not x.is_cpu or x.layout != torch.strided:
             raise TypeError(f"expected a dense CPU or CUDA tensor, not {x.layout} on {x.device}")
         if x.numel() and x.data_ptr() == x.storage_offset() * x.itemsize:
             raise TypeError("expected a tensor that has memory of its own, not a wrapper of another")
-        x = convert(x, "numpy", "cpu")
-    elif type(x) is not np.ndarray and isinstance(x, np.ma.MaskedArray):
+        # Through an alias, since torch never again resizes a storage that NumPy has viewed.
+        alias = torch.from_dlpack(torch.to_dlpack(x.detach().resolve_conj().resolve_neg()))
+        x = convert(alias, "numpy", "cpu")
+    elif isinstance(x, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
         raise TypeError("a masked array would lose its mask: use uniqbench.numpy.unique")
     if x.size and x.dtype.isnative and x.flags.aligned:
         return np.asarray(x)
@@ -143,13 +146,17 @@ def _host(x: Array) -> Array:
 def _like(x: Array, out: Array, dtype: Any = None) -> Array:
     """`out` in the library of `x`. A NumPy array also gets the byte order of `dtype`."""
     if not isinstance(x, np.ndarray):
-        return convert(out, "torch", "cpu")
+        return native.make_resizable(convert(out, "torch", "cpu"))
     return out if dtype is None else out.astype(dtype, copy=False)
 
 
 def _resize(array: Array, length: int, axis: int = 0, fill: Any = 0) -> Array:
     rows = np.moveaxis(array, axis, 0) if axis else array
-    out = np.empty((length, *rows.shape[1:]), array.dtype)
-    out[: len(rows)] = rows[:length]
-    out[len(rows) :] = fill
-    return np.moveaxis(out, 0, axis) if axis else out
+    out = out_rows = np.empty((length, *rows.shape[1:]), array.dtype)
+    if axis:  # the same layout, in an array that owns its memory
+        view = np.moveaxis(out_rows, 0, axis)
+        out = np.ndarray(view.shape, view.dtype, strides=view.strides)
+        out_rows = np.moveaxis(out, axis, 0)
+    out_rows[: len(rows)] = rows[:length]
+    out_rows[len(rows) :] = fill
+    return out

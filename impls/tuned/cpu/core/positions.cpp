@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "plan.hpp"
+#include "rows.hpp"
 
 namespace uniqbench {
 
@@ -44,6 +45,18 @@ void take_first_rows(const Matrix& matrix, const Buffer<i64>& first, Groups& gro
         take(matrix, &first[chunk.begin], chunk.end - chunk.begin,
              &groups.values[chunk.begin * matrix.row_bytes()]);
     });
+}
+
+void take_first_zeros_and_nans(const Matrix& matrix, Groups& groups) {
+    if (matrix.columns > 1) return take_first_rows(matrix, groups.first, groups);
+    const i64* first = groups.first.data();
+    const u64 zero_key = matrix.codec.sign - 1;
+    const i64* zero = std::partition_point(first, first + groups.size - 1, [&](const i64& position) {
+        return key_at(matrix.codec, groups.values.data(), &position - first) < zero_key;
+    });
+    // NaN is last. If there are several groups of it, each has been copied from the input already.
+    for (const i64 group : {zero - first, groups.size - 1})
+        take(matrix, first + group, 1, &groups.values[group * matrix.row_bytes()]);
 }
 
 void order_by_appearance(const Matrix& matrix, Groups& groups) {

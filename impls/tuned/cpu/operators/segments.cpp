@@ -85,7 +85,8 @@ struct Batch {
         const bool keyed = keys.exact && !(nans && (!request.equal_nan || dtype.parts == 2));
         const bool tabled = bits < 32 && static_cast<double>(segments << keys.bits) <
                                              limits.bitmap_bins_per_row * static_cast<double>(matrix.rows);
-        const bool from_input = !keyed || keys.negative_zero;  // keys do not say which zero a segment held
+        // Keys do not say which zero or which NaN a segment held.
+        const bool from_input = !keyed || keys.negative_zero || (nans && request.first);
         const Wants wants{request.inverse || request.first || from_input, request.counts};
         Groups out = !keyed   ? group_rows(nans && !request.equal_nan, wants, request.force)
                      : tabled ? group_packed(keys, wants, request.force)

@@ -76,6 +76,8 @@ Groups unique(Matrix matrix, const Dtype& dtype, const Request& request) {
         order_by_appearance(matrix, out);
     } else if (complex_nans) {
         take_first_rows(matrix, out.first, out);
+    } else if (request.first && dtype.has_nan()) {
+        take_first_zeros_and_nans(matrix, out);
     }
     if (!request.first) out.first = {};
     if (request.order) out.order = rows_by_group(out, matrix.rows);

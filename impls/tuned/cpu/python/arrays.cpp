@@ -6,7 +6,10 @@
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <cstdlib>
 #include <memory>
+
+#include "storage.hpp"
 
 namespace nb = nanobind;
 
@@ -34,13 +37,13 @@ constexpr int kCpu = 1;
 constexpr i64 kLongestCopy = 1024;
 
 // These two are outside the stable ABI, so they are looked up.
-constexpr unsigned kTraceDomain = 0x756E6971;
+constexpr unsigned kTraceDomain = 0x756E6971, kNumpyTraceDomain = 389047;
 const auto track =
     reinterpret_cast<int (*)(unsigned, uintptr_t, size_t)>(dlsym(RTLD_DEFAULT, "PyTraceMalloc_Track"));
 const auto untrack =
     reinterpret_cast<int (*)(unsigned, uintptr_t)>(dlsym(RTLD_DEFAULT, "PyTraceMalloc_Untrack"));
 
-// An output's memory. A tensor may free it on any thread, without the GIL.
+// An output tensor's memory. Torch may free it on any thread, without the GIL.
 struct Owner {
     Owner(void* data, i64 bytes) : data(data), bytes(bytes) {
         traced = bytes > kLongestCopy && track &&
@@ -57,6 +60,42 @@ struct Owner {
     bool traced;
     ManagedTensor managed;
 };
+
+// The allocator of one output array. Through it NumPy owns our block, and frees or resizes it (NEP 49).
+struct ArrayAllocator {
+    explicit ArrayAllocator(i64 bytes) : recyclable_bytes(bytes) {}
+
+    static void* resize(void* self, void* block, size_t bytes) {
+        static_cast<ArrayAllocator*>(self)->recyclable_bytes = 0;
+        return std::realloc(block, bytes);
+    }
+    static void release(void* self, void* block, size_t) {
+        deallocate(block, std::exchange(static_cast<ArrayAllocator*>(self)->recyclable_bytes, 0));
+    }
+
+    i64 recyclable_bytes;  // the size that `allocate` was asked for, or 0 once the block is another
+    PyDataMem_Handler handler{
+        "uniqbench",
+        1,
+        {this, [](void*, size_t bytes) { return std::malloc(bytes); },
+         [](void*, size_t count, size_t size) { return std::calloc(count, size); }, resize, release}};
+};
+
+// Makes `array`, which views the start of `data`, its owner.
+void give_to_array(void* data, i64 bytes, PyArrayObject* array) {
+    auto* allocator = new ArrayAllocator(bytes);
+    PyObject* capsule = PyCapsule_New(&allocator->handler, "mem_handler", [](PyObject* self) {
+        const auto* handler = static_cast<PyDataMem_Handler*>(PyCapsule_GetPointer(self, "mem_handler"));
+        delete static_cast<ArrayAllocator*>(handler->allocator.ctx);
+    });
+    if (!capsule) {
+        delete allocator;
+        throw nb::python_error();
+    }
+    reinterpret_cast<PyArrayObject_fields*>(array)->mem_handler = capsule;
+    PyArray_ENABLEFLAGS(array, NPY_ARRAY_OWNDATA);
+    if (track) track(kNumpyTraceDomain, reinterpret_cast<uintptr_t>(data), bytes);  // NumPy untracks it
+}
 
 // The caches below hold their objects for good, and the GIL guards them.
 struct {
@@ -192,15 +231,16 @@ bool Input::open_tensor(PyObject* object, const nb::tuple& guards) {
 
 nb::object Input::values(Buffer<u8> data, const Layout& layout, const Dtype* dtype) const {
     const i64 bytes = data.bytes();
-    return wrap(data.release(), bytes, layout, dtype ? *dtype : *array.dtype);
+    return wrap(data.release(), bytes, layout, dtype ? *dtype : *array.dtype, !dtype || dtype == array.dtype);
 }
 
 nb::object Input::indices(Buffer<i64> data, const Layout& layout) const {
     const i64 bytes = data.bytes();
-    return wrap(data.release(), bytes, layout, kInt64);
+    return wrap(data.release(), bytes, layout, kInt64, false);
 }
 
-nb::object Input::wrap(void* data, i64 bytes, const Layout& layout, const Dtype& dtype) const {
+nb::object Input::wrap(void* data, i64 bytes, const Layout& layout, const Dtype& dtype,
+                       bool like_input) const {
     if (exchange_) {
         auto* owner = new Owner(data, bytes);
         owner->managed = {1,
@@ -217,29 +257,29 @@ nb::object Input::wrap(void* data, i64 bytes, const Layout& layout, const Dtype&
                            0}};
         void* tensor = nullptr;  // torch copies the shape and steps
         exchange_->import_managed(&owner->managed, &tensor);
-        return checked(tensor);
+        return make_resizable(checked(tensor));
     }
     npy_intp shape[kMostDims], steps[kMostDims];
     for (int dim = 0; dim < layout.dims; ++dim)
         shape[dim] = layout.shape[dim], steps[dim] = layout.steps[dim] * dtype.bytes();
     const auto create = [&](void* memory) {
-        auto* descr = &dtype == &kInt64     ? PyArray_DescrFromType(NPY_INT64)
-                      : &dtype == &kFloat64 ? PyArray_DescrFromType(NPY_FLOAT64)
-                                            : reinterpret_cast<PyArray_Descr*>(numpy_dtype_.inc_ref().ptr());
+        // The input's own descriptor carries its metadata.
+        auto* descr = like_input ? reinterpret_cast<PyArray_Descr*>(numpy_dtype_.inc_ref().ptr())
+                                 : PyArray_DescrFromType(&dtype == &kFloat64 ? NPY_FLOAT64 : NPY_INT64);
         return checked(PyArray_NewFromDescr(&PyArray_Type, descr, layout.dims, shape, steps, memory,
                                             memory ? NPY_ARRAY_WRITEABLE : 0, nullptr));
     };
-    if (bytes <= kLongestCopy) {  // cheaper than a capsule
-        const Owner owner(data, bytes);
-        nb::object out = create(nullptr);
-        std::memcpy(PyArray_DATA(reinterpret_cast<PyArrayObject*>(out.ptr())), data, bytes);
-        return out;
+    const auto free_block = [bytes](void* block) { deallocate(block, bytes); };
+    std::unique_ptr<void, decltype(free_block)> block(data, free_block);
+    const bool copies = bytes <= kLongestCopy;  // cheaper than an allocator
+    nb::object out = create(copies ? nullptr : data);
+    auto* created = reinterpret_cast<PyArrayObject*>(out.ptr());
+    if (copies) {
+        std::memcpy(PyArray_DATA(created), data, bytes);
+    } else {
+        give_to_array(data, bytes, created);
+        static_cast<void>(block.release());
     }
-    nb::capsule capsule(new Owner(data, bytes),
-                        [](void* owner) noexcept { delete static_cast<Owner*>(owner); });
-    nb::object out = create(data);
-    if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(out.ptr()), capsule.release().ptr()) < 0)
-        throw nb::python_error();
     return out;
 }
 

@@ -26,8 +26,8 @@ public:
 
     bool is_tensor() const { return exchange_ != nullptr; }
 
-    // An output in the input's library. Values have the input's dtype or one of 64 bits, and indices are
-    // int64.
+    // An output in the input's library, which owns `data`. Values have the input's dtype, int64 or float64.
+    // Indices are int64.
     nanobind::object values(Buffer<u8> data, const Layout& layout, const Dtype* dtype = nullptr) const;
     nanobind::object indices(Buffer<i64> data, const Layout& layout) const;
 
@@ -36,7 +36,8 @@ public:
 private:
     bool open_numpy(PyObject* object);
     bool open_tensor(PyObject* object, const nanobind::tuple& guards);
-    nanobind::object wrap(void* data, i64 bytes, const Layout& layout, const Dtype& dtype) const;
+    nanobind::object wrap(void* data, i64 bytes, const Layout& layout, const Dtype& dtype,
+                          bool like_input) const;
 
     nanobind::object numpy_dtype_;
     const TensorExchange* exchange_ = nullptr;

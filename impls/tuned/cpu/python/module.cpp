@@ -3,6 +3,7 @@
 #include "../operators/operators.hpp"
 #include "arrays.hpp"
 #include "run.hpp"
+#include "storage.hpp"
 
 namespace nb = nanobind;
 
@@ -211,6 +212,7 @@ NB_MODULE(_native, module) {
     module.def("reduce", reduce_array, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
     module.def("strategy", name_strategy);
     module.def("frac", frac_array);
+    module.def("make_resizable", make_resizable);
     nb::list names;
     for (const char* name : kStrategyNames) names.append(name);
     module.attr("STRATEGIES") = nb::tuple(names);

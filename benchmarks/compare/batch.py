@@ -87,9 +87,10 @@ class Batch(contextlib.ExitStack):
         if audited and len(cell.pairs) < FEWEST_PAIRS:
             self._audit(cell)
         if not (cell.floor or cell.failures):
-            with _blaming(cell, "base"):
-                peak = self._pairs[0]["base"].ask(Worker.peak_bandwidth)
-                cell.floor = (cell.about["bytes_in"] + sizes[0]["bytes_out"]) / peak
+            for role, contender in self._pairs[0].items():  # both, so that their heaps have the same history
+                with _blaming(cell, role):
+                    peak = contender.ask(Worker.peak_bandwidth)
+                    cell.floor = (cell.about["bytes_in"] + sizes[0]["bytes_out"]) / peak
         cell.pairs += samples
 
     def _audit(self, cell: Cell) -> None:

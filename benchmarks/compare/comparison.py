@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from uniqbench.harness import machine
 from uniqbench.harness.formats import COMPARISON, documents
 
 from ..timing.settings import METHOD, TimingSettings
-from ..timing.testbed import Testbed
+from ..timing.testbed import Testbed, server_key
 from ..workloads import inputs
 from ..workloads.cases import BenchCase
 from .batch import Batch, Side
@@ -38,8 +39,9 @@ class Comparison:
         self._settings = TimingSettings(timeout=rules.timeout, style=rules.style, op=rules.op)
         self._environments: dict[str, Any] = {}
         testbed.expect((base.candidate, new.candidate), (case.device for case in cases), rules.style)
-        for side in (base, new):
-            testbed.server(side.candidate)  # imports while the inputs are made
+        self._one_server = server_key(base.candidate) == server_key(new.candidate)
+        if self._one_server:
+            testbed.server(base.candidate)  # imports while the inputs are made
         self._provenance: dict[str, Any] = {}
 
     def run(
@@ -53,18 +55,30 @@ class Comparison:
             progress(
                 f"{len(self._cells) - len(pending)} of {len(self._cells)} cells done; process pair {pairs}"
             )
-            with Batch(self._testbed, self._sides, self._settings, size) as batch:
+            with self._batch(size) as batch:
                 batch.load()
                 self._measure(batch, pending, (time.perf_counter() - start) / len(pending), after)
 
     def run_one_pair(self) -> dict[str, Any]:
         """For a comparison of one cell: its `ratio` in a single pair of processes, or else its `problems`."""
         (cell,) = self._cells
-        with Batch(self._testbed, self._sides, self._settings, 1) as batch:
+        with self._batch(1) as batch:
             batch.measure(cell, audited=False)
         if cell.failures:
             return cell.record(1, self._rules)
         return {"ratio": math.exp(pair_logs(*(cell.pairs[0][role]["wall"] for role in ROLES))[1])}
+
+    @contextlib.contextmanager
+    def _batch(self, size: int) -> Iterator[Batch]:
+        """Sides that cannot share a fork server get new servers for each batch.
+
+        A server's hash seed and the addresses of its libraries would otherwise bias every pair the same way.
+        """
+        with contextlib.ExitStack() as stack:
+            testbed = self._testbed
+            if not self._one_server:
+                testbed = stack.enter_context(testbed.with_new_servers())
+            yield stack.enter_context(Batch(testbed, self._sides, self._settings, size))
 
     def _pending(self) -> list[Cell]:
         """Those with the fewest pairs first, since a failure ends a batch early."""
@@ -72,6 +86,8 @@ class Comparison:
         return sorted(pending, key=lambda cell: len(cell.pairs))
 
     def _batch_size(self, pending: Sequence[Cell]) -> int:
+        if not self._one_server:
+            return 1  # pairs from the same two servers would not be independent
         size = max(1, min(USUAL_PAIRS, machine.usable_threads() // 4))
         folders = (self._testbed.inputs.folder(cell.case) for cell in pending)
         return 1 if size == 1 or any(inputs.about(f)["bytes_in"] > _LARGE for f in folders) else size

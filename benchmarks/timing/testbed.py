@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from uniqbench.harness.candidates import Candidate
+from uniqbench.harness.process import layout
 from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.harness.process.forkserver import ForkServer
 from uniqbench.validation.execute.pool import PRELOAD
@@ -38,7 +39,7 @@ class Contender(Child):
             HARNESS_TIMEOUT if method in (worker.Worker.start, worker.Worker.check) else self.timeout
         )
         self._limit += arguments[0] if method is worker.Worker.turn else 0
-        self.send(worker.serve, self._setup, method, *arguments)
+        self.send(layout.call, worker.serve, self._setup, method, *arguments)
 
     def reply(self) -> Any:
         try:
@@ -56,6 +57,11 @@ class Contender(Child):
     def ask(self, method: Callable[..., Any], *arguments: Any) -> Any:
         self.request(method, *arguments)
         return self.reply()
+
+
+def server_key(candidate: Candidate) -> tuple[str, str | None]:
+    """Candidates with equal keys share a fork server, and so its hash seed and its libraries' addresses."""
+    return candidate.python, candidate.packages
 
 
 class Testbed(contextlib.ExitStack):
@@ -85,18 +91,23 @@ class Testbed(contextlib.ExitStack):
         """Names what will be run, so that a server not yet started imports its frameworks once."""
         devices = set(devices)
         for candidate in candidates:
-            modules = self._preload.setdefault((candidate.python, candidate.packages), [])
+            modules = self._preload.setdefault(server_key(candidate), [])
             modules += [name for device in sorted(devices) for name in candidate.frameworks(device, style)]
             modules += ["cupy"] * ("cuda" in devices)  # for the timer
 
     def server(self, candidate: Candidate) -> ForkServer:
-        """One for each interpreter, so that sides which share one also share its memory layout."""
-        if (key := (candidate.python, candidate.packages)) not in self._servers:
-            preload = [*self._preload.get(key, ()), worker.__name__, *PRELOAD]
+        if (key := server_key(candidate)) not in self._servers:
+            preload = [*self._preload.get(key, ()), worker.__name__, layout.__name__, *PRELOAD]
             with _confined(self._threads):
                 server = ForkServer(preload, python=key[0], packages=key[1], environment=self._environment)
             self._servers[key] = self.enter_context(server)
         return self._servers[key]
+
+    def with_new_servers(self) -> Testbed:
+        """A testbed with the same settings and inputs, whose servers have yet to start."""
+        testbed = Testbed(self._environment, self._threads, self.inputs)
+        testbed._preload = self._preload
+        return testbed
 
     def contender(self, candidate: Candidate, settings: TimingSettings) -> Contender:
         return Contender(self.server(candidate), candidate, settings)

@@ -14,7 +14,13 @@ from pathlib import Path
 from .log import Log, ending
 
 _IMPORT_TIMEOUT = 300  # seconds; a framework on a cold network disk
-_DEFAULT_ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # or JAX takes most of the GPU
+_DEFAULT_ENVIRONMENT = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or JAX takes most of the GPU
+    # Left alone, glibc moves these two thresholds as blocks are freed. Whether a call pays for fresh pages
+    # then depends on all that the process did before, and identical code can differ by 40%.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),  # where glibc's own adjustment ends
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+}
 
 
 class ForkServer:

@@ -1,14 +1,17 @@
 """Counts `compare`'s false alarms and detections here: `python -m uniqbench.benchmarks.compare.calibrate`.
 
-Every run gets fresh processes and the default rules. Only the fork server, the input and the verdicts on
-answers already seen are shared.
+Every run gets a random set-up, its own fork server and the default rules. Only the input and the verdicts
+on answers already seen are shared.
 """
 
 from __future__ import annotations
 
+import enum
 import json
 import math
+import os
 import statistics
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -21,9 +24,13 @@ from uniqbench.harness import candidates
 
 from ..timing.testbed import Testbed
 from ..workloads import cases
+from ..workloads.inputs import Inputs
 from .batch import Side
 from .comparison import Comparison
 from .rules import Rules
+from .setups import random_set_up
+
+Style = enum.StrEnum("Style", ("torch", "numpy"))
 
 
 def _schedule(identical: int, planted: int) -> list[str]:
@@ -41,15 +48,21 @@ def _summary(kind: str, runs: list[dict[str, Any]]) -> Iterator[str]:
     else:
         yield f"planted: found in {verdicts['slower']} of {len(runs)} runs"
     ratios, seconds = [run["wall"]["ratio"] for run in runs], [run["seconds"] for run in runs]
+    loads = [run["load"] for run in runs]
     yield (
         f"  {', '.join(f'{count} {verdict}' for verdict, count in verdicts.most_common())}; "
         f"ratios {min(ratios):.3f} to {max(ratios):.3f}, median {statistics.median(ratios):.3f}; "
-        f"median {statistics.median(seconds):.1f} s, longest {max(seconds):.1f} s"
+        f"median {statistics.median(seconds):.1f} s, longest {max(seconds):.1f} s; "
+        f"load average {min(loads):.1f} to {max(loads):.1f}"
     )
 
 
 def main(
-    spec: Annotated[str, typer.Option("--impl", help="The SPEC on both sides.")] = "torch",
+    spec: Annotated[
+        str | None,
+        typer.Option("--impl", help="The SPEC on both sides. Default: a kernel against its own commit."),
+    ] = None,
+    style: Annotated[Style, typer.Option(help="The kernel's library and signature.")] = Style.torch,
     workload: Annotated[str, typer.Option(help="One workload's name.")] = "seed_rows",
     device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
     identical: Annotated[int, typer.Option(min=0, help="Runs of identical code.")] = 50,
@@ -61,15 +74,16 @@ def main(
     """Compare identical code, and code with a planted slowdown, many times over."""
     runs: dict[str, list[dict[str, Any]]] = {"identical": [], "planted": []}
     deadline = time.monotonic() + seconds
-    with Testbed() as testbed:
+    with tempfile.TemporaryDirectory(prefix="uniqbench-") as scratch:
+        inputs = Inputs(Path(scratch).resolve())
         try:
-            (case, *others), candidate = cases.of_workloads([workload], [device]), candidates.resolve(spec)
+            case, *others = cases.of_workloads([workload], [device])
             if others:
                 raise ValueError(f"{workload} is more than one case")
             for kind in _schedule(identical, planted):
                 if time.monotonic() > deadline:
                     break
-                run = _run(testbed, candidate, case, slowdown / 100 if kind == "planted" else 0.0)
+                run = _run(spec, str(style), inputs, case, slowdown / 100 if kind == "planted" else 0.0)
                 runs[kind].append(run)
                 _note(kind, run, log)
         except (ValueError, KeyError, OSError) as error:
@@ -78,19 +92,20 @@ def main(
 
 
 def _run(
-    testbed: Testbed, candidate: candidates.Candidate, case: cases.BenchCase, slowdown: float
+    spec: str | None, style: str, inputs: Inputs, case: cases.BenchCase, slowdown: float
 ) -> dict[str, Any]:
-    """Both sides go through the wrapper that prolongs calls, so that its own cost is not a slowdown."""
+    """With a slowdown, both sides go through the wrapper that prolongs calls, so its own cost cancels."""
     start = time.monotonic()
-    comparison = Comparison(
-        testbed, Side(candidate, 0.0), Side(candidate, slowdown), [case], ["warm"], Rules()
-    )
-    comparison.run()
+    with random_set_up(spec, style) as set_up, Testbed(set_up.environment, inputs=inputs) as testbed:
+        base = Side(candidates.resolve(set_up.base), 0.0 if slowdown else None)
+        new = Side(candidates.resolve(set_up.new), slowdown or None)
+        comparison = Comparison(testbed, base, new, [case], ["warm"], Rules(style=style))
+        comparison.run()
     document = comparison.document()
     (cell,) = document["cells"]
     if "problems" in cell:
         raise ValueError("{status}: {reason}".format(**next(iter(cell["problems"].values()))))
-    about = {"format_version": document["format_version"], "slowdown": slowdown}
+    about = {"format_version": document["format_version"], "slowdown": slowdown, "load": os.getloadavg()[0]}
     return about | {"seconds": round(time.monotonic() - start, 2), **cell}
 
 

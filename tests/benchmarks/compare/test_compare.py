@@ -15,9 +15,9 @@ import typer
 from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
-from uniqbench.benchmarks.compare import batch, calibrate
+from uniqbench.benchmarks.compare import batch, calibrate, setups
 from uniqbench.cli.compare import command
-from uniqbench.harness.candidates import parse
+from uniqbench.harness.candidates import parse, resolve
 
 ROOT = Path(__file__).resolve().parents[3]
 KERNELS = """
@@ -42,7 +42,7 @@ def dies_on_floats(ar):
 
 def notes_its_process(ar):
     with open(os.environ["NOTES"], "a") as notes:
-        print(os.getpid(), sys.prefix, file=notes)
+        print(os.getpid(), os.getppid(), sys.prefix, file=notes)
     return np.unique(ar)
 """
 SMALL = "--workload labels --size 500"
@@ -229,11 +229,11 @@ def test_another_interpreter_needs_only_numpy(compare, monkeypatch, tmp_path):
     for folder in Path(np.__file__).parent.parent.glob("numpy*"):
         (packages / folder.name).symlink_to(folder)
     _, document = compare(f"k.py:notes_its_process numpy {SMALL} --base-python bare/bin/python")
-    pids, prefixes = zip(
-        *(line.split(" ", 1) for line in Path("notes").read_text().splitlines()), strict=True
+    pids, servers, prefixes = zip(
+        *(line.split(" ", 2) for line in Path("notes").read_text().splitlines()), strict=True
     )
     assert set(prefixes) == {str(tmp_path / "bare")}
-    assert len(set(pids)) == document["cells"][0]["pairs"] >= 3
+    assert len(set(pids)) == len(set(servers)) == document["cells"][0]["pairs"] >= 3
     assert document["base"]["versions"] == {"python": sys.version.split()[0], "numpy": np.__version__}
 
 
@@ -265,9 +265,22 @@ def test_parse(spec, revision):
     assert parse(f"{spec}@{revision}" if revision else spec) == (spec, revision)
 
 
+def test_calibration_varies_paths_and_environment_but_not_the_code():
+    start, folders, sizes = Path.cwd(), set(), set()
+    for _ in range(6):
+        with setups.random_set_up(None, "torch") as set_up:
+            folders.add(Path.cwd())
+            sizes.add(len(str(set_up.environment)))
+            sides = resolve(set_up.base), resolve(set_up.new)
+            assert {parse(side.label)[1] for side in sides} == {None, "HEAD"}
+            assert sides[0].commit == sides[1].commit and not any(side.dirty for side in sides)
+    assert len({len(str(folder)) for folder in folders}) > 1 and len(sizes) > 1
+    assert Path.cwd() == start and not any(folder.exists() for folder in folders)
+
+
 @pytest.mark.thorough
 def test_calibration_finds_a_planted_slowdown(tmp_path):
-    line = "--impl numpy --workload seed_flat --identical 0 --planted 1 --slowdown 900 --log"
+    line = "--style numpy --workload seed_flat --identical 0 --planted 1 --slowdown 900 --log"
     result = invoke(calibrate.main, *line.split(), tmp_path / "log")
     assert "planted: found in 1 of 1 runs" in result.stdout
     assert json.loads((tmp_path / "log").read_text())["slowdown"] == 9

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from uniqbench.harness.workloads.generators import Data
-from uniqbench.impls.arrays import to_numpy
 from uniqbench.impls.contract import AnyResult
 from uniqbench.validation import check
 
@@ -19,16 +18,12 @@ from ..workloads.cases import BenchCase
 def problem(
     case: BenchCase,
     inputs: Sequence[Data],
-    result: AnyResult,
+    answer: AnyResult,
     folder: Path,
     variant: int,
     conventions: tuple[str, ...] = (),
 ) -> str | None:
-    """What is wrong with this answer, or None. The input's `folder` notes the digests of right ones."""
-    try:
-        answer = result._make(None if output is None else to_numpy(output) for output in result)
-    except TypeError as error:
-        return str(getattr(result[0], "problem", f"an output is not an array: {error}"))
+    """What is wrong with this answer of NumPy arrays, or None. `folder` notes the digests of right ones."""
     passed = folder / _digest(answer, repr((case.op, case.options(), case.device, variant, conventions)))
     if passed.exists():
         return None

@@ -12,6 +12,7 @@ from uniqbench.impls.capabilities import Implementation
 from uniqbench.impls.contract import AnyResult, Array
 
 from ..workloads.cases import BenchCase
+from . import outputs
 
 
 class Binding:
@@ -38,17 +39,12 @@ class Binding:
             forced = {} if self._impl.name == registry.DEFAULT else {"impl": self._impl.name}
             return functools.partial(self._public, *arrays, **case.options(), **forced)
         call = functools.partial(self._impl.call, self._operator.name, case.device, x, self._options, others)
-        if self.library != "jax":
-            return call
-        import jax
+        return outputs.awaited(call)
 
-        return lambda: jax.block_until_ready(call())
-
-    def unpack(self, returned: Any) -> AnyResult:
-        """What the call returned, as the operator's outputs by name."""
-        if not self._public:
-            return returned
-        outputs = returned if isinstance(returned, tuple) else (returned,)
-        return self._operator.result_for(self._options)(
-            **dict(zip(self._operator.outputs(self._options), outputs, strict=True))
-        )
+    def snapshot(self, returned: Any) -> AnyResult:
+        """What the call returned, as the operator's outputs by name, copied to the host."""
+        if self._public:
+            unnamed = returned if isinstance(returned, tuple) else (returned,)
+            returned = dict(zip(self._operator.outputs(self._options), unnamed, strict=True))
+        result_type = self._operator.result_for(self._options)
+        return result_type._make(outputs.snapshot(returned.get(field)) for field in result_type._fields)

@@ -12,18 +12,31 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+_TOLERANCE = 2**22  # bytes
+
 
 @dataclass
 class Peak:
     bytes: int | None = None
     """Set when the block ends; None where it cannot be measured."""
+    hidden: int = 0
+    """Bytes that allocators held beforehand, and so could have handed out unseen."""
+
+    def working_bytes(self, bytes_out: int) -> int | None:
+        """The peak beyond a call's outputs, or None unless it is known to be close to the truth."""
+        if self.bytes is None or self.hidden > max(_TOLERANCE, self.bytes / 8):
+            return None
+        if self.bytes < bytes_out - _TOLERANCE:  # even the outputs came from an allocator that is not watched
+            return None
+        return max(0, self.bytes - bytes_out)
 
 
-def watch(device: str, library: str) -> contextlib.AbstractContextManager[Peak]:
-    if device == "cpu":
-        return _resident()
-    if library == "jax":  # its allocator's peak cannot be reset
+def watch(device: str, library: str, expected: int = 0) -> contextlib.AbstractContextManager[Peak]:
+    """`expected` is the part of `held()` that is known not to be an allocator's spare memory."""
+    if library == "jax":  # its allocator keeps what it frees, and its peak cannot be reset
         return contextlib.nullcontext(Peak())
+    if device == "cpu":
+        return _resident(expected)
     return _pooled()
 
 
@@ -38,26 +51,37 @@ def traced(call: Callable[[], Any]) -> int:
         tracemalloc.stop()
 
 
-@contextlib.contextmanager
-def _resident() -> Iterator[Peak]:
-    """Linux's high-water mark of resident pages, which sees every allocator.
-
-    It also counts huge pages whole, and freed blocks that malloc keeps, so earlier allocations move it.
-    """
-    peak, before = Peak(), _reset_high_water()
-    yield peak
-    if before is not None:
-        peak.bytes = max(0, _status("VmHWM") - before)
-
-
-def _reset_high_water() -> int | None:
+def held() -> int:
+    """The resident bytes that no file backs, after malloc has returned what it can. 0 without glibc."""
     try:
-        ctypes.CDLL("libc.so.6").malloc_trim(0)  # or freed pages would be reused unseen
-        Path("/proc/self/clear_refs").write_text("5")
-        now = _status("VmRSS")
-        return now if _status("VmHWM") - now < 2**22 else None  # sandboxes accept the write and ignore it
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+        return _status("RssAnon")
     except (OSError, AttributeError, IndexError):
-        return None
+        return 0
+
+
+@contextlib.contextmanager
+def _resident(expected: int) -> Iterator[Peak]:
+    """Linux's high-water mark of resident pages, less the code and files that were paged in.
+
+    It sees every allocator take new pages, but not reuse those that it has kept, as jemalloc and mimalloc do.
+    """
+    held_before = held()
+    peak = Peak(hidden=held_before - expected)
+    if not (held_before and _reset_high_water()):
+        yield peak
+        return
+    before = _status("VmRSS") - _status("RssFile")
+    yield peak
+    peak.bytes = max(0, _status("VmHWM") - _status("RssFile") - before)
+
+
+def _reset_high_water() -> bool:
+    try:
+        Path("/proc/self/clear_refs").write_text("5")
+        return _status("VmHWM") - _status("VmRSS") < _TOLERANCE  # sandboxes accept the write and ignore it
+    except (OSError, IndexError):
+        return False
 
 
 def _status(field: str) -> int:

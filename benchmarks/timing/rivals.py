@@ -15,6 +15,7 @@ from ..workloads import inputs
 from ..workloads.cases import BenchCase
 from .audit import Audit
 from .failure import NotTimed
+from .memory import Peak
 from .settings import TimingSettings
 from .testbed import Contender, Testbed
 from .worker import Worker
@@ -27,6 +28,7 @@ _TRIAL_FROM = 2**15  # elements or slices; shorter inputs are simply run
 _LONG = 0.5  # seconds; a call that was forecast to take longer, and does, is not repeated
 _OVERHEAD = 0.01  # seconds; a shorter call says little about larger sizes
 _TRACED = 5
+_COMPILER_BYTES = 2**24  # a candidate that keeps more after a tiny call would do so in every new process
 
 
 class Rivals(contextlib.ExitStack):
@@ -37,6 +39,7 @@ class Rivals(contextlib.ExitStack):
         self._testbed = testbed
         self._contenders: dict[Candidate, Contender] = {}
         self._seconds_per_item: dict[tuple[Candidate, BenchCase], float] = {}
+        self._unknown_memory: set[Candidate] = set()
 
     def contender(self, candidate: Candidate, settings: TimingSettings) -> Contender:
         if candidate not in self._contenders:
@@ -120,11 +123,25 @@ class Rivals(contextlib.ExitStack):
             if checked:
                 audit.check(optional=True)
         estimate = min(first, last)
-        peak = contender.ask(Worker.traced_peak, _TRACED if estimate < _LONG / _TRACED else 1) or peak
+        if traced := contender.ask(Worker.traced_peak, _TRACED if estimate < _LONG / _TRACED else 1):
+            peak = Peak(traced)
+        elif peak.hidden > 0 and peak.working_bytes(sizes["bytes_out"]) is None:
+            peak = self._peak_in_new_process(contender.candidate, case, settings)
         cell |= {"status": "ok", **sizes, "first_call": _round(first + one_off)}
-        cell["working_bytes"] = None if peak is None else max(0, peak - sizes["bytes_out"])
+        cell["working_bytes"] = peak.working_bytes(sizes["bytes_out"])
         cell["samples"] = [last] if estimate > settings.budget / 2 else []
         return float(estimate)
+
+    def _peak_in_new_process(self, candidate: Candidate, case: BenchCase, settings: TimingSettings) -> Peak:
+        """For a candidate whose allocators have kept memory from earlier calls, and reuse it unseen."""
+        peak = Peak()
+        if candidate not in self._unknown_memory:
+            with self._testbed.contender(candidate, settings) as fresh, contextlib.suppress(NotTimed):
+                fresh.ask(Worker.start, case, str(self._testbed.inputs.folder(case)))
+                peak = fresh.ask(Worker.first_peak)
+        if peak.bytes is None or peak.hidden > _COMPILER_BYTES:
+            self._unknown_memory.add(candidate)
+        return peak
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-METHOD = 2
+METHOD = 3
 """Raise this when a change to the timer or to a workload's data makes old times incomparable."""
 
 

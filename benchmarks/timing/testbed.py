@@ -17,12 +17,13 @@ from uniqbench.harness.process.forkserver import ForkServer
 from uniqbench.validation.execute.pool import PRELOAD
 
 from ..workloads.inputs import Inputs
-from . import worker
+from . import timer, worker
 from .failure import NotTimed
 from .settings import TimingSettings
 
 HARNESS_TIMEOUT = 1800.0
 """Seconds for the harness's own work in a child: checking the largest answers takes minutes."""
+_CLOCK_TOLERANCE = 1e-3  # seconds, for CPUs whose counters are not quite in step
 _THREAD_VARIABLES = tuple(f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS", "NUMBA", "UNIQBENCH"))
 
 
@@ -39,15 +40,20 @@ class Contender(Child):
             HARNESS_TIMEOUT if method in (worker.Worker.start, worker.Worker.check) else self.timeout
         )
         self._limit += arguments[0] if method is worker.Worker.turn else 0
+        self._sent = timer.clock()
         self.send(layout.call, worker.serve, self._setup, method, *arguments)
 
     def reply(self) -> Any:
         try:
-            reply = self.receive(self._limit)
+            reading, reply = self.receive(self._limit)
         except Crashed as end:
             last = end.output.rpartition("\n")[2]
             cause = f"{end}: {last}" if last and not last.startswith(("  File", "Stack (")) else str(end)
             raise NotTimed(end.status, cause, end.output) from None
+        # The clock is the system's, so a true reading lies between ours however busy the machine is.
+        if not self._sent - _CLOCK_TOLERANCE <= reading <= timer.clock() + _CLOCK_TOLERANCE:
+            self.stop()
+            raise NotTimed("wrong", "its process's clock disagrees with the parent's")
         if isinstance(reply, NotTimed):
             if reply.status == "crashed":  # its CUDA context may be lost
                 self.stop()

@@ -6,6 +6,7 @@ import functools
 import gc
 import importlib.util
 import operator
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +16,9 @@ from uniqbench.harness import machine
 
 _COPY_BYTES = {"cpu": 2**28, "cuda": 2**30}
 _GPU_FLUSH_BYTES = 2**28  # five times an H100's L2 cache
+
+clock = time.perf_counter
+"""Bound before any candidate is imported, so that replacing `time.perf_counter` has no effect on it."""
 
 
 @functools.cache
@@ -31,9 +35,15 @@ def synchronizer(device: str) -> Callable[[], Any]:
     return torch.cuda.synchronize
 
 
+def bind_synchronizer() -> None:
+    """Looks up the GPU's synchronizer before a candidate can replace it. This does not start CUDA."""
+    if ("cupy" if importlib.util.find_spec("cupy") else "torch") in sys.modules:
+        synchronizer("cuda")
+
+
 def once(call: Callable[[], Any], device: str) -> tuple[float, Any]:
     """The seconds that one call takes, and its result, which is freed outside the timing."""
-    synchronize, clock, collecting = synchronizer(device), time.perf_counter, gc.isenabled()
+    synchronize, collecting = synchronizer(device), gc.isenabled()
     gc.disable()
     try:
         synchronize()

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import time
 from collections.abc import Callable
+from os import pread
+from time import process_time, thread_time  # bound before a candidate can replace them
 from typing import Any
 
 from . import timer
@@ -22,8 +23,8 @@ def _schedstat() -> int | None:
 
 def _totals() -> tuple[float, float]:
     """The seconds that this thread has waited for a core, and that our other threads have had one."""
-    waited = 0 if (file := _schedstat()) is None else int(os.pread(file, 128, 0).split()[1])
-    return waited / 1e9, time.process_time() - time.thread_time()
+    waited = 0 if (file := _schedstat()) is None else int(pread(file, 128, 0).split()[1])
+    return waited / 1e9, process_time() - thread_time()
 
 
 def move_to(core: int) -> None:
@@ -42,17 +43,17 @@ def once(call: Callable[[], Any], device: str) -> tuple[float, Any]:
     """
     if device != "cpu":
         return timer.once(call, device)
-    start, before = time.perf_counter(), _totals()
+    start, before = timer.clock(), _totals()
     seconds, result = timer.once(call, device)
     waited, others = (now - then for now, then in zip(_totals(), before, strict=True))
     # From the outer span, since some of the waiting may have fallen outside the inner one.
-    rest = time.perf_counter() - start - (waited - max(others, 0))
+    rest = timer.clock() - start - (waited - max(others, 0))
     return (rest if 0 < rest < seconds else seconds), result
 
 
 def prolonged(call: Callable[[], Any], device: str, share: float) -> Callable[[], Any]:
     """`call`, followed by busy work for that share of its time: a planted slowdown, for calibration."""
-    clock = time.thread_time if device == "cpu" else time.perf_counter
+    clock = thread_time if device == "cpu" else timer.clock
 
     def slower() -> Any:
         seconds, result = once(call, device)

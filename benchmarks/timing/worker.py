@@ -2,33 +2,38 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import platform
 import sys
-import time
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from uniqbench.harness import candidates, machine
 from uniqbench.impls import arrays
 from uniqbench.impls.capabilities import skip_reason
-from uniqbench.impls.contract import Array
+from uniqbench.impls.contract import AnyResult, Array
 from uniqbench.impls.registry import UnknownImplementationError
 from uniqbench.validation import operators
 
 from ..workloads.cases import BenchCase
-from . import answers, memory, timer, waiting
+from . import answers, memory, outputs, timer, waiting
 from .binding import Binding
 from .failure import NotTimed
 from .variants import Variants
 
 _WARM_UP = 0.005  # seconds; lets the last rival's threads stop spinning and the clocks rise
 _UNCHECKED_FROM = 2**20
+_PROBES = 6  # different ones, for each case
+_WARM_UP_LENGTH = 64  # elements or slices
+
+Setup: TypeAlias = tuple[candidates.Candidate, str | None, str]
+"""The arguments of a Worker."""
 
 
 class Worker:
@@ -42,9 +47,13 @@ class Worker:
         self._candidate = candidate
         if op:
             operators.get(op)  # today's definition, before imports are redirected to the revision
+        timer.bind_synchronizer()
+        self._timer_globals = _timer_globals()
         self._loading, self._impl = timer.once(lambda: candidates.load(candidate, op, style), "cpu")
         self._arrays: list[Array] = []
         self._returned: Any = None
+        self._answer: AnyResult | None = None
+        self._held_when_loaded = memory.held()
         self.device = "cpu"
 
     def describe(self) -> dict[str, str]:
@@ -70,13 +79,14 @@ class Worker:
         self._case, self._folder, self._slowdown = case, Path(folder), slowdown
         self._variants = Variants(case, self._folder)
         self._checked, self._unchecked, self._calls, self._pace = 0, itertools.count(_UNCHECKED_FROM), 0, 0.0
+        self._extra_calls = 0
         self.admit(case, arrays.dtype_of(self._variants.first[0]), self._variants.first[0].shape)
         self.device, self._binding = case.device, Binding(self._candidate, self._impl, case)
         self._before_call = timer.flusher(case.device) if flushed else lambda: None
 
     def finish(self) -> None:
         """Hands the case's memory back, so that one rival's pool cannot starve another's."""
-        self._arrays, self._returned = [], None
+        self._arrays, self._returned, self._answer = [], None, None
         vars(self).pop("_variants", None)
         if self.device == "cuda" and (torch := sys.modules.get("torch")):
             torch.cuda.empty_cache()
@@ -87,36 +97,60 @@ class Worker:
         if number is None:
             number = self._checked if checked else next(self._unchecked)
             self._checked += checked
-        self._number, self._returned, self._calls = number, None, self._calls + 1
+        self._number, self._calls = number, self._calls + 1
+        self._returned = self._answer = None
         # The last input is still held, so the new one differs in its address too.
         self._arrays = self._variants.on_device(number, self._binding.library)
         call = self._binding.bind(self._arrays)
         self._before_call()
         return call if self._slowdown is None else waiting.prolonged(call, self.device, self._slowdown)
 
+    def _call_on_part(self, length: int) -> Callable[[], Any]:
+        part = operators.get(self._case.op).first_entries(self._variants.first, self._case.dim, length)
+        copies = [arrays.convert(x.copy(), self._binding.library, self.device) for x in part]
+        return self._binding.bind(copies)
+
+    def _keep_answer(self) -> None:
+        """Must follow a checked call at once, before any work that the call left behind can finish."""
+        self._answer = self._binding.snapshot(self._returned)
+
     def trial(self, length: int, longest: float) -> list[float]:
         """Two calls on the first `length` elements or slices, and a third if both take over `longest`."""
         if self._binding.library == "jax":  # it compiles for every shape, which would cost more than it saves
             return [0.0]
-        part = operators.get(self._case.op).first_entries(self._variants.first, self._case.dim, length)
-        call = self._binding.bind(
-            [arrays.convert(x.copy(), self._binding.library, self.device) for x in part]
-        )
+        call = self._call_on_part(length)
         seconds = [timer.once(call, self.device)[0] for _ in range(2)]
         return seconds + [timer.once(call, self.device)[0] for _ in range(min(seconds) > longest)]
 
-    def call(self, checked: bool = True) -> tuple[float, int | None]:
+    def call(self, checked: bool = True) -> tuple[float, memory.Peak]:
         """The seconds and the peak memory of one call. `checked` says that `check` will follow."""
         call = self._next_call(checked)
-        with memory.watch(self.device, "jax" if self._binding.uses_xla else self._binding.library) as peak:
-            seconds, self._returned = timer.once(call, self.device)
-        self._pace = seconds
-        return seconds, peak.bytes
+        expected = self._held_when_loaded + sum(x.nbytes for x in self._arrays)
+        library = "jax" if self._binding.uses_xla else self._binding.library
+        with memory.watch(self.device, library, expected) as peak:
+            self._pace, self._returned = timer.once(call, self.device)
+        if checked:  # only now, since the copy is no part of the peak
+            self._keep_answer()
+        return self._pace, peak
+
+    def first_peak(self) -> memory.Peak:
+        """In a new process, the peak memory of a call before which no allocator has had much to keep."""
+        with contextlib.suppress(Exception):  # this only loads the code, which may refuse so short an input
+            self._call_on_part(_WARM_UP_LENGTH)()
+        return self.call(checked=False)[1]
 
     def extra_call(self) -> None:
-        """One more answer for `check`. A large input is one that was checked before, which costs less."""
-        again = None if self._variants.small else self._calls % self._checked
-        self._returned = timer.once(self._next_call(True, again), self.device)[1]
+        """One more answer for `check`: to a probe every other time, if the input needs probes."""
+        pair, second_of_pair = divmod(self._extra_calls, 2)
+        self._extra_calls += 1
+        if self._variants.needs_probes and not second_of_pair:
+            number = -1 - pair % _PROBES
+        elif self._variants.small:
+            number = None
+        else:  # one that was checked before, which costs less
+            number = self._calls % self._checked
+        self._returned = timer.once(self._next_call(True, number), self.device)[1]
+        self._keep_answer()
 
     def first_call(self) -> float:
         """The seconds to import the implementation and call it once."""
@@ -125,20 +159,28 @@ class Worker:
 
     def check(self) -> dict[str, int]:
         """The sizes of the last call's answer. Raises NotTimed if it is wrong."""
+        if _timer_globals() != self._timer_globals:
+            raise NotTimed("wrong", "it changes uniqbench's timer")
         candidates.check_libraries(self._candidate)
         mutable = self._arrays if self._binding.library != "jax" else ()
         host, when = self._variants.on_host(self._number), f" (call {self._calls})" * (self._calls > 1)
         if not all(map(answers.identical, map(arrays.to_numpy, mutable), host)):
             raise NotTimed("wrong", f"changes its input{when}")
-        result = self._binding.unpack(self._returned)
+        result = self._answer or self._binding.snapshot(self._returned)
         conventions = self._impl.backends[self.device].operators[self._case.operator.name].conventions
         if problem := answers.problem(self._case, host, result, self._folder, self._number, conventions):
+            if self._outputs_changed(result):
+                problem = "its outputs were still being written after it returned"
             raise NotTimed("wrong", problem + when)
         shape = result[0].shape
         return {
             "length_out": int(shape[self._case.dim or 0]) if shape else 1,
             "bytes_out": sum(int(output.nbytes) for output in result if output is not None),
         }
+
+    def _outputs_changed(self, earlier: AnyResult) -> bool:
+        pairs = zip(earlier, self._binding.snapshot(self._returned), strict=True)
+        return any(then is not None and not answers.identical(then, now) for then, now in pairs)
 
     def peak_bandwidth(self) -> float:
         return timer.peak_bandwidth(self.device)
@@ -155,18 +197,20 @@ class Worker:
 
         With `core`, it starts there and leaves out time spent waiting for a core.
         """
-        start, samples = time.perf_counter(), list[float]()
+        start, samples = timer.clock(), list[float]()
         if core is not None:
             waiting.move_to(core)
-        while warm_up and time.perf_counter() - start < min(_WARM_UP, seconds / 4):
+        while warm_up and timer.clock() - start < min(_WARM_UP, seconds / 4):
             timer.once(self._next_call(), self.device)
         while True:
-            now = time.perf_counter()
+            now = timer.clock()
             last = len(samples) + 1 == most or now - start + 2 * self._pace > seconds
             call = self._next_call(checked and last)
             sample, self._returned = (timer if core is None else waiting).once(call, self.device)
-            self._pace = time.perf_counter() - now
+            self._pace = timer.clock() - now
             samples.append(sample)
+            if last and checked:
+                self._keep_answer()
             if last:
                 return samples
 
@@ -174,12 +218,19 @@ class Worker:
         return timer.on_gpu(self._next_call())[0]
 
 
+def _timer_globals() -> list[dict[str, Any]]:
+    return [dict(vars(module)) for module in (timer, waiting, outputs)]
+
+
 _worker = functools.cache(Worker)
 
 
-def serve(
-    setup: tuple[candidates.Candidate, str | None, str], method: Callable[..., Any], *arguments: Any
-) -> Any:
+def serve(setup: Setup, method: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    """The clock's reading, for the parent to check against its own, and the reply to a request."""
+    return timer.clock(), _reply(setup, method, *arguments)
+
+
+def _reply(setup: Setup, method: Callable[..., Any], *arguments: Any) -> Any:
     """The result of a method of this process's Worker, or else a NotTimed that says what it raised."""
     try:
         return method(_worker(*setup), *arguments)

@@ -42,6 +42,11 @@ class BenchCase:
     def operator(self) -> Operator:
         return operators.get(self.op).operator
 
+    @property
+    def entry_order(self) -> str:
+        """Its own `order`, or else its operator's."""
+        return self.order or operators.get(self.op).order
+
     def options(self) -> dict[str, Any]:
         """The operator's keyword arguments, where they differ from the defaults."""
         options: dict[str, Any] = {

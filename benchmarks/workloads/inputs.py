@@ -9,13 +9,14 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import json
 import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,11 +27,20 @@ from uniqbench.impls.arrays import numpy_dtype
 from uniqbench.validation import operators
 
 from .. import timing, workloads
+from . import rare
 from .cases import BenchCase
 
 CACHE_VARIABLE = "UNIQBENCH_CACHE"
 _LARGEST_CACHED, _SCRATCH_BYTES = 2**28, 2**32  # so that a sweep of sizes cannot fill the disk
 _MOST_DRAWS, _ELEMENTS_IN_DRAWS = 16, 2**20  # a small workload is drawn many times, a large one twice
+
+
+class Draw(NamedTuple):
+    """Arrays like a case's input, from which the inputs of timed calls are made."""
+
+    arrays: list[Data]
+    rare: list[int]
+    """The positions of the first array's entries that `rare.plant` left with one occurrence."""
 
 
 def save(arrays: Sequence[Data], folder: Path) -> None:
@@ -46,9 +56,9 @@ def load(folder: Path) -> list[Data]:
     return [np.asarray(np.load(f, mmap_mode="r")).view(numpy_dtype(f.suffixes[0][1:])) for f in files]
 
 
-def draws(folder: Path) -> list[list[Data]]:
-    """The input, then any further draws from the same distribution."""
-    return [load(each) for each in (folder, *sorted(folder.glob("draw-*")))]
+def draws(folder: Path) -> list[Draw]:
+    folders = sorted(folder.glob("draw-*"))
+    return [Draw(load(each), json.loads((each / "rare.json").read_text())) for each in folders]
 
 
 def about(folder: Path) -> dict[str, Any]:
@@ -66,33 +76,55 @@ class Inputs:
         self._cache = Path(os.environ.get(CACHE_VARIABLE) or scratch, "inputs").resolve()
 
     def folder(self, case: BenchCase) -> Path:
-        if case.path:
-            return Path(case.path)
-        identity = repr((case.workload, case.size, _code_digest(case.op)))
-        name = hashlib.sha256(identity.encode()).hexdigest()[:20]
+        """Holds the input as it is, and its draws in subfolders. A user's own data is never cached."""
+        source = (case.path, case.op, case.dim, case.device) if case.path else (case.workload, case.size)
+        name = hashlib.sha256(repr((*source, _code_digest(case.op))).encode()).hexdigest()[:20]
         if made := next((p for p in (self._cache / name, self._scratch / name) if p.exists()), None):
             return made
-        (workload,) = workloads.select([case.workload], case.op)
-        arrays = workload.generate(case.size or 0)
+        arrays = load(Path(case.path)) if case.path else _generate(case, 0)
         size = sum(array.nbytes for array in arrays)
-        folder = (self._cache if size <= _LARGEST_CACHED else self._scratch) / name
-        count = min(max(2, _ELEMENTS_IN_DRAWS // (arrays[0].size or 1)), _MOST_DRAWS)
-        size *= (count := count if size <= _LARGEST_CACHED else 1)
+        if case.path or size > _LARGEST_CACHED:
+            folder, count = self._scratch / name, 1
+        else:
+            folder = self._cache / name
+            count = min(max(2, _ELEMENTS_IN_DRAWS // (arrays[0].size or 1)), _MOST_DRAWS)
+        self._make_room(folder, size * (1 + count))
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as partial:
+            save(arrays, Path(partial))
+            for number, draw in enumerate(_make_draws(case, arrays, count)):
+                save(draw.arrays, subfolder := Path(partial, f"draw-{number:02}"))
+                (subfolder / "rare.json").write_text(json.dumps(draw.rare))
+            with contextlib.suppress(OSError):  # another process has just made the same
+                os.rename(partial, folder)
+        return folder
+
+    def _make_room(self, folder: Path, size: int) -> None:
+        """Deletes the oldest inputs in the scratch folder until `size` more bytes fit."""
         while self._bytes and sum(self._bytes.values()) + size > _SCRATCH_BYTES:
             del self._bytes[oldest := next(iter(self._bytes))]
             shutil.rmtree(oldest)
         if folder.is_relative_to(self._scratch):
             self._bytes[folder] = size
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as partial:
-            save(arrays, Path(partial))
-            for draw in range(1, count):
-                if np.array_equal((more := workload.generate(case.size or 0, draw))[0], arrays[0]):
-                    break  # it is not random
-                save(more, Path(partial, f"draw-{draw:02}"))
-            with contextlib.suppress(OSError):  # another process has just made the same
-                os.rename(partial, folder)
-        return folder
+
+
+def _generate(case: BenchCase, draw: int) -> Sequence[Data]:
+    (workload,) = workloads.select([case.workload], case.op)
+    return workload.generate(case.size or 0, draw)
+
+
+def _make_draws(case: BenchCase, first: Sequence[Data], count: int) -> Iterator[Draw]:
+    """Up to `count`: the input itself, then others from its distribution, each with some rare entries."""
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        x, *others = _generate(case, number) if number else first
+        if number and np.array_equal(x, first[0]):
+            return  # it is not random
+        x = x.copy(order="K" if case.device == "cpu" else "C")
+        if case.path and case.entry_order == "random":  # so that a kernel gains nothing from the file's order
+            rows = rare.entries(x, case.dim)
+            rows[...] = rows[rng.permutation(len(rows))]
+        yield Draw([x, *others], rare.plant(x, case.dim, rng))
 
 
 @functools.cache

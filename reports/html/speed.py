@@ -92,7 +92,7 @@ def sections(tables: Mapping[Setup, pd.DataFrame], looks: Looks) -> list[Section
             "Memory",
             "Peak working memory beyond the input and the outputs, in all and per element or slice. On the "
             f"CPU, the allocations of {DEFAULT} are counted; for the others it is read from resident pages, "
-            "which can be several MB off.",
+            "which can be several MB off. It is unknown where an allocator may have reused pages unseen.",
             _memory,
         ),
         section(
@@ -226,9 +226,10 @@ def _scaling(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
 
 def _memory(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
     def cell(row: Any) -> Cell:
-        if math.isnan(row.working_bytes):
-            return Cell("?", kind="skip")
-        return Cell(units.size(row.working_bytes), f"{row.working_bytes / max(row.length, 1):.1f} B")
+        text = timings.memory(row)
+        if text != units.size(row.working_bytes):  # there is no figure to divide
+            return Cell(text, kind="skip" if math.isnan(row.working_bytes) else "")
+        return Cell(text, f"{row.working_bytes / max(row.length, 1):.1f} B")
 
     if rows.working_bytes.notna().any():
         main, columns = timings.headline(rows), ["length", "bytes_in", "bytes_out", "working_bytes"]

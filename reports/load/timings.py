@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uniqbench.impls.registry import STOCK
+from uniqbench.impls.registry import STOCK, is_default
 
 from .. import units
 from . import workloads
@@ -38,6 +38,9 @@ def frame(document: dict[str, Any]) -> pd.DataFrame:
     origins = {name: about["origin"] for name, about in document["implementations"].items()}
     table["origin"] = table.impl.map(origins)
     table["stock"] = list(map(is_stock, table.impl, table.origin))
+    if document.get("method", 1) < 3:  # these missed the pages that an allocator other than malloc had kept
+        doubtful = (table.device == "cpu") & (table.origin != "ours") & ~table.impl.isin(STOCK)
+        table["working_bytes"] = table.working_bytes.mask(doubtful)
     table["credible"] = table["median"].mask(table.under_floor)  # only these times win or make ratios
     stock = table[table.stock & table.credible.notna()].sort_values("median").groupby("case").first()
     table["baseline"] = table.case.map(stock.impl)
@@ -96,6 +99,14 @@ def time_or_status(row: Any) -> str:
     if row.status != "ok":
         return "–" if row.status in ("unsupported", "unavailable") else row.status
     return ("!" if row.under_floor else "" if row.spread <= NOISY else "~") + units.seconds(row["median"])
+
+
+def memory(row: Any) -> str:
+    """A cell's working memory. Resident pages cannot tell small amounts apart."""
+    if math.isnan(row.working_bytes):
+        return "unknown"
+    from_pages = row.device == "cpu" and not is_default(row.impl)
+    return "under 1 MB" if from_pages and row.working_bytes < 1e6 else units.size(row.working_bytes)
 
 
 def entered(table: pd.DataFrame) -> pd.DataFrame:

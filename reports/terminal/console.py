@@ -81,7 +81,7 @@ def _detailed(rows: pd.DataFrame) -> tuple[list[str], list[list[str | Text]]]:
             units.percent(row.spread),
             units.ratio(row.speedup),
             units.ratio(row["median"] / row.floor if row.floor else None),
-            units.size(row.working_bytes),
+            timings.memory(row) if row.status == "ok" else "",
             units.seconds(row.first_call),
             *(units.seconds(row[f"first_call_{state}"]) for state in fresh),
         ]

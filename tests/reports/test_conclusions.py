@@ -8,7 +8,7 @@ import pytest
 from uniqbench.harness.formats import COMPARISON
 from uniqbench.reports import conclusions, markdown
 from uniqbench.reports.html import page
-from uniqbench.reports.load import collection, reference
+from uniqbench.reports.load import collection, reference, timings
 from uniqbench.reports.terminal import comparison as terminal
 
 FROZEN = Path(__file__).with_name("format1")
@@ -121,6 +121,17 @@ def test_timing_methods_are_never_pooled_and_the_first_is_labelled(bench, verdic
     assert [table.case.nunique() for table in found.timings().values()] == [len(bench["cases"])] * 2
     assert "one repeated input" in page.render(collection.of([bench]))
     assert "one repeated input" not in page.render(collection.of([newer]))
+
+
+def test_memory_that_was_not_measured_reliably_is_not_shown_as_a_figure(bench):
+    case = bench["cases"][0]
+    cell = case["cells"]["torch"] | {"working_bytes": 0}
+    bench["cases"] = [case | {"device": "cpu", "cells": dict.fromkeys(("tuned", "torch", "polars"), cell)}]
+    origins = {"tuned": "ours", "torch": "library", "polars": "library"}
+    bench["implementations"] = {name: {"origin": origin} for name, origin in origins.items()}
+    for method, polars in [(2, "unknown"), (3, "under 1 MB")]:
+        rows = timings.frame(bench | {"method": method}).itertuples()
+        assert list(map(timings.memory, rows)) == ["0 B", "under 1 MB", polars]
 
 
 def test_two_pythons_are_never_pooled_since_tokens_comes_from_pythons_own_text(bench):

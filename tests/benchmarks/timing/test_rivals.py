@@ -1,3 +1,4 @@
+import dataclasses
 import math
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ import psutil
 import pytest
 
 import uniqbench
-from uniqbench.benchmarks.timing import audit, memory, timer
+from uniqbench.benchmarks.timing import audit, memory, outputs, timer
 from uniqbench.benchmarks.timing.binding import Binding
 from uniqbench.benchmarks.timing.rivals import Rivals
 from uniqbench.benchmarks.timing.settings import TimingSettings
@@ -16,6 +17,7 @@ from uniqbench.benchmarks.timing.worker import Worker
 from uniqbench.benchmarks.workloads import cases
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls import arrays, registry
+from uniqbench.impls.contract import Result
 
 QUICK = TimingSettings(budget=0.05, rounds=2, samples_per_round=2)
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -23,6 +25,10 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 def kernel(name):
     return f"{Path(__file__).parents[1] / 'kernels.py'}:{name}"
+
+
+def shortcut(name):
+    return f"{Path(__file__).parent / 'shortcuts.py'}:{name}"
 
 
 def case(workload="labels", size=1000, device="cpu", outputs="values"):
@@ -76,8 +82,47 @@ def test_a_kernel_that_remembers_answers_pays_for_each(measure, device, key, siz
     assert min(cell["samples"]) >= 0.003
 
 
-def test_a_stale_answer_is_wrong(measure):
-    assert measure([kernel("answers_by_shape")], workload="ids_hashed")[0]["status"] == "wrong"
+@pytest.mark.parametrize("workload", ["labels", "ids_hashed", "shape=2e4,range=4", "shape=2e4,dtype=bool"])
+def test_an_answer_that_is_stale_or_from_a_part_of_the_input_is_wrong(measure, workload):
+    kernels = [kernel("answers_by_shape"), shortcut("reads_a_prefix"), shortcut("reads_a_sample")]
+    assert [cell["status"] for cell in measure(kernels, workload=workload, size=20_000)] == ["wrong"] * 3
+
+
+def test_one_element_is_not_enough_even_for_a_constant(measure):
+    assert measure([kernel("reads_one_element")], workload="constant")[0]["status"] == "wrong"
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("lazy_tensor", ""),
+        ("lazy_ndarray", ""),
+        ("lazy_method", ""),
+        ("lazy_dispatch", "not a plain, finished array"),
+        ("lazy_object", "not a plain, finished array"),
+        ("finishes_in_a_thread", ""),
+        ("replaces_the_timer", "changes uniqbench's timer"),
+        ("replaces_the_harness_clock", "clock disagrees"),
+    ],
+)
+def test_work_outside_the_clock_gets_no_time(measure, name, reason):
+    (cell,) = measure([shortcut(name)])
+    assert cell["status"] == "wrong" and reason in cell["reason"]
+
+
+@pytest.mark.parametrize("name", ["lazy_tuple", "honest_subclasses", "slows_the_clocks"])
+@pytest.mark.parametrize("net_of_waiting", [False, True])
+def test_the_time_is_true_whatever_holds_the_outputs(measure, name, net_of_waiting):
+    settings = dataclasses.replace(QUICK, net_of_waiting=net_of_waiting)
+    (cell,) = measure([shortcut(name)], settings, outputs="counts")
+    assert min(cell["samples"]) >= 0.003
+
+
+def test_jax_arrays_are_computed_inside_the_clock():
+    jnp = pytest.importorskip("jax.numpy")
+    square = jnp.ones((500, 500))
+    assert outputs.awaited(lambda: Result(square @ square))()["values"].is_ready()
+    assert outputs.snapshot(square).sum() == 500 * 500
 
 
 def test_a_large_input_gets_its_checks_too(measure, device):
@@ -91,7 +136,7 @@ def test_a_time_under_the_floor_is_flagged(measure, monkeypatch, bandwidth, flag
         return bandwidth if method is Worker.peak_bandwidth else ask(self, method, *arguments)
 
     monkeypatch.setattr(Contender, "ask", ask)
-    (cell,) = measure([kernel("reads_one_element")], workload="constant")
+    (cell,) = measure([kernel("right")])
     assert (cell["status"], "under_floor" in cell) == ("ok", flagged)
 
 
@@ -149,8 +194,6 @@ def test_a_cap_is_marked(measure):
 
 
 def test_tuned_is_called_through_the_public_function_on_tensors(monkeypatch):
-    import dataclasses
-
     import torch
 
     calls = []
@@ -168,6 +211,17 @@ def test_working_memory_sees_torch(measure, device):
         pytest.skip("this system cannot reset the high-water mark of resident memory")
     assert lean["working_bytes"] < 10e6
     assert 55e6 < hoarder["working_bytes"] < 75e6
+
+
+@linux_only
+def test_working_memory_includes_what_an_allocator_keeps(measure):
+    hoarder, pooled, premapped = measure(
+        [kernel("hoards"), shortcut("keeps_a_pool"), shortcut("premaps_a_pool")]
+    )
+    if hoarder["working_bytes"] is None:
+        pytest.skip("this system cannot reset the high-water mark of resident memory")
+    assert 35e6 < pooled["working_bytes"] < 45e6
+    assert premapped["working_bytes"] is None
 
 
 def test_tuned_is_charged_what_it_allocates_whatever_the_heap_did_before(testbed, monkeypatch):

@@ -139,6 +139,8 @@ def shared_product_bits(rng: Generator, n: int) -> Data:
 def unlike_start(rng: Generator, n: int, distinct_start: bool) -> Data:
     few, many = rng.integers(0, 16, n), random_keys(rng, n)
     start, rest = (many, few) if distinct_start else (few, many)
+    late = rng.integers(n // 2, n, 8)
+    rest[late] = many[late]  # so that the start does not hold every value
     rest[: n // 10] = start[: n // 10]
     return rest
 

@@ -18,7 +18,7 @@ from ..timing.settings import METHOD
 from ..workloads import cases
 
 VERSION = str(METHOD)
-MEMORY_VERSION = "2"
+MEMORY_VERSION = "3"
 """Raise this when a change to how memory is measured makes old results incomparable."""
 
 DEFAULT_SIZE = "default"

@@ -51,12 +51,20 @@ def traced(call: Callable[[], Any]) -> int:
         tracemalloc.stop()
 
 
-def held() -> int:
-    """The resident bytes that no file backs, after malloc has returned what it can. 0 without glibc."""
+def trim_heap() -> bool:
+    """Makes malloc return its free pages to the system. False where it cannot, since it is not glibc's."""
     try:
         ctypes.CDLL("libc.so.6").malloc_trim(0)
-        return _status("RssAnon")
-    except (OSError, AttributeError, IndexError):
+    except (OSError, AttributeError):
+        return False
+    return True
+
+
+def held() -> int:
+    """The resident bytes that no file backs, once the heap is trimmed. 0 where that cannot be measured."""
+    try:
+        return _status("RssAnon") if trim_heap() else 0
+    except (OSError, IndexError):
         return 0
 
 

@@ -88,6 +88,7 @@ class Worker:
         """Hands the case's memory back, so that one rival's pool cannot starve another's."""
         self._arrays, self._returned, self._answer = [], None, None
         vars(self).pop("_variants", None)
+        memory.trim_heap()
         if self.device == "cuda" and (torch := sys.modules.get("torch")):
             torch.cuda.empty_cache()
         if self.device == "cuda" and (cupy := sys.modules.get("cupy")):
@@ -219,7 +220,11 @@ class Worker:
 
 
 def _timer_globals() -> list[dict[str, Any]]:
-    return [dict(vars(module)) for module in (timer, waiting, outputs)]
+    """Without the dunder names, since a warning adds one to the module that it points at."""
+    return [
+        {name: value for name, value in vars(module).items() if not name.startswith("__")}
+        for module in (timer, waiting, outputs)
+    ]
 
 
 _worker = functools.cache(Worker)

@@ -4,6 +4,7 @@ import collections
 import sys
 import threading
 import time
+import warnings
 
 import numpy as np
 import torch
@@ -94,6 +95,12 @@ def honest_subclasses(x, return_counts):
     values, counts = _slow_unique(x)
     named = collections.namedtuple("Named", "values counts")
     return named(torch.nn.Parameter(values, requires_grad=False), counts.numpy().view(np.memmap))
+
+
+def warns_its_callers(x, return_counts):
+    for level in range(1, 8):
+        warnings.warn("deprecated", stacklevel=level)
+    return _slow_unique(x)
 
 
 def slows_the_clocks(x, return_counts):

@@ -110,7 +110,7 @@ def test_work_outside_the_clock_gets_no_time(measure, name, reason):
     assert cell["status"] == "wrong" and reason in cell["reason"]
 
 
-@pytest.mark.parametrize("name", ["lazy_tuple", "honest_subclasses", "slows_the_clocks"])
+@pytest.mark.parametrize("name", ["lazy_tuple", "honest_subclasses", "warns_its_callers", "slows_the_clocks"])
 @pytest.mark.parametrize("net_of_waiting", [False, True])
 def test_the_time_is_true_whatever_holds_the_outputs(measure, name, net_of_waiting):
     settings = dataclasses.replace(QUICK, net_of_waiting=net_of_waiting)

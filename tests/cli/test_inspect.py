@@ -22,6 +22,13 @@ def test_it_reports_the_array_and_the_strategy(uniqbench, device, dim):
     assert f"unique    {count} of " in err
 
 
+def test_the_options_for_text_reach_the_reader(uniqbench):
+    Path("t.dat").write_text("3\n0::5::6\n1::5::6\n2::5::7\n")
+    options = "--separator :: --skip-rows 1 --row-labels 1 --no-header"
+    facts = json.loads(uniqbench(f"inspect t.dat {options} --dim 0 --device cpu --json -")[1])
+    assert (facts["shape"], facts["unique"]) == ([3, 2], 2)
+
+
 def test_bench_times_the_columns_that_were_picked(uniqbench):
     Path("t.csv").write_text("Export\nname;id\nx;5\ny;5\nz;6\n")
     status, out, _ = uniqbench(
@@ -40,6 +47,9 @@ def test_bench_times_the_columns_that_were_picked(uniqbench):
         ("inspect pairs.npy --column 2", "pairs.npy: has no column '2'"),
         ("inspect pairs.npy --json pairs.npy", "is the input"),
         ("inspect pairs.npy --encoding nope", "unknown encoding"),
+        ("inspect pairs.npy --skip-rows 1", "--skip-rows does not apply"),
+        ("inspect pairs.npy --row-labels -1", "cannot be negative"),
+        ("inspect pairs.npy --separator tab", "--separator takes"),
         ("run --input pairs.npy --key a", "pairs.npy: --key does not apply"),
         ("bench --column a", "need --input"),
     ],

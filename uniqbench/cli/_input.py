@@ -7,6 +7,7 @@ import enum
 import functools
 import itertools
 import os
+import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -50,10 +51,22 @@ def _parse_read_options(
     encoding: Annotated[
         str | None, _option("--encoding", "Text: such as utf-16. Default: UTF-8.", "NAME")
     ] = None,
+    separator: Annotated[
+        str | None, _option("--separator", "Text: what stands between cells, such as :: or \\t.", "TEXT")
+    ] = None,
+    skip_rows: Annotated[int, _option("--skip-rows", "Text: ignore the first N lines.", "N")] = 0,
+    row_labels: Annotated[int, _option("--row-labels", "Text: the first N columns are an index.", "N")] = 0,
 ) -> ReadOptions:
+    if min(skip_rows, row_labels) < 0:
+        fail("--skip-rows and --row-labels cannot be negative")
+    if separator is not None and not re.fullmatch(
+        r'[^\w"\r\n.]+', separator := separator.replace("\\t", "\t")
+    ):
+        fail(f"--separator takes punctuation, spaces or \\t, and no quote or point: got {separator!r}")
     with failing_on(LookupError):
         "".encode(encoding or "utf-8")
-    return ReadOptions(key, tuple(column or ()), header, decimal and decimal.value, encoding)
+    mark = decimal.value if decimal else None
+    return ReadOptions(key, tuple(column or ()), header, mark, encoding, separator, skip_rows, row_labels)
 
 
 def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -91,7 +104,7 @@ def read(path: Path, read_options: ReadOptions, dim: int | None, op: str) -> Arr
 
 
 def _labels(files: Sequence[Path], read_options: ReadOptions) -> Iterator[str]:
-    """Each file's name, with as few folders as tell it from the others, and the part of it that is read."""
+    """A label for each file: its shortest unique path, followed by the key or columns that are read."""
     selected = "".join(f"[{part}]" for part in (read_options.key, ",".join(read_options.columns)) if part)
     paths = [Path(os.path.abspath(file)).parts for file in files]
     for parts in paths:
@@ -110,9 +123,9 @@ def cases_of(
     sorted: bool = True,
     defaulted: Collection[str] = (),
 ) -> Iterator[list[BenchCase]]:
-    """The cases that time the files and recordings, good until the block ends.
+    """Benchmark cases for the files and recordings. Their working copies last until the block ends.
 
-    `defaulted` names which of "op" and "outputs" the user left open, for a recording to fill.
+    `defaulted` lists which of "op" and "outputs" the user did not pass. A recording supplies those.
     """
     import numpy as np
 
@@ -132,12 +145,12 @@ def cases_of(
         for file, label in zip(files, _labels(files, read_options), strict=True):
             with _reading(file):
                 recorded, about = _recorded(file), recording.about(file)
-            how = _How(op, dim, outputs, sorted).filled_from(recorded, defaulted)
+            call = _CallArguments(op, dim, outputs, sorted).filled_from(recorded, defaulted)
             try:
                 copy = stack.enter_context(tempfile.TemporaryDirectory(prefix="uniqbench-"))
-                x = read(file, read_options, how.dim, how.op)
+                x = read(file, read_options, call.dim, call.op)
                 inputs.save(
-                    operators.get(how.op).timed_inputs(np.random.default_rng(0), x, how.dim), Path(copy)
+                    operators.get(call.op).timed_inputs(np.random.default_rng(0), x, call.dim), Path(copy)
                 )
             except ValueError as error:
                 fail(f"{file}: {error}")
@@ -145,26 +158,26 @@ def cases_of(
                 cause = error.strerror or "the disk is full"
                 fail(f"{file}: cannot write its working copy: {cause}. TMPDIR names the folder for that")
             for device, (name, in_order) in itertools.product(
-                devices, cases.variants(how.op, how.outputs, how.sorted)
+                devices, cases.variants(call.op, call.outputs, call.sorted)
             ):
-                case = cases.BenchCase(label, "input", how.op, how.dim, None, device, name, in_order, copy)
+                case = cases.BenchCase(label, "input", call.op, call.dim, None, device, name, in_order, copy)
                 # Only the call that the program made counts towards its call site's cost.
-                as_recorded = recorded == _How(how.op, how.dim, [name], in_order)
+                as_recorded = recorded == _CallArguments(call.op, call.dim, [name], in_order)
                 chosen.append(replace(case, **about) if as_recorded else case)
         yield chosen
 
 
-class _How(NamedTuple):
+class _CallArguments(NamedTuple):
     op: str
     dim: int | None
     outputs: Sequence[str]
     sorted: bool
 
-    def filled_from(self, recorded: _How | None, defaulted: Collection[str]) -> _How:
+    def filled_from(self, recorded: _CallArguments | None, defaulted: Collection[str]) -> _CallArguments:
         """A recorded call's arguments take the place of the defaults."""
         if recorded is None:
             return self
-        return _How(
+        return _CallArguments(
             recorded.op if "op" in defaulted else self.op,
             recorded.dim if self.dim is None else self.dim,
             recorded.outputs if "outputs" in defaulted else self.outputs,
@@ -191,11 +204,11 @@ def _files(path: Path) -> list[Path]:
     return recording.files_in(path) or fail(f"{path}: the recording holds no call")
 
 
-def _recorded(file: Path) -> _How | None:
+def _recorded(file: Path) -> _CallArguments | None:
     from ..benchmarks.workloads.cases import OUTPUTS
 
     if (call := recording.call_in(file)) is None:
         return None
     flags = tuple(name for name in OUTPUTS["both"] if getattr(call, f"return_{name}"))
     in_order = call.sorted or "sorted" not in find_operator(call.op).options
-    return _How(call.op, call.dim, [name for name in OUTPUTS if OUTPUTS[name] == flags], in_order)
+    return _CallArguments(call.op, call.dim, [name for name in OUTPUTS if OUTPUTS[name] == flags], in_order)

@@ -18,7 +18,7 @@ from . import _shared as shared
 
 @_input.with_read_options
 def command(
-    file: Annotated[Path, typer.Argument(help=".npy, .npz, .pt, .safetensors, Parquet, CSV or text.")],
+    file: Annotated[Path, typer.Argument(help="An array or table: .npy, .pt, Parquet, CSV and others.")],
     dim: Annotated[int | None, typer.Option(help="Count distinct slices along this dim.")] = None,
     device: shared.DeviceOption = None,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the facts; - is stdout.")] = None,

@@ -1,19 +1,35 @@
+import bz2
+import contextlib
+import gzip
+import lzma
 import os
 import pickle
+import sqlite3
+import tarfile
 import zipfile
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import scipy.io
+import scipy.sparse
 import torch
-from pyarrow import parquet
+from pyarrow import ipc, parquet
 from safetensors.torch import save_file
 
 from uniqbench.harness.readers import options
 from uniqbench.harness.readers.inputs import InputError, ReadOptions, read_array
 
 IDS = np.array([[2**53 + 1, -1], [2**63 - 1, 7]] * 200)
+
+
+def write_stream(path):
+    table = pa.table({"x": IDS.tolist()})
+    with ipc.new_stream(path, table.schema) as stream:
+        stream.write_table(table, max_chunksize=150)
+
+
 WRITERS = {
     "x.npy": lambda path: np.save(path, IDS),
     "x.npz": lambda path: np.savez_compressed(path, IDS),
@@ -22,6 +38,11 @@ WRITERS = {
     "x.safetensors": lambda path: save_file({"x": torch.tensor(IDS)}, path),
     "x.parquet": lambda path: pd.DataFrame(IDS, np.arange(400) ** 2, ["a", "b"]).to_parquet(path),
     "lists.parquet": lambda path: parquet.write_table(pa.table({"x": IDS.tolist()}), path),
+    "x.feather": lambda path: pd.DataFrame(IDS, np.arange(400) ** 2, ["a", "b"]).to_feather(path),
+    "x.arrow": write_stream,
+    "x.mat": lambda path: scipy.io.savemat(path, {"x": IDS}, do_compression=True),
+    "x.mtx": lambda path: scipy.io.mmwrite(path, IDS),
+    "x.txt.gz": lambda path: np.savetxt(path, IDS, "%d"),
     "x.csv": lambda path: pd.DataFrame(IDS).to_csv(path),
 }
 
@@ -78,11 +99,11 @@ def test_every_format_keeps_large_integers_whatever_the_extension(tmp_path, name
         assert (read.dtype, read.tolist()) == (IDS.dtype, IDS.tolist())
 
 
-@pytest.mark.parametrize("name", [name for name in WRITERS if name != "x.csv"])
+@pytest.mark.parametrize("name", [name for name in WRITERS if name not in ("x.csv", "x.mtx")])
 def test_a_binary_file_cut_anywhere_is_refused(tmp_path, name):
     WRITERS[name](path := tmp_path / name)
     whole = path.read_bytes()
-    for length in (3, len(whole) // 2, len(whole) - 1):
+    for length in (10 if name == "x.mat" else 3, len(whole) // 2, len(whole) - 1):
         path.write_bytes(whole[:length])
         assert "truncated" in refusal(path)
 
@@ -199,6 +220,83 @@ def test_a_transposed_parameter_keeps_its_dtype_and_values(tmp_path, dtype):
 def test_a_sound_file_that_cannot_be_read_is_not_called_damaged(tmp_path, write, cause):
     write(tmp_path / "x.pt")
     assert cause in refusal(tmp_path / "x.pt")
+
+
+@pytest.mark.parametrize(
+    "compress", [gzip.compress, bz2.compress, lzma.compress, lambda data: pa.compress(data, "zstd", True)]
+)
+@pytest.mark.parametrize("name", ["x.npy", "x.csv", "x.mtx"])
+def test_a_compressed_file_reads_as_its_content(tmp_path, compress, name):
+    WRITERS[name](tmp_path / name)
+    packed = compress((tmp_path / name).read_bytes())
+    (path := tmp_path / "packed").write_bytes(packed)
+    assert read_array(path).tolist() == IDS.tolist()
+    path.write_bytes(packed[:-5])
+    assert "truncated" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("real general\n% note\n4 4 2\n4 1 0.25\n2 2 -3\n", [[4, 1, 0.25], [2, 2, -3]]),
+        (f"integer general\n2 2 1\n1 2 {2**53 + 1}\n", [[1, 2, 2**53 + 1]]),
+        ("pattern general\n4 4 2\n4 1\n4 1\n", [[4, 1], [4, 1]]),
+        ("pattern symmetric\n4 4 2\n4 1\n2 2\n", [[4, 1], [2, 2], [1, 4]]),
+    ],
+)
+def test_a_sparse_matrix_gives_its_entries(tmp_path, text, expected):
+    (path := tmp_path / "x.txt").write_text(f"%%MatrixMarket matrix coordinate {text}")
+    assert read_array(path).tolist() == expected
+    assert read_array(path, ReadOptions(columns=("row",))).tolist() == [row[0] for row in expected]
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-1]))
+    assert "truncated" in refusal(path)
+
+
+def test_a_matlab_variable_keeps_its_class(tmp_path):
+    arrays = {name: np.eye(2, 3, dtype=name) for name in ("bool", "uint16", "float32", "complex128")}
+    others = {"char": "text", "sparse": scipy.sparse.csc_array(np.eye(2, dtype=bool)), "struct": {"a": 1}}
+    scipy.io.savemat(path := tmp_path / "x.mat", arrays | others)
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(read_array(path, ReadOptions(name)), array, strict=True)
+    for name in others:
+        assert f"is a MATLAB {name} array" in refusal(path, key=name)
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (b"ply\r\nformat ascii 1.0\r\nelement vertex 1\r\nend_header\r\n5 6 7\r\n", "PLY"),
+        (b"OFF\n2 0 0\n5 6 7\n8 9 1\n", "OFF"),
+        (b"# cube\nv 5 6 7\nv 8 9 1\nf 1 2 1\n", "OBJ"),
+        (b"*Vertices 2\n*Edges\n1 2\n", "Pajek"),
+        (b"# Created by Octave 9\n# name: a\n1 2\n# name: b\n3 4\n", "Octave"),
+        (b"[[1, 2],\n [3, 4]]", "JSON"),
+        (b"\x89HDF\r\n\x1a\n\0\0", "HDF5"),
+        (b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\x02IM", "MATLAB 7.3"),
+    ],
+)
+def test_another_format_is_refused_by_name(tmp_path, content, name):
+    (tmp_path / "x.txt").write_bytes(content)
+    assert name in refusal(tmp_path / "x.txt")
+
+
+def test_a_database_and_a_compressed_archive_are_refused_by_name(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "x.db")) as database:
+        database.execute("create table t (id)")
+    with tarfile.open(tmp_path / "x.tgz", "w:gz") as archive:
+        archive.add(tmp_path / "x.db")
+    assert "SQLite" in refusal(tmp_path / "x.db")
+    assert "tar" in refusal(tmp_path / "x.tgz")
+
+
+def test_lists_that_share_their_items_are_not_walked_without_end(tmp_path):
+    nested = [torch.arange(3)]
+    torch.save({"a": nested, "b": nested}, path := tmp_path / "x.pt")
+    assert read_array(path, ReadOptions("b.0")).tolist() == [0, 1, 2]
+    for _ in range(40):
+        nested = [nested, nested]
+    torch.save(nested, path)
+    assert "too many times" in refusal(path)
 
 
 def test_parquet_says_that_it_skips_pandas_index(tmp_path):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from uniqbench.harness.readers.inputs import InputError, ReadOptions, read_array
@@ -34,7 +35,7 @@ def read(tmp_path):
         ("x1,x2\n1,2\n30,-4,,\n", PAIRS),
         ("a,b\n1,2,\n30,-4,\n", PAIRS),
         ("Edge list\n1 2 3\n1 5 6\n", [[1, 2, 3], [1, 5, 6]]),
-        ("Edges, 2024\n1,2,3\n4,5,6\n", [[1, 2, 3], [4, 5, 6]]),
+        ("Edges, 2024\n\n1,2,3\n4,5,6\n", [[1, 2, 3], [4, 5, 6]]),
         ("x,y\nNA,NA\n0.5,1\n", [[np.nan, np.nan], [0.5, 1]]),
         (",0.5\n1.5,2\n", [[np.nan, 0.5], [1.5, 2]]),
         ("0,1\n2,3\n", [[0, 1], [2, 3]]),
@@ -72,6 +73,16 @@ def test_a_table_as_people_save_it(read, text, expected):
         ("Price in EUR\n1,5\n2,25\n", "one number or two", {"decimal": ","}, [1.5, 2.25]),
         ("1,05\n2,25\n", "one number or two", {"decimal": "."}, [[1, 5], [2, 25]]),
         ("1,5\n2,5\n3\n", "line 3 has 1 column", {"decimal": ","}, [1.5, 2.5, 3]),
+        ("1::2\n30::-4\n", "--separator", {"separator": "::"}, PAIRS),
+        ("a:b\n1:2\n30:-4\n", "--separator", {"separator": ":"}, PAIRS),
+        ("2\n1 2\n30 -4\n", "--skip-rows 1", {"skip_rows": 1}, PAIRS),
+        ("Edges, 2024\n1,2,3\n4,5,6\n", "--skip-rows 1", {"skip_rows": 1}, [[1, 2, 3], [4, 5, 6]]),
+        ("Edges\n1 2\n30 -4\n", "--skip-rows 1", {"header": False}, PAIRS),
+        ("x\n0,7\n1,7\n", "--row-labels 1", {"row_labels": 1}, [7, 7]),
+        (",9\n4,0.5\n6,0.5\n", "--header if", {"header": True}, [0.5, 0.5]),
+        (",9\n4,0.5\n6,0.5\n", "--no-header", {"header": False, "columns": ("1",)}, [9, 0.5, 0.5]),
+        ("   0  1\n0  1  2\n1 30 -4\n", "ragged: line 1", {"header": True}, PAIRS),
+        (",0,1\n0.5,1,2\n1.5,30,-4\n", "--header if", {"header": True}, PAIRS),
         ("id,2024\n1,2\n30,-4\n", "pass --header", {"header": True}, PAIRS),
         ("a,name,b\n1,x y,2\n30,z,-4\n", "line 2, column 'name'", {"columns": ("a", "2")}, PAIRS),
         (f"# id x\n{BIG} 0.5\n", "would be rounded", {"columns": ("id",)}, [BIG]),
@@ -105,12 +116,12 @@ def test_a_doubtful_file_is_refused_until_an_option_settles_it(read, text, cause
         ("p,q\nlow,high\n0.5,1\n2,3\n", "line 2, column 'p': 'low'"),
         ("p,q\nlow,7\n0.5,1\n2,3\n", "line 2, column 'p': 'low'"),
         ("p,q\noops\n0.5,1\n2,3\n", "line 2 has 1 column"),
-        (",4\n5,6\n3,4\n", "line 1, column 0: '' is a missing value"),
+        ("name,score\nbob,NA\nal,1.5\n", "line 2, column 'name': 'bob'"),
         ("$5,$6\n0.5,1\n2,3\n", "line 1, column 0"),
         ("0.5,1\n2.5\n3,4\n", "line 2 has 1 column"),
         ("1,2\n3#4,5\n6,7\n", "line 2, column 0"),
         ("#DIV/0!\n1\n", "line 1.*not a number"),
-        ("1,5;2.5\n", "'2.5' is not a number where the decimal mark is ','"),
+        ("1,5;2.5\n", "'1,5' is not a number where the decimal mark is '.'"),
         (f"{2**64}\n", "does not fit"),
         (f"{2**63}\n-1\n", "does not fit"),
         ("9.007199254740993E+15\n", "would be rounded"),
@@ -146,8 +157,12 @@ def test_nothing_is_dropped_or_rounded_in_silence(read, text, cause):
         (",,a,b\n0,0,1,2\n0,1,30,-4\n", PAIRS, "row labels (columns 0, 1)"),
         (",,0,1\nu,0,1,2\nu,1,30,-4\n", PAIRS, "row labels (columns 0, 1)"),
         (",0\n0,7\n1,7\n", [7, 7], "skipped the header (line 1), row labels (column 0)"),
+        ("Sizes\n,0\nu,7\nv,7\n", [7, 7], "title (line 1), header (line 2), row labels (column 0)"),
+        (",0\n9,7\n4,7\n", [7, 7], "header (line 1), row labels (column 0)"),
         ("0\n7\n7\n", [0, 7, 7], "line 1 is read as data: pass --header"),
         ("0\n7.0\n0.5\n", [7, 0.5], "skipped the header (line 1)"),
+        ("1999,2000\n5,6\n", [[1999, 2000], [5, 6]], "line 1 is read as data: pass --header"),
+        ("10,20\n0.5,6.0\n", [[10, 20], [0.5, 6]], "line 1 is read as data: pass --header"),
         ("0 1\n0.5 2.0\n", [[0, 1], [0.5, 2]], "line 1 is read as data"),
         ("0,1,2\n0.5,0.25,0.75\n", [[0, 1, 2], [0.5, 0.25, 0.75]], "line 1 is read as data"),
     ],
@@ -159,6 +174,21 @@ def test_what_is_skipped_or_doubtful_is_said_in_one_line(read, text, expected, n
 
 def test_a_header_without_a_name_for_the_row_labels_shifts_no_column(read):
     assert read("from\tto\n1\t8\t3\n2\t8\t4\n", columns=("from",)).tolist() == [8, 8]
+
+
+@pytest.mark.parametrize("index", [[0, 1], [8, 3], [0, 0]])
+@pytest.mark.parametrize("write", [str, lambda frame: frame.to_csv(index_label=False)])
+def test_an_index_without_a_name_is_never_read_as_data(read, write, index):
+    text = write(pd.DataFrame(PAIRS, index, ["a", "b"]))
+    with pytest.raises(InputError, match="names for 2 of 3 columns; pass --row-labels 1"):
+        read(text)
+    assert read(text, row_labels=1).tolist() == PAIRS
+    assert read(text, row_labels=1, columns=("b",)).tolist() == [2, -4]
+
+
+def test_no_header_keeps_a_first_row_that_looks_like_pandas_header(read):
+    assert read("0,1\n0.5,2.0\n", header=False).tolist() == [[0, 1], [0.5, 2]]
+    assert not read.notes
 
 
 def test_a_row_may_be_longer_than_the_csv_modules_longest_cell(read):

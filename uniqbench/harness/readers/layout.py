@@ -5,14 +5,13 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from .cells import MISSING, NUMBER
+from .cells import INTEGER, NUMBER, could_be_data
 from .options import ReadOptions, Unreadable
 
-SPACES, _NONE = " ", "\x1f"
-_NUMBER_LIKE = re.compile(r"(?![^\W\d])\S*\d\S*|#\S+[!?]")  # such as <0.1, 3fa9 or a spreadsheet's #REF!
+SPACES = " "
+_ONE_COLUMN = "\x1f"  # a separator that never occurs
 
 
 class Row(NamedTuple):
@@ -22,128 +21,152 @@ class Row(NamedTuple):
 
 class Layout(NamedTuple):
     separator: str
-    first: Row
     width: int
-    titles: list[int]
-    header: Row | None  # with an empty name for each column of row labels
+    titles: list[int]  # line numbers
+    header: Row | None  # has an empty name for each column of row labels
+    rows: list[Row]  # the first rows of data
 
 
 def find(lines: dict[int, str], options: ReadOptions) -> Layout:
-    """`lines` are by number, and hold no comments and no empty rows."""
-    # Where commas are decimal marks, a line such as 1,5 is one value.
-    separators = ("\t", ";", "|", *((_NONE, SPACES, ",") if options.decimal == "," else (",", SPACES)))
-    starts = {number: line[:500] for number, line in lines.items()}
-    separator = max(separators, key=lambda each: _score(split(starts, each), each))
+    """`lines` maps line numbers to text, without comments and empty rows."""
+    separator = options.separator or _find_separator(lines, options.decimal)
     rows = split(lines, separator)
-    if not (numbered := [cells for _, cells in rows if any(map(NUMBER.fullmatch, cells))]):
-        raise Unreadable("holds no table of numbers")
-    width = Counter(map(len, numbered)).most_common(1)[0][0]
-    columns = list(zip(*(cells for cells in numbered if len(cells) == width), strict=True))
-    counts = [sum(map(bool, map(NUMBER.fullmatch, column))) for column in columns]
-    numeric = [i for i, count in enumerate(counts) if 2 * count >= min(len(columns[0]), max(counts) + 1)]
-    start = _first_row(rows, width, numeric)
-    quoted = re.fullmatch(r'".*[^"]', lines[rows[start].line].strip())  # its first cell, and not its last
-    above = _header(rows[start - 1], rows[start:], width, separator, bool(quoted)) if start else None
-    if not above and (options.header or _numbers_are_names(rows[start].cells, rows[start + 1 :], separator)):
-        above, start = rows[start], start + 1
-    if start == len(rows):
+    widths = Counter(len(row.cells) for row in rows if any(map(NUMBER.fullmatch, row.cells)))
+    width = max(widths, key=widths.__getitem__, default=0)
+    start = _find_first_row(rows if width else [], width)
+    table = Layout(separator, width, [row.line for row in rows[:start]], None, rows[start:])
+    if options.header is False:
+        return table
+    above = rows[start - 1] if start else None
+    if (separator, width, options.row_labels) == (",", 2, 0) and _may_be_decimal_commas(table.rows, above):
+        if not (options.decimal or options.header):
+            raise Unreadable(
+                f"ambiguous: line {rows[start].line} may be one number or two; pass --decimal , for one, "
+                "--decimal . for two, or --row-labels 1 for an index and a value"
+            )
+    elif above and (header := _text_header(above, table, lines, options)):
+        return table._replace(titles=table.titles[:-1], header=header)
+    if not (options.header or _numbers_are_names(table)):
+        return table
+    line, names = table.rows[0]
+    if len(table.rows) == 1:
         raise Unreadable("has a header and no rows")
-    if separator == "," and width == 2 and options.decimal is None and not above:
-        _check_commas_separate(rows, start)
-    return Layout(separator, rows[start], width, [row.line for row in rows[: start - bool(above)]], above)
+    return table._replace(header=Row(line, [""] * (width - len(names)) + names), rows=table.rows[1:])
 
 
 def split(lines: dict[int, str], separator: str) -> list[Row]:
-    """pyarrow reads the rows of data, but cannot read titles, whose widths vary."""
+    """Uses the csv module, since pyarrow cannot read rows whose widths vary."""
     texts = (" ".join(line.split()) if separator == SPACES else line for line in lines.values())
-    reader, numbers, rows = csv.reader(texts, delimiter=separator, skipinitialspace=True), list(lines), []
-    while (position := reader.line_num) < len(numbers):
-        rows.append(Row(numbers[position], [cell.strip() for cell in next(reader)]))
+    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
+    line_numbers, rows = list(lines), []
+    while (position := reader.line_num) < len(lines):
+        rows.append(Row(line_numbers[position], [cell.strip() for cell in next(reader)]))
     return rows
 
 
-def _score(rows: Sequence[Row], separator: str) -> tuple[int, int]:
-    """How many rows have a number in them, and how many have nothing else."""
-    joins = separator in (",", _NONE)  # they may leave a line whole, but 1 234 is then two values
-    filled = (filter(None, cells) for _, cells in rows if joins or len(cells) > 1)
-    numbers = [[bool(NUMBER.fullmatch(c)) and not (joins and " " in c) for c in cells] for cells in filled]
-    return sum(map(any, numbers)), sum(all(row) for row in numbers if row)
+def _find_separator(lines: dict[int, str], decimal: str | None) -> str:
+    """The separator that gives the most rows with a number, and then the most rows of numbers only."""
+    starts = {number: line[:500] for number, line in lines.items()}
+
+    def score(separator: str) -> tuple[int, int]:
+        rows = [row.cells for row in split(starts, separator)]
+        if separator in (",", _ONE_COLUMN):  # here 1 234 is two values, and not a number with thousands
+            rows = [[cell.replace(" ", ":") for cell in cells] for cells in rows]
+        else:
+            rows = [cells for cells in rows if len(cells) > 1]
+        is_number = [[bool(NUMBER.fullmatch(cell)) for cell in cells if cell] for cells in rows]
+        return sum(map(any, is_number)), sum(all(row) for row in is_number if row)
+
+    # The first of equal scores wins. With decimal commas, a line such as 1,5 is one value.
+    last = (_ONE_COLUMN, SPACES, ",") if decimal == "," else (",", SPACES)
+    return max(("\t", ";", "|", *last), key=score)
 
 
-def _first_row(rows: Sequence[Row], width: int, numeric: list[int]) -> int:
-    """Where the data starts. What could be a damaged row counts as data, to be refused with its line."""
-    has_header = False
+def _find_first_row(rows: list[Row], width: int) -> int:
+    """Where the data starts. A line that may be a damaged row counts as data, so that it is refused."""
+    header_line = -1
     for position, (line, cells) in enumerate(rows):
-        own, filled = [cells[i] for i in numeric if i < len(cells)], [cell for cell in cells if cell]
-        full = len(own) == len(numeric) and len(filled) <= width and any(own) and all(own[1:])
-        if all(map(_could_be_data, filled)) or (full and _could_be_data(own[0] or own[-1])):
+        is_data = [could_be_data(cell) for cell in cells if cell]
+        fits = len(is_data) <= width <= len(cells)
+        # A line such as Year,2024 is a title if it is followed by a header.
+        before_numbers = any(map(NUMBER.fullmatch, rows[min(position + 1, len(rows) - 1)].cells))
+        if all(is_data) or (fits and any(is_data) and (is_data[0] or before_numbers)):
             return position
-        # Of two rows of text, the first is a title only if it has spaces and the second is no code like b01c.
-        after_title = " " in "".join(rows[position - 1].cells) and not re.fullmatch(r"\S*\d\S*", "".join(own))
-        if has_header and rows[position - 1].line == line - 1 and not after_title:
+        # Text right under a header is a damaged row, unless that header may be a title of several words.
+        under_title = " " in "".join(rows[position - 1].cells) and not re.fullmatch(r"\S*\d\S*", cells[-1])
+        if line == header_line + 1 and not under_title:
             return position
-        if full and any(map(_could_be_data, filter(None, own))):
-            below = rows[position + 1].cells if position + 1 < len(rows) else []
-            if any(map(NUMBER.fullmatch, below)) or not below:  # otherwise a title such as Year,2024
-                return position
-            full = False
-        has_header = full
-    raise Unreadable("holds no table of numbers")
+        header_line = line if fits and not any(is_data) and (len(is_data) > 1 or cells[-1]) else -1
+    raise Unreadable("holds no table of numbers; if its separator is unusual, such as ::, pass --separator")
 
 
-def _could_be_data(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell) or _NUMBER_LIKE.fullmatch(cell)) or cell.lower() in MISSING
-
-
-def _header(above: Row, rows: Sequence[Row], width: int, separator: str, quoted: bool) -> Row | None:
-    """`above` with a name for each column, unless it is a title."""
+def _text_header(above: Row, table: Layout, lines: dict[int, str], options: ReadOptions) -> Row | None:
+    """The line above the data with a name for each column, or None if it is a title."""
     line, names = above
-    named, used = _filled(names), min(width, max(_filled(row.cells) for row in rows))
-    if named <= width and (named >= used or (named > 1 and len(names) >= width == used)):
-        return Row(line, (names + [""] * width)[:width])
-    if named != used - 1 or len(names) >= width or line + 1 < rows[0].line:
+    named = _filled_width(names)
+    used = min(table.width, max(_filled_width(row.cells) for row in table.rows))
+    if used <= named <= table.width or (1 < named <= table.width == used <= len(names)):
+        return Row(line, (names + [""] * table.width)[: table.width])
+    first = table.rows[0]
+    if named > used or len(names) >= table.width or line + 1 < first.line or not first.cells[0]:
         return None
-    # R leaves out the name of its row labels. They are 1, 2, ... unless the rows were named or filtered.
-    labels = [row.cells[0] for row in rows]
-    counted = is_counting(["0", *labels]) and (separator, width) != (",", 2)
-    likely = quoted or (separator == "\t" and named > 1) or not any(map(NUMBER.fullmatch, labels))
-    labelled = counted or (likely and _are_labels(rows, 1))
-    return Row(line, ["", *names, *[""] * width][:width]) if labelled else None
+    # The line is too short for the table: a title, or a header with no name for the row labels.
+    labels = [row.cells[0] for row in table.rows]
+    distinct = len(set(labels)) == len(labels) and not _has_fractions(labels)
+    written_by_r = (
+        (is_counting(labels, start=1) and (table.separator, table.width) != (",", 2))
+        or re.fullmatch(r'".*[^"]', lines[first.line].strip())  # only the label is quoted
+        or (table.separator == "\t" and named > 1)
+        or not any(map(NUMBER.fullmatch, labels))
+    )
+    missing = used - named
+    if missing == options.row_labels or (missing == 1 and distinct and written_by_r):
+        return Row(line, ([""] * missing + names + [""] * table.width)[: table.width])
+    like_names = lines[line].startswith(" ") if table.separator == SPACES else named > 1
+    if like_names or (missing == 1 and distinct):
+        raise Unreadable(
+            f"ambiguous: line {line} has names for {named} of {used} columns; pass --row-labels {missing} "
+            f"if it is a header and each row starts with an index, or --skip-rows {line} if it is a title"
+        )
+    return None
 
 
-def _filled(cells: list[str]) -> int:
+def _numbers_are_names(table: Layout) -> bool:
+    """Whether the first row of numbers is a header as pandas writes it."""
+    (line, first), below = table.rows[0], table.rows[1:]
+    levels = next((i for i, cell in enumerate(first) if cell), 0)
+    if not levels:
+        cells = [cell for row in below for cell in row.cells]
+        floats = table.separator != SPACES and not any(map(INTEGER.fullmatch, cells))
+        return floats and is_counting(first) and any(re.search(r"\.(0|\d{7,})$", cell) for cell in cells)
+    labels = [row.cells[0] for row in below]
+    default_names, fractions = is_counting(first[levels:]), _has_fractions(labels)
+    if not any(labels) or (fractions and not default_names):
+        return False
+    if not fractions and (default_names or is_counting(labels) or not any(map(could_be_data, labels))):
+        return True
+    raise Unreadable(
+        f"ambiguous: line {line} starts with an empty cell; pass --header if it is a header "
+        "and the first column is an index, or --no-header if that cell is a missing value"
+    )
+
+
+def _may_be_decimal_commas(rows: list[Row], above: Row | None) -> bool:
+    """Whether all rows look like 1,5, and either a single name is right above them or one is like 1,05."""
+    text = "".join(f"\n{','.join(row.cells)}" for row in rows if len(row.cells) == 2)
+    if not re.fullmatch(r"(\n-?\d+,\d+)+", text) or (above and len(above.cells) > 1):
+        return False
+    under_one_name = above is not None and above.line + 1 == rows[0].line
+    return under_one_name or bool(re.search(r",0\d", text) and not re.search(r"\n0\d", text))
+
+
+def is_counting(cells: list[str], start: int = 0) -> bool:
+    return cells == [str(start + n) for n in range(len(cells))]
+
+
+def _filled_width(cells: list[str]) -> int:
     return max((i + 1 for i, cell in enumerate(cells) if cell), default=0)
 
 
-def _are_labels(rows: Sequence[Row], levels: int) -> bool:
-    """Whether the first columns tell the rows apart, and hold no fractions."""
-    labels = {tuple(row.cells[:levels]) for row in rows}
-    return len(labels) == len(rows) and not any(re.fullmatch(r"(-?\d*\.\d*)?", c) for r in labels for c in r)
-
-
-def _numbers_are_names(first: list[str], below: Sequence[Row], separator: str) -> bool:
-    """Only on the signs that pandas wrote them: an index, or floats below that are spelt as Python does."""
-    cells = [cell for row in below for cell in row.cells]
-    whole = [cell.lstrip("-").isdecimal() for cell in cells]
-    if levels := next((i for i, cell in enumerate(first) if cell), 0):
-        counted = is_counting(first[levels:]) or is_counting([row.cells[0] for row in below])
-        return bool(below) and _are_labels(below, levels) and (counted or not all(whole))
-    floats = separator != SPACES and not any(whole)
-    return floats and is_counting(first) and any(re.search(r"\.(0|\d{7,})$", cell) for cell in cells)
-
-
-def is_counting(cells: list[str]) -> bool:
-    """Whether they are 0, 1, ..., as pandas names columns."""
-    return cells == [str(n) for n in range(len(cells))]
-
-
-def _check_commas_separate(rows: Sequence[Row], start: int) -> None:
-    """Rows such as 1,5 are pairs, unless a lone name above them or a cell such as 1,05 says otherwise."""
-    texts = [",".join(cells) for _, cells in rows[start:] if len(cells) == 2]
-    left, right = (any(re.search(zero, text) for text in texts) for zero in (r"^0\d", r",0\d"))
-    one_name = start and len(rows[start - 1].cells) == 1 and rows[start - 1].line + 1 == rows[start].line
-    if all(re.fullmatch(r"-?\d+,\d+", text) for text in texts) and (one_name or (right and not left)):
-        raise Unreadable(
-            f"ambiguous: line {rows[start].line} is {texts[0]!r}, which may be one number or two; "
-            "pass --decimal , for one or --decimal . for two"
-        )
+def _has_fractions(cells: list[str]) -> bool:
+    return any(re.fullmatch(r"-?\d*[.,]\d*(e[-+]?\d+)?", cell, re.IGNORECASE) for cell in cells)

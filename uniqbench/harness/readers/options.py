@@ -1,4 +1,4 @@
-"""What the user asks of a file, and the refusals that all readers share."""
+"""The options, result and errors that all readers share."""
 
 from __future__ import annotations
 
@@ -30,6 +30,9 @@ class ReadOptions:
     header: bool | None = None
     decimal: str | None = None
     encoding: str | None = None
+    separator: str | None = None
+    skip_rows: int = 0
+    row_labels: int = 0
 
     def pick_key(self, keys: Sequence[str]) -> str:
         if not keys:

@@ -1,4 +1,4 @@
-"""Reads the formats that hold whole arrays: .npy, .npz, .pt and .safetensors."""
+"""Reads the formats that hold whole arrays: .npy, .npz, .pt, .safetensors and .mat."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import pickle
 import re
 import warnings
 import zipfile
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -18,11 +19,13 @@ from uniqbench.impls.contract import ALL_DTYPES, Array
 
 from .options import LoadedArray, ReadOptions, Unreadable, check_fits
 
+_MAX_REPEATED_ITEMS = 10_000
+
 
 def read_npy(path: Path, options: ReadOptions) -> LoadedArray:
     with path.open("rb") as file:
         _check_npy(file, path.stat().st_size)
-    return _columns(np.asarray(np.load(path, mmap_mode="r", allow_pickle=False)), options)
+    return take_columns(np.asarray(np.load(path, mmap_mode="r", allow_pickle=False)), options)
 
 
 def read_zip(path: Path, options: ReadOptions) -> LoadedArray:
@@ -36,16 +39,16 @@ def read_zip(path: Path, options: ReadOptions) -> LoadedArray:
         if any(name.endswith("/data.pkl") for name in names):
             return read_torch(path, options)
         if not (keys := [name.removesuffix(".npy") for name in names if name.endswith(".npy")]):
-            raise Unreadable("an archive with no array in it; save a spreadsheet as CSV, and unpack a zip")
+            raise Unreadable("a spreadsheet or zip archive; save it as CSV, or unpack it")
         member = archive.getinfo(options.pick_key(keys) + ".npy")
         with archive.open(member) as file:
             _check_npy(file, member.file_size)
             file.seek(0)
-            return _columns(np.lib.format.read_array(file, allow_pickle=False), options)
+            return take_columns(np.lib.format.read_array(file, allow_pickle=False), options)
 
 
 def _check_npy(file: IO[bytes], length: int) -> None:
-    """Judges an array by its header alone."""
+    """Checks the dtype and size in the header, before any data is read."""
     npy = np.lib.format
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = read_header(file)
@@ -75,22 +78,26 @@ def read_torch(path: Path, options: ReadOptions) -> LoadedArray:
             f"holds pickled Python objects{f' ({named[1]})' if named else ''}, which are never loaded; "
             "save plain tensors with torch.save"
         ) from error
-    tensors = dict(_tensors_in(content, ()))
+    tensors = dict(_tensors_in(content, (), Counter()))
     tensor = tensors[options.pick_key(list(tensors))]
     if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested or tensor.is_meta:
         raise Unreadable("holds a sparse, quantized, nested or meta tensor; save a dense one")
     return _from_tensor(tensor, options)
 
 
-def _tensors_in(content: Any, trail: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+def _tensors_in(content: Any, trail: tuple[str, ...], visits: Counter[int]) -> Iterator[tuple[str, Any]]:
     """The tensors in nested dicts, lists and tuples, under names such as `batch.0.ids`."""
     import torch
 
     if isinstance(content, torch.Tensor):
         yield ".".join(trail), content
     elif isinstance(content, Mapping | list | tuple):
+        # Containers that share their items can have exponentially many paths through them.
+        visits[id(content)] += 1
+        if (visits[id(content)] - 1) * len(content) > _MAX_REPEATED_ITEMS:
+            raise Unreadable("repeats the same list or dict too many times; save the tensor by itself")
         for key, item in content.items() if isinstance(content, Mapping) else enumerate(content):
-            yield from _tensors_in(item, (*trail, str(key)))
+            yield from _tensors_in(item, (*trail, str(key)), visits)
 
 
 def read_safetensors(path: Path, options: ReadOptions) -> LoadedArray:
@@ -104,14 +111,32 @@ def read_safetensors(path: Path, options: ReadOptions) -> LoadedArray:
         return _from_tensor(file.get_tensor(key), options)
 
 
+def read_matlab(path: Path, options: ReadOptions) -> LoadedArray:
+    from scipy.io import loadmat, whosmat
+
+    variables = {name: (shape, kind) for name, shape, kind in whosmat(str(path))}
+    key = options.pick_key(list(variables))
+    shape, kind = variables[key]
+    dtype = "bool" if kind == "logical" else kind
+    if dtype not in (*ALL_DTYPES, "single", "double"):
+        raise Unreadable(f"{key!r} is a MATLAB {kind} array; save a full array of numbers")
+    check_fits(math.prod(shape) * np.dtype(dtype).itemsize)
+    array = loadmat(str(path), variable_names=[key])[key]
+    if not isinstance(array, np.ndarray):
+        raise Unreadable(f"{key!r} is a MATLAB sparse array; save a full array of numbers")
+    if array.dtype.kind != "c":  # MATLAB stores whole doubles as integers, and logicals as bytes
+        array = array.astype(dtype, copy=False)
+    return take_columns(array, options)
+
+
 def _from_tensor(tensor: Any, options: ReadOptions) -> LoadedArray:
     if (dtype := arrays.dtype_of(tensor)) not in ALL_DTYPES:
         raise Unreadable(f"holds {dtype} values, which no operator takes")
     check_fits(tensor.nbytes)
-    return _columns(arrays.to_numpy(tensor), options)
+    return take_columns(arrays.to_numpy(tensor), options)
 
 
-def _columns(array: Array, options: ReadOptions) -> LoadedArray:
+def take_columns(array: Array, options: ReadOptions) -> LoadedArray:
     if not options.columns:
         return LoadedArray(array)
     if array.ndim != 2:

@@ -29,6 +29,7 @@ def read(tmp_path):
         ("Export 2024, part 1\nRows: 2\n\na,b\n1,2\n\n,\n30,-4\n\n", PAIRS),
         ("Export,,\nYear,2024,\na,b,\n1,2,\n30,-4,\n", PAIRS),
         ("Edges\n\n1,2\n30,-4\n", PAIRS),
+        ("# MatrixMarket edges\n1 2\n30 -4\n", PAIRS),
         ("sep=;\na;b\n1;2;\n30;-4;\n", PAIRS),
         ("# 5,6\n1,2 # first\n% 7,8\n30,-4\n// end\n", PAIRS),
         (",a,b\n0,1,2\n1,30,-4\n", PAIRS),

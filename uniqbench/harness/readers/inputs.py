@@ -59,7 +59,7 @@ _FORMATS = (
     _Format("Parquet", rb"PAR1", (".parquet", ".pq"), columnar.read_parquet),
     _Format("Feather", rb"ARROW1\0", (".feather", ".arrow"), columnar.read_feather),
     _Format("Arrow stream", rb"\xff{4}..\0\0", (), columnar.read_arrow_stream),
-    _Format("Matrix Market", rb"(?i)\W{1,8}MatrixMarket", (".mtx",), columnar.read_matrix_market),
+    _Format("Matrix Market", rb"(?i)\W{0,8}%MatrixMarket", (".mtx",), columnar.read_matrix_market),
     _Format("gzip", rb"\x1f\x8b", (), partial(_read_compressed, gzip.open), _ALL_OPTIONS),
     _Format("bzip2", rb"BZh[1-9]", (), partial(_read_compressed, bz2.open), _ALL_OPTIONS),
     _Format("xz", rb"\xfd7zXZ", (), partial(_read_compressed, lzma.open), _ALL_OPTIONS),

@@ -65,7 +65,8 @@ def _on_host(output: Any) -> Data:
         return np.asarray(arrays.to_numpy(output))
     elif kind is Malformed:
         raise NotTimed("wrong", output.problem)
-    raise NotTimed("wrong", f"an output is a {kind.__name__}, not a plain, finished array")
+    name = f"{kind.__module__}.{kind.__name__}".removeprefix("builtins.")
+    raise NotTimed("wrong", f"an output is not a plain, finished array: its type is {name}")
 
 
 def _tensor_on_host(tensor: Array) -> Data:

@@ -122,6 +122,9 @@ class Rivals(contextlib.ExitStack):
             last, peak = contender.ask(Worker.call, checked)
             if checked:
                 audit.check(optional=True)
+            if expected < settings.budget / 2 < last:  # JAX compiles again for one unique fewer
+                last, peak = contender.ask(Worker.call)
+                audit.check(optional=True)
         estimate = min(first, last)
         if traced := contender.ask(Worker.traced_peak, _TRACED if estimate < _LONG / _TRACED else 1):
             peak = Peak(traced)

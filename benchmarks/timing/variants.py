@@ -20,6 +20,7 @@ from ..workloads.inputs import Draw
 
 _MOST_SHUFFLED = 2**16  # entries; a branch predictor cannot learn more, so rotating them is enough
 _FEWEST_ALTERED = 100  # entries; among fewer, one repeated entry would change the distribution
+_ENDS_RARE_EVERY = 4  # variants; chance alone would seldom expose a kernel that skips a short tail
 
 
 class Variants:
@@ -80,6 +81,9 @@ class Variants:
         if (left_out := visit % (len(rare_positions) + 1)) < len(rare_positions):
             position = rare_positions[left_out]
             target[new_position(position)] = source[position - 1]
+        if rare_positions and self._order == "random" and number % _ENDS_RARE_EVERY == 1:
+            at = new_position(rare_positions[left_out - 1])
+            target[at], target[-1] = target[-1].copy(), target[at].copy()
         if self._length >= _FEWEST_ALTERED:
             at, other = sorted(self._random.randint(self._length, size=2).tolist())
             if self._order == "random":

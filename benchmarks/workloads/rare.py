@@ -81,7 +81,9 @@ def _extremes(rows: Data, dtype: np.dtype) -> list[int]:
 
 def _occurrences(rows: Data, position: int) -> Data:
     """The ascending positions of the entries that equal the one at `position`."""
-    first_column = rows[(slice(None), *[0] * (rows.ndim - 1))]
+    first_column = rows
+    while first_column.ndim > 1:
+        first_column = first_column[:, 0]
     possible = np.flatnonzero(first_column == first_column[position])
     equal = (rows[possible] == rows[position]).all(axis=tuple(range(1, rows.ndim)))
     return np.union1d(possible[equal], [position])  # a complex NaN does not equal itself

@@ -18,6 +18,10 @@ def reads_a_sample(x):
     return torch.unique(x[::4])
 
 
+def skips_the_last(x):
+    return torch.unique(x[:-1])
+
+
 def _unfilled(x):
     """An output of the right size, and the function that fills it."""
     values = torch.unique(x)

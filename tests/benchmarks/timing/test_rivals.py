@@ -84,8 +84,21 @@ def test_a_kernel_that_remembers_answers_pays_for_each(measure, device, key, siz
 
 @pytest.mark.parametrize("workload", ["labels", "ids_hashed", "shape=2e4,range=4", "shape=2e4,dtype=bool"])
 def test_an_answer_that_is_stale_or_from_a_part_of_the_input_is_wrong(measure, workload):
-    kernels = [kernel("answers_by_shape"), shortcut("reads_a_prefix"), shortcut("reads_a_sample")]
-    assert [cell["status"] for cell in measure(kernels, workload=workload, size=20_000)] == ["wrong"] * 3
+    kernels = [
+        kernel("answers_by_shape"),
+        *map(shortcut, ("reads_a_prefix", "reads_a_sample", "skips_the_last")),
+    ]
+    assert [cell["status"] for cell in measure(kernels, workload=workload, size=20_000)] == ["wrong"] * 4
+
+
+def test_a_call_that_compiles_for_a_new_size_of_output_is_not_the_only_sample(measure, monkeypatch):
+    def ask(self, method, *arguments, ask=Contender.ask):
+        reply = ask(self, method, *arguments)
+        return (next(seconds), reply[1]) if method is Worker.call else reply
+
+    seconds = iter([3.0, 2.0, 0.001])
+    monkeypatch.setattr(Contender, "ask", ask)
+    assert len(measure([kernel("right")])[0]["samples"]) >= QUICK.rounds
 
 
 def test_one_element_is_not_enough_even_for_a_constant(measure):

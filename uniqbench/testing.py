@@ -8,9 +8,12 @@ def test_my_kernel():
 
 from __future__ import annotations
 
+import os
 import sys
 import unittest
 from collections.abc import Callable
+from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import Any
 
 from .harness import candidates
@@ -47,8 +50,10 @@ def assert_valid(
     """
     __tracebackhide__ = True
     spec = candidate if isinstance(candidate, str) else _spec_of(candidate)
+    spec = candidates.declare(spec, split(conventions))
+    folder = None if isinstance(candidate, str) else _hidden_folder(spec)
     document = runner.validate(
-        [candidates.declare(spec, split(conventions))],
+        [candidates.Candidate(spec, spec, packages=folder) if folder else spec],
         devices=[device] if device else None,
         ops=[op] if op else None,
         style=style,
@@ -84,6 +89,16 @@ def _spec_of(function: Callable[..., Any]) -> str:
     package = sys.modules.get(module.__name__.partition(".")[0])
     importable = not path.endswith(".py") or (package is not None and _on_path(package))
     return f"{module.__name__ if importable else path}:{names[0]}"
+
+
+def _hidden_folder(spec: str) -> str | None:
+    """The folder that this process took the SPEC's package from, if the current folder has another copy."""
+    name = spec.partition(":")[0].partition(".")[0]
+    used = getattr(sys.modules.get(name), "__file__", None)
+    local = PathFinder.find_spec(name, [os.getcwd()])
+    if not (used and local and local.origin) or os.path.samefile(used, local.origin):
+        return None
+    return str(Path(used).parents[Path(used).stem == "__init__"])
 
 
 def _on_path(package: Any) -> bool:

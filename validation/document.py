@@ -10,7 +10,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 
+from uniqbench.harness.candidates import stale_install
 from uniqbench.harness.formats import VERDICTS
+from uniqbench.harness.formats.documents import Files
 from uniqbench.harness.formats.documents import Verdicts as Verdicts
 from uniqbench.impls.capabilities import Implementation
 from uniqbench.impls.contract import REAL_DTYPES
@@ -31,8 +33,9 @@ def of_runs(
     matrix: list[Document] = []
     findings: list[Document] = []
     printed: Counter[str] = Counter()
-    tested = (run.target.candidate for run in runs)
-    commits = {each.label: {"commit": each.commit, "dirty": each.dirty} for each in tested}
+    files: dict[str, set[tuple[str, str]]] = {name: set() for name in loaded}
+    tested = {run.target.candidate.label: run.target.candidate for run in runs}
+    commits = {each.label: {"commit": each.commit, "dirty": each.dirty} for each in tested.values()}
     for run in runs:
         found = run.findings or unshrunk(run.target, run.tally.failures)
         own = sorted(found, key=lambda f: (not fails(f["outcome"], False), -f["cases"]))
@@ -43,6 +46,8 @@ def of_runs(
             stands = complete or run.finished or fails(row["outcome"], settings.strict)
             matrix.append(row if stands else row | {"outcome": UNFINISHED, "reason": "the run was cut short"})
         printed[run.target.candidate.label] += run.tally.printed
+        files[run.target.candidate.label] |= run.tally.files
+    remarks = {name: stale_install(candidate, dict(files[name])) for name, candidate in tested.items()}
     return {
         **VERDICTS.new(
             complete=complete, profile=settings.profile, seed=settings.seed, strict=settings.strict
@@ -55,17 +60,26 @@ def of_runs(
         "implementations": [
             {
                 "name": name,
-                "summary": i.summary,
+                "summary": "; ".join(filter(None, [i.summary, remarks.get(name)])),
                 "origin": i.origin,
                 "style": i.style,
                 "printed_bytes": printed[name],
                 **commits.get(name, {}),
+                "files": _by_path(files[name]),
             }
             for name, i in loaded.items()
         ],
         "matrix": matrix,
         "findings": findings,
         "defects": [row for run in runs if not run.target.skip for row in defect_rows(run.target, run.tally)],
+    }
+
+
+def _by_path(files: set[tuple[str, str]]) -> Files:
+    """Workers start at different times, so an edit can give one path several digests."""
+    digests = Counter(path for path, _ in files)
+    return {
+        path: digest if digests[path] == 1 else "changed during the run" for path, digest in sorted(files)
     }
 
 

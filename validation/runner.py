@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from uniqbench.harness import candidates, machine
+from uniqbench.harness import candidates, machine, revisions
 from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.harness.process.forkserver import ForkServer
@@ -77,6 +77,8 @@ def validate(
         definitions = list(dict.fromkeys(map(operators.get, ops or ())))
         check_usage(settings, devices, definitions, style)
         named = dict.fromkeys(specs or _default_specs(definitions))
+        if build:
+            revisions.start_run()
         tested = [candidates.resolve(each, build) if isinstance(each, str) else each for each in named]
     except ValueError as error:
         raise UsageError(str(error)) from error
@@ -161,11 +163,12 @@ class _Run:
         for candidate in jobs:
             if isinstance(error := described[candidate], ValueError):
                 raise UsageError(str(error)) from error
-            implementation, skips, version = described[candidate]
+            implementation, skips, version, files = described[candidate]
             self.implementations[candidate.label] = implementation
             for (device, op), skip in skips.items():
                 target = Target(candidate, operators.get(op), device, implementation, version, skip)
                 self.runs.append(TargetRun(target, self.settings))
+                self.runs[-1].tally.files.update(files.items())
         self.provenance |= candidates.users_commit(
             c for c in tested if self.implementations[c.label].origin == "user"
         )

@@ -74,6 +74,8 @@ class Tally:
     """Of the judged cases, by mode."""
     sanitized: Counter[tuple[str, str]] = field(default_factory=Counter)
     """The cases rerun under compute-sanitizer, by mode and tool."""
+    files: set[tuple[str, str]] = field(default_factory=set)
+    """The path and digest of each file that the target loaded."""
     printed: int = 0
     seconds: float = 0.0
     shards_done: int = 0

@@ -8,13 +8,14 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from uniqbench.harness.candidates import Candidate
+from uniqbench.harness.candidates import Candidate, loaded_files
+from uniqbench.harness.process.child import Crashed
 from uniqbench.impls.registry import UnknownImplementationError
 
 from ..timing.audit import CHECKS
 from ..timing.failure import NotTimed
 from ..timing.settings import TimingSettings
-from ..timing.testbed import Contender, Testbed
+from ..timing.testbed import HARNESS_TIMEOUT, Contender, Testbed
 from ..timing.worker import Worker
 from ..workloads import inputs
 from .cells import FEWEST_PAIRS, ROLES, Cell, Clocks
@@ -104,8 +105,9 @@ class Batch(contextlib.ExitStack):
     def environments(self) -> dict[str, Any]:
         found = {}
         for role, contender in self._pairs[0].items():
-            with contextlib.suppress(NotTimed):
+            with contextlib.suppress(NotTimed, Crashed):
                 found[role] = contender.ask(Worker.environment)
+                found[role]["files"] = contender.call(HARNESS_TIMEOUT, loaded_files, contender.candidate)
         return found
 
     def _take_turns(self, cell: Cell, pair: Pair, first_round: float) -> dict[str, Clocks]:

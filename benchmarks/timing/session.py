@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from uniqbench.harness import machine
-from uniqbench.harness.candidates import Candidate, users_commit
+from uniqbench.harness.candidates import Candidate, loaded_files, users_commit
 from uniqbench.harness.formats import TIMINGS
 from uniqbench.harness.formats.documents import Timings
 from uniqbench.harness.process.child import Child, Crashed
@@ -81,6 +81,7 @@ def run(
             about_input, cells = current.measure(case, [c for c in candidates if c not in known], settings)
             for candidate, cell in cells.items():
                 cell.pop("output", None)
+                _note_files(about[candidate.label], current.contender(candidate, settings))
                 if cell["status"] == "timed out":
                     hung[candidate, case.workload, case.device, case.threads] = NotTimed(
                         "too slow", f"timed out on {case}"
@@ -105,8 +106,18 @@ def _describe(contender: Contender, is_stock: bool) -> dict[str, Any]:
         raise UnknownImplementationError(
             failure.reason if named else f"cannot load {label}: {failure.reason}"
         ) from None
+    _note_files(about, contender)
     commit = {"commit": contender.candidate.commit, "dirty": contender.candidate.dirty}
     return about | commit | ({"origin": "library"} if is_stock else {})
+
+
+def _note_files(about: dict[str, Any], contender: Contender) -> None:
+    """Adds the files that it has loaded by now."""
+    with contextlib.suppress(Crashed):
+        files = (
+            contender.call(HARNESS_TIMEOUT, loaded_files, contender.candidate) if contender.running else {}
+        )
+        about["files"] = files | about.get("files", {})
 
 
 def _probe_machine(testbed: Testbed, devices: Sequence[str]) -> tuple[int, dict[str, float]]:

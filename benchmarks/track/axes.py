@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from uniqbench.harness import candidates, git, machine, revisions
+from uniqbench.harness import candidates, git, loaded, machine, revisions
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls.loading.spec import is_function
 
@@ -32,6 +32,8 @@ class Axis(NamedTuple):
     candidate: Callable[[Point], Candidate]
     """Builds or installs a point's code. Raises BuildError."""
     root: Path | None = None
+    contents: Callable[[Point], str] | None = None
+    """A digest of what a point is built from. None if that cannot be known, so that no result is reused."""
 
 
 def commits(job: Job, span: str | None) -> Axis:
@@ -55,7 +57,7 @@ def commits(job: Job, span: str | None) -> Axis:
     def candidate(point: Point) -> Candidate:
         return replace(candidates.resolve(f"{job.spec}@{point.id}", job.build, job.python), label=job.spec)
 
-    return Axis("commit", points, candidate, root)
+    return Axis("commit", points, candidate, root, lambda point: revisions.contents(root, point.id))
 
 
 def releases(job: Job, versions: Sequence[str]) -> Axis:
@@ -84,7 +86,11 @@ def releases(job: Job, versions: Sequence[str]) -> Axis:
         folder = revisions.install(requirements[point.id], installed.python)
         return replace(installed, packages=str(revisions.packages_of(folder)))
 
-    return Axis("release", points, candidate)
+    def contents(point: Point) -> str:
+        wheel = Path(requirements[point.id])
+        return loaded.digest(wheel) if wheel.is_file() else requirements[point.id]
+
+    return Axis("release", points, candidate, None, contents)
 
 
 def interpreters(job: Job, pythons: Sequence[str]) -> Axis:

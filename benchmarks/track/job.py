@@ -67,7 +67,7 @@ class Job:
         return Candidate(name, name) if name else None
 
     def key(self) -> str:
-        """Equal for jobs whose results may be joined: the same question, machine, libraries and method."""
+        """Equal for jobs whose results may be joined: the same question, folder, machine and method."""
         facts, filters = machine.describe(), self.filters
         choices = [(sorted(c.only), sorted(c.skip)) for c in (filters.dtypes, filters.modes, filters.tags)]
         question = replace(
@@ -75,7 +75,7 @@ class Job:
         )
         facts["hardware"].pop("memory_bytes")  # a virtual machine's moves a little from boot to boot
         digest = hashlib.sha256(
-            ascii((question, choices, facts["hardware"], facts["versions"], METHOD)).encode()
+            ascii((question, str(Path.cwd()), choices, facts["hardware"], facts["versions"], METHOD)).encode()
         )
         for file in (
             file for case in self.cases if case.path for file in sorted(Path(case.path).glob("*.npy"))

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from uniqbench.harness.candidates import Candidate
+from uniqbench.harness.candidates import Candidate, loaded_files
+from uniqbench.harness.formats.documents import Files
+from uniqbench.harness.process.child import Crashed
 from uniqbench.harness.revisions import BuildError
 from uniqbench.validation import runner, text
 from uniqbench.validation.settings import UsageError
@@ -16,9 +21,10 @@ from ..asv_support.service import settings_for
 from ..compare.estimate import lower_quartile
 from ..timing.failure import FAILURES, NotTimed
 from ..timing.rivals import Cell, Rivals
-from ..timing.testbed import Testbed
+from ..timing.testbed import HARNESS_TIMEOUT, Contender, Testbed
 from ..timing.worker import Worker
 from ..workloads.cases import BenchCase
+from . import surroundings
 from .axes import Axis, Point
 from .job import Job
 from .recorder import Recorder
@@ -51,7 +57,9 @@ class Surveyor:
     def __init__(self, job: Job, axis: Axis, testbed: Testbed, recorder: Recorder) -> None:
         self._job, self._axis, self._testbed, self._recorder = job, axis, testbed, recorder
         self._settings = replace(settings_for(job.rules.style, job.rules.op), timeout=job.rules.timeout)
-        self._findings: dict[str, tuple[list[Any], str]] = {}
+        self._findings: dict[str, tuple[list[Any], str, Files]] = {}
+        self.stamps: surroundings.Stamps = {}
+        """Of the files outside the exports that any point has used."""
         self._slow_stock: set[BenchCase] = set()
 
     def candidate(self, point: Point) -> Candidate:
@@ -67,7 +75,8 @@ class Surveyor:
             return self._unusable(point, "build failed", error.reason, error.log)
         with Rivals(self._testbed) as rivals:
             try:
-                rivals.contender(candidate, self._settings).ask(Worker.describe)
+                contender = rivals.contender(candidate, self._settings)
+                contender.ask(Worker.describe)
             except NotTimed as failure:
                 status = "missing" if failure.status == "unavailable" else "crashed"
                 return self._unusable(point, status, failure.reason, failure.output or failure.reason)
@@ -75,12 +84,25 @@ class Surveyor:
                 if self._axis.name == "commit":
                     raise
                 return self._unusable(point, "crashed", str(error), str(error))
-            found = entry(point, "measured") | {"code": _digest(candidate)}
+            found = entry(point, "measured") | {"code": _digest(candidate), "files": {}}
             self._validate(candidate, found)
+            self._note_files(contender, found)
             cells = self._recorder.run(point, lambda case: self._time(rivals, candidate, case))
+            self._note_files(contender, found)  # now with what the timed calls have loaded
         for case, named in cells.items():
             self._note_times(found, case, named)
         return found
+
+    def _note_files(self, contender: Contender, found: dict[str, Any]) -> None:
+        candidate = contender.candidate
+        if contender.running:
+            with contextlib.suppress(Crashed):
+                found["files"] = contender.call(HARNESS_TIMEOUT, loaded_files, candidate) | found["files"]
+                self.stamps = contender.call(HARNESS_TIMEOUT, surroundings.stamps_of_process) | self.stamps
+        # The validator's processes try more inputs, and also see the files that are read as data.
+        top = Path(candidate.export, "tree") if candidate.export else Path(candidate.root or Path.cwd())
+        files = (str(top / os.path.expanduser(name)) for name in found["files"])
+        self.stamps = surroundings.stamps(filter(os.path.exists, files)) | self.stamps
 
     def _unusable(self, point: Point, status: str, reason: str, log: str) -> dict[str, Any]:
         cell = NotTimed("unavailable" if status == "missing" else "crashed", reason).record()
@@ -106,8 +128,8 @@ class Surveyor:
             except UsageError as error:  # it loaded a moment ago, so it does not load reliably
                 return fail(found, "crashed", str(error), str(error))
             idle = "the validator found no case that it takes" if verdicts["status"] == "nothing_ran" else ""
-            self._findings[code] = text.failing(verdicts), idle
-        found["findings"], found["reason"] = self._findings[code]
+            self._findings[code] = text.failing(verdicts), idle, verdicts["implementations"][0]["files"]
+        found["findings"], found["reason"], found["files"] = self._findings[code]
         for finding in found["findings"]:
             fail(
                 found,

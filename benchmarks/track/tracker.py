@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from uniqbench.harness import machine
+from uniqbench.harness import machine, revisions
 from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.formats import HISTORY
 from uniqbench.harness.formats.documents import History
+from uniqbench.impls.loading.spec import is_function
 
 from ..compare.batch import Side
 from ..compare.comparison import Comparison
@@ -20,9 +20,9 @@ from ..timing.settings import METHOD
 from ..timing.testbed import Testbed
 from ..workloads.cases import BenchCase
 from . import survey
-from .axes import Axis
+from .axes import Axis, Point
 from .job import Job
-from .ledger import Ledger
+from .ledger import Ledger, difference
 from .recorder import Recorder
 from .search import Search, Step
 
@@ -36,13 +36,15 @@ class Tracker:
         self._visited: set[int] = set()
         self._changes: dict[str, list[Any]] = {"regressions": [], "improvements": [], "dismissed": []}
         self._provenance, self._complete = machine.describe(), False
-        self.candidate = functools.cache(self._candidate)
 
-    def run(self) -> None:
+    def run(self, fresh: bool = False) -> None:
+        """With `fresh`, no stored result is reused."""
+        revisions.start_run()
         last = len(self.axis.points) - 1
         steps = min(last + 1, self.job.steps)
         with Testbed() as self.testbed, Recorder(self.job, self.axis, self._folder) as recorder:
             self._surveyor = survey.Surveyor(self.job, self.axis, self.testbed, recorder)
+            self._measure_newest(fresh, f"[1/{steps}]")
             for step in range(steps):  # newest first: those matter most if the run is cut short
                 self.entry(last - round(step * last / max(1, steps - 1)), f"[{step + 1}/{steps}]")
             self._find_status_changes()
@@ -52,20 +54,59 @@ class Tracker:
             self._find_status_changes()
         self._complete = True
 
-    def _candidate(self, position: int) -> Candidate:
+    def _measure_newest(self, fresh: bool, stage: str) -> None:
+        """Always builds and measures it. Stored results are reused only if that shows nothing new."""
+        ledger, points, contents = self.ledger, self.axis.points, self.axis.contents
+        if fresh or contents is None:
+            ledger.discard_stored("--fresh was given" if fresh else "an interpreter is always measured again")
+        elif change := ledger.change_in_surroundings():
+            ledger.discard_stored(change)
+        for point in points:
+            if (
+                contents
+                and point.id in ledger.stored
+                and ledger.stored[point.id]["contents"] != contents(point)
+            ):
+                del ledger.stored[point.id]
+        self._measure(points[-1], stage)
+        # Only a stored point can show that a build now gives another result, as after a change to a header.
+        latest = next((point for point in reversed(points) if point.id in ledger.stored), None)
+        if latest is None:
+            ledger.discard_stored(None)
+        elif latest == points[-1] or self._is_compiled(ledger.stored[latest.id]):
+            if latest != points[-1]:
+                self._measure(latest, "[checking]")
+            if change := difference(ledger.stored[latest.id], ledger.points[latest.id]):
+                ledger.discard_stored(change)
+        ledger.reuse_stored()
+        ledger.save()
+
+    def _is_compiled(self, entry: Mapping[str, Any]) -> bool:
+        """By the build command, by pip, or on import."""
+        on_import = any(name.startswith("../env/") for name in entry["files"])
+        return (
+            bool(self.job.build) or not is_function(self.job.spec) or self.axis.name != "commit" or on_import
+        )
+
+    def _measure(self, point: Point, stage: str) -> None:
+        self.progress(f"{stage} {point.label} {point.subject}")
+        contents = {"contents": self.axis.contents(point)} if self.axis.contents else {}
+        found = self._surveyor.survey(point) | contents
+        self.ledger.add(point.id, found, self._surveyor.stamps)
+        if found["reason"]:
+            self.progress(f"    {found['status']}: {found['reason']}")
+
+    def candidate(self, position: int) -> Candidate:
         return self._surveyor.candidate(self.axis.points[position])
 
     def entry(self, position: int, stage: str = "[bisecting]") -> dict[str, Any]:
         """What is known of a point, which is measured first if need be."""
         point = self.axis.points[position]
         if point.id not in self.ledger.points:
-            self.progress(f"{stage} {point.label} {point.subject}")
-            found = self.ledger.points[point.id] = self._surveyor.survey(point)
+            self._measure(point, stage)
             self.ledger.save()
-            if found["reason"]:
-                self.progress(f"    {found['status']}: {found['reason']}")
         self._visited.add(position)
-        found = self.ledger.points[point.id]
+        found: dict[str, Any] = self.ledger.points[point.id]
         return found
 
     def _find_status_changes(self) -> None:
@@ -171,7 +212,7 @@ class _Probe:
             sides = Side(tracker.candidate(old)), Side(tracker.candidate(new))
             return run(Comparison(tracker.testbed, *sides, [self._case], ["warm"], tracker.job.rules))
 
-        result = tracker.ledger.next(f"{verb} {before.id} {after.id} {self._label}", measure)
+        result = tracker.ledger.next(before.id, after.id, f"{verb} {self._label}", measure)
         for role, problem in result.get("problems", {}).items():
             if problem["status"] in FAILURES:  # one that comes and goes
                 found = tracker.entry(old if role == "base" else new)

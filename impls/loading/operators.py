@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from ..contract import OPERATORS, Operator
+from . import search_path
 from .sources import import_source, is_file
 
 GROUP = "uniqbench.operators"
@@ -66,7 +67,7 @@ def _import(spec: str) -> Any:
         )
     try:
         with contextlib.redirect_stdout(sys.stderr):  # stdout may be carrying JSON
-            definition: Any = getattr(import_source(source), name, None)
+            definition: Any = getattr(import_source(source, is_operator=True), name, None)
     except ImportError as error:
         raise UnknownOperatorError(str(error)) from error
     if not isinstance(definition, type) or not hasattr(definition, "operator"):
@@ -75,4 +76,6 @@ def _import(spec: str) -> Any:
         raise UnknownOperatorError(
             f"{spec} defines {definition.operator.name!r}, which is a built-in operator's name"
         )
+    classes = (definition, definition.operator.options_type, definition.operator.result_type)
+    search_path.operator_modules.update(each.__module__ for each in classes)
     return definition

@@ -105,6 +105,7 @@ def test_revisions_are_built_and_the_users_commit_is_stored(uniqbench, commit, m
     assert status == 0, err
     document = json.loads(out)
     assert [about["commit"] for about in document["implementations"].values()] == [new, old]
+    assert all(list(about["files"]) == ["built.py", "k.py"] for about in document["implementations"].values())
     assert (document["provenance"]["commit"], Path("built.py").exists()) == (new, False)
 
 

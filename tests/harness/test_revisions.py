@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -48,6 +49,21 @@ def test_a_failed_build_gives_its_log_and_is_tried_again(repository, tmp_path):
     assert (revisions.export(repository, "HEAD", build) / "tree/source").exists()
 
 
+def test_the_next_run_builds_again(repository, tmp_path):
+    build = revisions.Build(f"cp {tmp_path}/header built", sys.executable)
+    for text in ("old", "new"):
+        (tmp_path / "header").write_text(text)
+        revisions.start_run()
+        assert (revisions.export(repository, "HEAD", build) / "tree/built").read_text() == text
+
+
+def test_another_process_builds_in_a_folder_of_its_own_and_leaves_nothing(repository):
+    ours = revisions.export(repository, "HEAD")
+    code = "import pathlib, uniqbench.harness.revisions as r; print(r.export(pathlib.Path(), 'HEAD'))"
+    theirs = Path(subprocess.check_output([sys.executable, "-c", code], cwd=repository, text=True).strip())
+    assert (ours / "tree/source").exists() and not theirs.exists()
+
+
 def test_a_submodule_comes_at_the_commit_that_the_revision_names(repository, commit, tmp_path):
     library = tmp_path / "library"
     library.mkdir()
@@ -61,6 +77,13 @@ def test_a_submodule_comes_at_the_commit_that_the_revision_names(repository, com
     commit(repository, "Update the library")
     trees = (revisions.export(repository, revision) / "tree" for revision in ("HEAD~1", "HEAD", None))
     assert [(tree / "third/lib/header").read_text() for tree in trees] == ["old", "new", "new"]
+
+    clone = tmp_path / "clone"
+    git.output(tmp_path, "clone", "-q", str(repository), str(clone))
+    assert not (revisions.export(clone, "HEAD") / "tree/third/lib/header").exists()
+    (clone / "third/lib").rmdir()
+    git.output(clone, "clone", "-q", str(repository / "third/lib"), "third/lib")
+    assert (revisions.export(clone, "HEAD") / "tree/third/lib/header").read_text() == "new"
 
 
 def test_an_unknown_revision_is_named(repository):

@@ -33,7 +33,7 @@ def test_each_revision_is_built_and_judged_on_its_own_code(
     earlier = candidates.resolve(f"{spec}@HEAD~", build)
     (finding,) = validate([earlier], fail_fast=True, **quick | {"profile": "commit"})["findings"]
     assert (finding["implementation"], finding["law"]) == (f"{spec}@HEAD~", "values")
-    assert f"sys.path.append({str(tmp_path)!r})" in finding["reproducer"]
+    assert f"sys.path.insert(0, {str(tmp_path)!r})" in finding["reproducer"]
     with pytest.raises(UsageError, match="that revision has no") as raised:
         validate([f"{spec}@HEAD~2"], **quick)
     assert isinstance(raised.value.__cause__, candidates.MissingError)

@@ -100,8 +100,9 @@ def declare(texts: Sequence[str], conventions: Iterable[str] | None) -> list[str
 
 def resolve(texts: Iterable[str], build: str | None) -> list[Candidate]:
     """Each `SPEC[@REVISION]` once, exported and built."""
-    from ..harness import candidates
+    from ..harness import candidates, revisions
 
+    revisions.start_run()
     with failing_on(ValueError, OSError):
         return [candidates.resolve(text, build) for text in dict.fromkeys(texts)]
 

@@ -121,19 +121,25 @@ def _compare(
     """The document, which is saved to `path` as cells finish. A run that is cut short keeps what it has."""
     from ..benchmarks.compare import batch, comparison
     from ..benchmarks.timing.testbed import Testbed
-    from ..harness.candidates import resolve
+    from ..harness import revisions
+    from ..harness.candidates import resolve, stale_install
     from ..harness.formats import store
 
     def save() -> None:
         if path and rewritable(path):
             store.write(path, run.document())
 
+    revisions.start_run()
     with Testbed() as testbed:
         base, new = (batch.Side(resolve(text, build, python, in_place=False)) for text, python in named)
         run = comparison.Comparison(testbed, base, new, cases, caches, rules)
         with contextlib.suppress(KeyboardInterrupt):
             run.run(lambda text: typer.echo(text, err=True), save)
-        return run.document()
+        document = run.document()
+    for side, about in ((base, document["base"]), (new, document["new"])):
+        if remark := stale_install(side.candidate, about.get("files", {})):
+            typer.echo(f"{side.candidate.label} {remark}", err=True)
+    return document
 
 
 def _report_missing_base(reason: str, markdown: Path | None) -> None:

@@ -63,6 +63,7 @@ def command(
     profile: Annotated[validate.Profile, typer.Option(help="How far to validate.")] = validate.Profile[
         "commit"
     ],
+    fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no result of an earlier run.")] = False,
     out: shared.OutOption = shared.DEFAULT_OUT,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the history; - is stdout.")] = None,
     markdown: Annotated[
@@ -100,7 +101,7 @@ def command(
         with shared.failing_on(ValueError, OSError):
             job.check()
             axis = _axis(job, span, release or [], python or [])
-        document, path, status = _track(job, axis, out)
+        document, path, status = _track(job, axis, out, fresh)
     _deliver(document, path, out, json, markdown)
     raise typer.Exit(status)
 
@@ -117,7 +118,7 @@ def _axis(job: Job, span: str | None, releases: list[str], pythons: list[str]) -
     return axes.interpreters(job, pythons) if pythons[1:] else axes.commits(job, span)
 
 
-def _track(job: Job, axis: Axis, out: Path) -> tuple[History, Path, int]:
+def _track(job: Job, axis: Axis, out: Path, fresh: bool) -> tuple[History, Path, int]:
     """The history, where it is stored, and the exit status. A run that is cut short keeps what it has."""
     from ..benchmarks.track import tracker
     from ..harness.formats import store
@@ -131,13 +132,15 @@ def _track(job: Job, axis: Axis, out: Path) -> tuple[History, Path, int]:
             job, axis, out / "asv" / name, lambda line: typer.echo(printable(line), err=True)
         )
     try:
-        run.run()
+        run.run(fresh)
         status = None
     except (KeyboardInterrupt, ValueError, OSError, MemoryError) as stop:
         typer.echo(f"uniqbench: {shared.cause_of(stop)}; the same command goes on from here", err=True)
         status = shared.INTERRUPTED if isinstance(stop, KeyboardInterrupt) else 2
         if not run.ledger.points:
             raise typer.Exit(status) from None
+    if reuse := run.ledger.summary((point.id for point in axis.points), axis.name):
+        run.progress(reuse)
     document, path = run.document(), out / report.RUNS / f"history-{name}.json"
     shared.write(path, store.to_json(document))
     return document, path, tracker.exit_status(document) if status is None else status

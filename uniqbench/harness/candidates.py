@@ -11,6 +11,7 @@ import shutil
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,11 +19,14 @@ from typing import Any
 import uniqbench
 from uniqbench.impls import registry
 from uniqbench.impls.capabilities import Backend, Implementation, Support
+from uniqbench.impls.loading import plugins, search_path
 from uniqbench.impls.loading import spec as specs
 from uniqbench.impls.loading.signatures import STYLES
 from uniqbench.impls.registry import UnknownImplementationError
 
-from . import git, revisions
+from . import git, loaded, revisions
+from .formats.documents import Files
+from .ownership import Ownership
 from .redirect import BUILD_HINT, Redirect
 
 _FORMS = (r"(.+?:[\w.+=-]+)(?:@(.*))?", r"([\w-]+)@(.*)")  # a path may hold an @, and so may a revision
@@ -49,7 +53,7 @@ class Candidate:
     """As the user wrote it, with any revision."""
     python: str = sys.executable
     packages: str | None = None
-    """A folder of packages that come before the interpreter's own: a library's release."""
+    """A folder of packages that come before the interpreter's own and the user's: a library's release."""
     root: str | None = None
     """The repository that its code belongs to."""
     export: str | None = None
@@ -163,10 +167,19 @@ def _interpreter(python: str | None) -> str:
 @functools.cache
 def load(candidate: Candidate, op: str | None, style: str) -> Implementation:
     """Imports the candidate. Only in a child, and one for each child: it redirects all later imports."""
+    _loaded_before(candidate)
+    search_path.preferred[:] = filter(None, [candidate.packages])
     if candidate.export is None:
-        return specs.load(candidate.spec, op=op, style=style)
-    if registry.is_built_in(candidate.spec):
-        return _built_in_at_revision(candidate)
+        implementation = specs.load(candidate.spec, op=op, style=style)
+    elif registry.is_built_in(candidate.spec):
+        implementation = _built_in_at_revision(candidate)
+    else:
+        implementation = _function_at_revision(candidate, op, style)
+    check_libraries(candidate)
+    return implementation
+
+
+def _function_at_revision(candidate: Candidate, op: str | None, style: str) -> Implementation:
     spec, file = candidate.spec, file_of(candidate.spec)  # before the working directory moves
     redirect = _redirect(candidate)
     if file:
@@ -177,26 +190,80 @@ def load(candidate: Candidate, op: str | None, style: str) -> Implementation:
         implementation = specs.load(spec, op=op, style=style)
     except UnknownImplementationError as error:
         message = str(error).replace(f"{candidate.export}/tree/", "")
-        lacking = error.__cause__ is None or getattr(error.__cause__, "name", None) == spec.partition(":")[0]
+        absent = getattr(error.__cause__, "name", None)  # the SPEC's module, or a package that holds it
+        lacking = error.__cause__ is None or f"{spec.partition(':')[0]}.".startswith(f"{absent}.")
         unbuilt = (
-            not lacking and BUILD_HINT not in message and not Path(candidate.export, "build.log").exists()
+            error.__cause__ and BUILD_HINT not in message and not Path(candidate.export, "build.log").exists()
         )
         hint = f"; if it has compiled parts, {BUILD_HINT}" if unbuilt else ""
         raise (MissingError if lacking else UnknownImplementationError)(message + hint) from None
-    module = sys.modules.get(spec.rpartition(":")[0])
-    if module and not redirect.holds(getattr(module, "__file__", None) or "/"):
-        raise MissingError(f"that revision does not hold {module.__name__}; if it installs it, {BUILD_HINT}")
-    check_libraries(candidate)
+    name = _module_name(spec)
+    if name in sys.modules and not redirect.holds(search_path.file_of(sys.modules[name]) or "/"):
+        raise MissingError(f"that revision does not hold {name}; if it installs it, {BUILD_HINT}")
     return implementation
 
 
+def _module_name(spec: str) -> str:
+    """Of the module that a loaded SPEC or plugin points at."""
+    if specs.is_function(spec):
+        return search_path.importable_name(specs.split(spec)[0])
+    return plugins.installed()[spec][0].module
+
+
 def check_libraries(candidate: Candidate) -> None:
-    """Raises if a revision has loaded one of the working tree's binaries."""
+    """Raises if a revision or a release has loaded another copy of its code in place of its own."""
     exported = candidate.export and not registry.is_built_in(candidate.spec)
-    if exported and (library := _redirect(candidate).stray_library()):
-        raise UnknownImplementationError(
-            f"it loads {library} from the working tree: load it relative to __file__, and {BUILD_HINT}"
-        )
+    if exported and (problem := _redirect(candidate).problem()):
+        raise UnknownImplementationError(problem)
+    if candidate.packages:
+        for name, file in loaded.modules().items():
+            own = None if "." in name else PathFinder.find_spec(name, [candidate.packages])
+            at_startup = name == "uniqbench" or name.startswith("_")  # such as the hooks in .pth files
+            if own and own.origin and not at_startup and loaded.real_path(own.origin) != file:
+                raise UnknownImplementationError(f"it runs {file} in place of the release's own {name}")
+
+
+def loaded_files(candidate: Candidate) -> Files:
+    """In the child that has loaded it: the files that it has used so far, with their digests."""
+    return loaded.digests(_own_files(candidate), _loaded_before(candidate)[1])
+
+
+def stale_install(candidate: Candidate, files: Files) -> str | None:
+    """A remark if it ran an installed module, as plain Python would, that differs from the repository's."""
+    installed = {name.partition("/")[2]: files[name] for name in files if name.startswith("site-packages/")}
+    root = installed and not (candidate.export or candidate.packages) and repository_of(candidate.spec)
+    if not root or registry.is_built_in(candidate.spec):
+        return None
+    for folder in map(Path, Ownership(root, root).source_folders("")):
+        for name, digest in installed.items():
+            if name.endswith(".py") and (folder / name).is_file() and loaded.digest(folder / name) != digest:
+                return (
+                    f"ran the installed {name}, not {(folder / name).relative_to(root)}, which differs:"
+                    " for that, install it with pip install -e, or pass --build 'pip install .'"
+                )
+    return None
+
+
+def _own_files(candidate: Candidate) -> set[str]:
+    files, built_in = loaded.all_files(), registry.is_built_in(candidate.spec)
+    folders = tuple(f"{folder}/" for folder in (candidate.export, candidate.packages) if folder)
+    own = {file for file in files if file.startswith(folders)}
+    if built_in:  # the library behind it is known by its version
+        return own | (set() if candidate.export else set(filter(loaded.is_implementation, files)))
+    own.update(filter(None, [loaded.modules().get(_module_name(candidate.spec))]))
+    before, top = _loaded_before(candidate)
+    new = files - set(map(loaded.real_path, before))
+    # An operator's definition may have imported the user's modules earlier.
+    new |= {file for file in files if file.startswith(f"{top}/") and not loaded.installed_name(file)}
+    return own | {file for file in new if loaded.is_implementation(file) or not loaded.is_background(file)}
+
+
+@functools.cache
+def _loaded_before(candidate: Candidate) -> tuple[set[str], Path]:
+    """The files that the harness had loaded, and the folder that the candidate's are named from."""
+    top = Path(candidate.export, "tree") if candidate.export else Path(candidate.root or Path.cwd())
+    modules = filter(None, map(search_path.file_of, list(sys.modules.values())))
+    return {*modules, *loaded.shared_libraries()}, top
 
 
 @functools.cache

@@ -1,10 +1,16 @@
-"""Exports a revision of a repository, builds it, and keeps the build. The repository is only read."""
+"""Exports a revision of a repository, and builds it. The repository is only read.
+
+A build depends on compilers, flags and headers that cannot all be known, so none outlives its run.
+"""
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import fcntl
+import functools
 import hashlib
+import itertools
 import os
 import shlex
 import shutil
@@ -17,14 +23,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import git
+from .loaded import digest
 from .machine import cache_folder
 
-_KEPT, _KEPT_SECONDS = 16, 3600  # the latest exports stay, and so does any that was used this recently
-_ABOUT_PYTHON = """
-import importlib.metadata as m, pathlib, sys
-print(sys.hexversion, *(d.version for name in ("numpy", "torch") for d in m.distributions(name=name)))
+_PACKAGE_FOLDERS = """
+import pathlib, sys
 print(*(p for p in sys.path if p and any(pathlib.Path(p).glob("*.dist-info"))), sep="\\n")
 """
+_KEPT, _KEPT_SECONDS = 16, 3600  # in a long run, the latest exports stay, and any used this recently
+_last_used: dict[Path, float] = {}
+"""The finished exports of this run."""
 
 
 class BuildError(ValueError):
@@ -46,21 +54,38 @@ class Build(NamedTuple):
 
 def export(root: Path, commit: str | None, build: Build | None = None, paths: Sequence[str] = ()) -> Path:
     """A folder whose `tree` holds the commit's files, or else the working tree's, and whose `env` holds what
-    `build` installed. Revisions with equal contents share one; only `paths` count, if any are given.
+    `build` installed. Equal contents share one in a run; only `paths` count, if any are given.
     """
     if commit is not None:
-        contents = git.output(root, "ls-tree", "--full-tree", commit, "--", *paths)
-        return _cached(contents, build, lambda tree: _check_out(root, commit, tree))
+        return _prepare(contents(root, commit, paths), build, lambda tree: _check_out(root, commit, tree))
     files = list(_working_files(root, paths))
-    contents = repr([(file.relative_to(root), _digest(file)) for file in files])
-    return _cached(contents, build, lambda tree: _copy(files, root, tree))
+    listing = repr([(file.relative_to(root), _digest(file)) for file in files])
+    return _prepare(listing, build, lambda tree: _copy(files, root, tree))
+
+
+def contents(root: Path, commit: str, paths: Sequence[str] = ()) -> str:
+    """A digest of what exporting the commit would give, which depends on the submodules at hand."""
+    parts = [git.output(root, "ls-tree", "--full-tree", commit, "--", *paths)]
+    for path, source, wanted in _submodules(root, commit):
+        with contextlib.suppress(git.GitError):  # the export will report it
+            parts += [path, contents(source, wanted)]
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
 def install(requirement: str, python: str) -> Path:
     """A folder whose `env` holds that release of a package, with the dependencies that `python` lacks."""
     pip, wheel = f"pip install --disable-pip-version-check {shlex.quote(requirement)}", Path(requirement)
     build = Build(f"{pip} --no-deps --ignore-installed && {pip}", python)
-    return _cached(_digest(wheel) if wheel.is_file() else "", build, lambda tree: None)
+    return _prepare(_digest(wheel) if wheel.is_file() else "", build, lambda tree: None)
+
+
+def start_run() -> None:
+    """For a process that makes several runs: whatever is asked for next is built again."""
+    _last_used.clear()
+
+
+def exports_folder() -> Path:
+    return cache_folder() / "revisions"
 
 
 def packages_of(folder: Path | str) -> Path | None:
@@ -68,28 +93,47 @@ def packages_of(folder: Path | str) -> Path | None:
     return next(Path(folder).glob("env/lib/python*/site-packages"), None)
 
 
-def _cached(contents: str, build: Build | None, fill: Callable[[Path], None]) -> Path:
-    about = subprocess.check_output([build.python, "-c", _ABOUT_PYTHON], text=True) if build else ""
-    store = cache_folder() / "revisions"
-    folder = store / hashlib.sha256(ascii((contents, build, about)).encode()).hexdigest()[:20]
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "ready").exists():
-            for part in ("tree", "env"):  # of a build that failed or was interrupted
-                shutil.rmtree(folder / part, ignore_errors=True)
-            (folder / "tree").mkdir()
-            fill(folder / "tree")
-            if build:  # in its final place, since builds record absolute paths
-                _build(folder, build, about.splitlines()[1:])
-            (folder / "ready").touch()
-    os.utime(folder)
-    with contextlib.suppress(FileNotFoundError):  # another process is clearing up too
-        for old in sorted(store.iterdir(), key=os.path.getmtime)[:-_KEPT]:
-            if time.time() - old.stat().st_mtime > _KEPT_SECONDS:
-                (old / "ready").unlink(missing_ok=True)
-                shutil.rmtree(old, ignore_errors=True)
+def _prepare(listing: str, build: Build | None, fill: Callable[[Path], None]) -> Path:
+    folder = _reserve(exports_folder()) / hashlib.sha256(ascii((listing, build)).encode()).hexdigest()[:20]
+    if folder not in _last_used:
+        shutil.rmtree(folder, ignore_errors=True)  # of an earlier run, or of a build that failed
+        (folder / "tree").mkdir(parents=True)
+        fill(folder / "tree")
+        if build:  # in its final place, since builds record absolute paths
+            _build(folder, build)
+    _last_used[folder] = time.monotonic()
+    for old in sorted(_last_used, key=_last_used.__getitem__)[:-_KEPT]:
+        if time.monotonic() - _last_used[old] > _KEPT_SECONDS:
+            del _last_used[old]
+            shutil.rmtree(old, ignore_errors=True)
+    return folder
+
+
+@functools.cache
+def _reserve(parent: Path) -> Path:
+    """A folder that is this process's until it ends.
+
+    It has the lowest free number, so builds usually get the same path in each run. They can then be
+    compared, and a compiler's cache can serve them.
+    """
+    parent.mkdir(parents=True, exist_ok=True)
+    with (parent / "lock").open("w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        for other in parent.glob("*/"):  # an unlocked one was left by a run that was killed
+            with contextlib.suppress(OSError), (other / "lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(other, ignore_errors=True)
+        folder = next(parent / str(n) for n in itertools.count() if not (parent / str(n)).exists())
+        folder.mkdir()
+        fcntl.flock(os.open(folder / "lock", os.O_CREAT | os.O_WRONLY), fcntl.LOCK_EX)
+    atexit.register(_release, folder)
     return folder.resolve()
+
+
+def _release(folder: Path) -> None:
+    """Leaves the lock, so that no other process takes the folder while it is being emptied."""
+    for finished in folder.glob("*/"):
+        shutil.rmtree(finished, ignore_errors=True)
 
 
 def _check_out(repository: Path, commit: str, tree: Path) -> None:
@@ -104,22 +148,23 @@ def _check_out(repository: Path, commit: str, tree: Path) -> None:
                 f"--work-tree={tree}",
             )
             git.output(repository, *settings, *step, GIT_INDEX_FILE=f"{scratch}/index")
+    for path, source, wanted in _submodules(repository, commit):
+        try:
+            _check_out(source, wanted, tree / path)
+        except git.GitError as error:
+            raise BuildError(
+                f"the submodule {path} lacks commit {wanted[:8]}: fetch it", str(error)
+            ) from None
+
+
+def _submodules(repository: Path, commit: str) -> Iterator[tuple[str, Path, str]]:
+    """The path, repository and commit of each. One that was never initialised is left out."""
     for entry in git.output(repository, "ls-tree", "-rz", commit).split("\0"):
         if entry.startswith("160000 "):
             about, path = entry.split("\t", 1)
-            _check_out_submodule(repository, path, about.split()[2], tree / path)
-
-
-def _check_out_submodule(repository: Path, path: str, commit: str, tree: Path) -> None:
-    """A submodule that was never initialised stays empty, as it is in the working tree."""
-    stored = repository / git.output(repository, "rev-parse", "--git-path", f"modules/{path}")
-    if (checked_out := (repository / path / ".git").exists()) or stored.is_dir():
-        try:
-            _check_out(repository / path if checked_out else stored, commit, tree)
-        except git.GitError as error:
-            raise BuildError(
-                f"the submodule {path} lacks commit {commit[:8]}: fetch it", str(error)
-            ) from None
+            stored = repository / git.output(repository, "rev-parse", "--git-path", f"modules/{path}")
+            if (checked_out := (repository / path / ".git").exists()) or stored.is_dir():
+                yield path, repository / path if checked_out else stored, about.split()[2]
 
 
 def _working_files(root: Path, paths: Sequence[str]) -> Iterator[Path]:
@@ -133,7 +178,7 @@ def _working_files(root: Path, paths: Sequence[str]) -> Iterator[Path]:
 
 
 def _digest(file: Path) -> str:
-    return os.readlink(file) if file.is_symlink() else hashlib.sha256(file.read_bytes()).hexdigest()
+    return os.readlink(file) if file.is_symlink() else digest(file)
 
 
 def _copy(files: Sequence[Path], root: Path, tree: Path) -> None:
@@ -142,11 +187,12 @@ def _copy(files: Sequence[Path], root: Path, tree: Path) -> None:
         shutil.copy2(file, tree / file.relative_to(root), follow_symlinks=False)
 
 
-def _build(folder: Path, build: Build, borrowed: Sequence[str]) -> None:
+def _build(folder: Path, build: Build) -> None:
+    borrowed = subprocess.check_output([build.python, "-P", "-c", _PACKAGE_FOLDERS], text=True)
     env, tree = folder / "env", folder / "tree"
     subprocess.run([build.python, "-m", "venv", "--without-pip", env], check=True, capture_output=True)
     # Plain paths, so that their own .pth files, which may lead to the working tree, stay unread.
-    (packages_of(folder) / "borrowed.pth").write_text("\n".join(borrowed))  # type: ignore[operator]
+    (packages_of(folder) / "borrowed.pth").write_text(borrowed)  # type: ignore[operator]
     for name in ("pip", "pip3"):
         (env / "bin" / name).write_text('#!/bin/sh\nexec "${0%/*}/python" -m pip "$@"\n')
         (env / "bin" / name).chmod(0o755)

@@ -21,7 +21,7 @@ from ..settings import PROFILES, Settings, Target, UsageError
 from ..verdict import FAILING, NOT_JUDGED, Tally, Verdict
 from . import sanitizer, worker
 from .pool import Task, Worker
-from .sandbox import Sandbox
+from .sandbox import LOAD_FACTOR, Sandbox
 
 _REPORT_EVERY = 0.25
 _SECONDS_OF_RESTARTS = 15.0
@@ -74,8 +74,10 @@ class TargetRun:
             previous = sandbox.latest
             tally.record(*crashes.verdict(sandbox, planned), previous)
         with contextlib.suppress(Crashed):
-            if child.running and (stray := sandbox.ask(settings.timeout, worker.stray_library)):
-                raise UsageError(f"{target.candidate.label}: {stray}")
+            files = sandbox.ask(LOAD_FACTOR * settings.timeout, worker.loaded_files) if child.running else {}
+            if isinstance(files, ValueError):
+                raise UsageError(f"{target.candidate.label}: {files}")
+            tally.files.update(files.items())
         tally.shards_done = 1
         yield _stamped(tally, child, since)
 

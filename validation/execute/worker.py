@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uniqbench.harness import candidates, machine
+from uniqbench.harness import candidates, loaded, machine
+from uniqbench.harness.formats.documents import Files
 from uniqbench.impls.arrays import numpy_dtype
 from uniqbench.impls.capabilities import Backend, Implementation, Skip, skip_reason
 from uniqbench.impls.contract import AnyResult, changed
@@ -58,6 +59,8 @@ class Description(NamedTuple):
     """The devices and operators to report on, each with the reason that it cannot run."""
     version: str | None
     """Of a stock library, under the candidate's interpreter."""
+    files: Files
+    """Those that importing it loaded. Empty unless devices were asked about."""
 
 
 def describe(
@@ -67,6 +70,7 @@ def describe(
     warnings.simplefilter("ignore")
     if request.op:  # before a revision redirects imports, and before any of its cases is unpickled
         operators.get(request.op)
+    loaded.watch_reads()
     try:
         found = request.load()
     except UnknownImplementationError as error:
@@ -83,8 +87,9 @@ def describe(
     functions = {s.function for backend in found.backends.values() for s in backend.operators.values()}
     remarks = [remark for f in functions if isinstance(f, PlainFunction) for remark in f.remarks]
     described = replace(found, backends=backends, summary="; ".join([found.summary, *remarks]))
+    version = machine.version_of(found.name) if found.origin == "library" else None
     return Description(
-        described, skips, machine.version_of(found.name) if found.origin == "library" else None
+        described, skips, version, candidates.loaded_files(request.candidate) if devices else {}
     )
 
 
@@ -98,13 +103,13 @@ def has_imported(_: Request, module: str) -> bool:
     return module in sys.modules
 
 
-def stray_library(request: Request) -> str | None:
-    """The error, if a revision has by now loaded one of the working tree's binaries."""
+def loaded_files(request: Request) -> Files | UnknownImplementationError:
+    """All that it has loaded by now, or the error if some of that is not its own code."""
     try:
         candidates.check_libraries(request.candidate)
     except UnknownImplementationError as error:
-        return str(error)
-    return None
+        return error
+    return candidates.loaded_files(request.candidate)
 
 
 def run(request: Request, device: str, case: Case, explain: bool) -> Verdict:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from uniqbench.harness import loaded
 from uniqbench.impls.capabilities import Implementation
 from uniqbench.impls.contract import AnyOptions, Operator, changed
 from uniqbench.impls.loading import spec as specs
 from uniqbench.impls.loading.signatures import PlainFunction
-from uniqbench.impls.loading.sources import is_file
+from uniqbench.impls.loading.sources import import_folders, is_file, package_of
 
 from ..cases.model import Case
 
@@ -76,11 +76,26 @@ def _spell(name: str, positional: list[Any], keywords: dict[str, Any]) -> str:
 
 
 def _import(spec: str) -> tuple[str, str]:
+    """The script finds modules where the worker did, wherever it is saved."""
     source, name = specs.split(spec)
-    if not is_file(source):
-        return f"import {source} as module", f"module.{name}"
-    path = Path(source).expanduser().resolve()
-    load = f"module = SimpleNamespace(**runpy.run_path({str(path)!r}))"
-    if Path(getattr(sys.modules.get(path.stem), "__file__", None) or "").resolve() == path:
-        load = f"import {path.stem} as module"
-    return f"sys.path.append({str(path.parent)!r})\n{load}", f"module.{name}"
+    path = Path(source).expanduser().resolve() if is_file(source) else None
+    modules = {
+        module: file for module, file in loaded.modules().items() if not file.startswith(loaded.HARNESS)
+    }
+    in_use = [
+        folder
+        for folder in import_folders(path)
+        if any(file.startswith(f"{folder}/{module.partition('.')[0]}") for module, file in modules.items())
+    ]
+    lines = [f"sys.path.insert(0, {folder!r})" for folder in reversed(in_use)]
+    if path:
+        source = ".".join([*package_of(path), path.stem]).removesuffix(".__init__")
+    if path and (
+        source not in loaded.modules() or (not package_of(path) and modules.get(source) != str(path))
+    ):
+        if str(path.parent) not in in_use:
+            lines.append(f"sys.path.append({str(path.parent)!r})")
+        lines.append(f"module = SimpleNamespace(**runpy.run_path({str(path)!r}))")
+    else:
+        lines.append(f"import {source} as module")
+    return "\n".join(lines), f"module.{name}"

@@ -7,6 +7,10 @@ from __future__ import annotations
 
 from typing import Any, NotRequired, TypedDict
 
+Files = dict[str, str]
+"""The SHA-256 of each file that an implementation loaded. A path is relative to the top of the repository (or
+else to the current folder), or starts with `site-packages/`, `~/` or `/`. Release 0.2 did not store them."""
+
 
 class Document(TypedDict):
     format: str
@@ -27,7 +31,9 @@ class Run(Document):
 
 
 class TimedRun(Run):
-    method: int  # times from different methods are never joined. 1 repeated one input; 2 varies it
+    method: int
+    """Times from different methods are never joined. 1 repeated one input, 2 varies it, and 3 also varies its
+    set of values."""
 
 
 class Case(TypedDict):
@@ -71,7 +77,8 @@ class TimedCase(Case):
 class Timings(TimedRun):
     settings: dict[str, Any]
     bandwidth: dict[str, float]  # bytes a second that a copy moves, by device
-    implementations: dict[str, dict[str, Any]]  # origin ("ours", "library" or "user"), summary, commit, dirty
+    implementations: dict[str, dict[str, Any]]
+    """By name: origin ("ours", "library" or "user"), summary, commit, dirty and files."""
     cases: list[TimedCase]
 
 
@@ -137,7 +144,7 @@ class Verdicts(Run):
     filters: dict[str, dict[str, list[str]]]  # dtypes, modes and tags, each with only and skip
     stopped_early: bool
     status: str  # "pass", "fail", "nothing_ran" or "incomplete"
-    implementations: list[dict[str, Any]]  # name, summary, origin, style, printed_bytes; commit, dirty
+    implementations: list[dict[str, Any]]  # name, summary, origin, style, printed_bytes; commit, dirty, files
     matrix: list[VerdictRow]
     findings: list[Finding]
     defects: list[dict[str, Any]]
@@ -157,7 +164,7 @@ class ComparedCase(Case):
 
 class Comparison(TimedRun):
     settings: dict[str, Any]
-    base: dict[str, Any]  # spec, commit, subject, dirty, versions, threads
+    base: dict[str, Any]  # spec, commit, subject, dirty, versions, threads, files
     new: dict[str, Any]
     cells: list[ComparedCase]
 
@@ -172,6 +179,8 @@ class Commit(TypedDict):
     log: str
     findings: list[Finding]
     code: NotRequired[str]  # equal for commits whose tracked files are identical
+    contents: NotRequired[str]  # a digest of what it was built from
+    files: NotRequired[Files]
     times: dict[str, dict[str, float]]  # by workload, then implementation: the spec and the stock library
 
 

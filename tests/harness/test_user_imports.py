@@ -1,0 +1,195 @@
+"""A SPEC gets the modules that plain Python would, and a revision gets its own or is refused."""
+
+import hashlib
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from uniqbench.harness import candidates
+from uniqbench.harness.process.child import Child, Crashed
+from uniqbench.harness.process.forkserver import ForkServer
+
+CALL = """
+import os, sys
+from uniqbench.harness import candidates, loaded
+from uniqbench.impls.loading import spec
+
+os.chdir(folder)
+sys.path.append(site)
+exec(before)
+loaded.watch_reads()
+implementation = candidates.load(candidate, None, "numpy")
+answer = implementation.backends["cpu"].operators["unique"].function.function(None)
+candidates.check_libraries(candidate)
+result = answer, candidates.loaded_files(candidate)
+"""
+
+
+def write(files, folder="."):
+    for name, text in files.items():
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, name).write_text(text)
+
+
+def returning(value):
+    return f"def unique(ar): return {value!r}\n"
+
+
+@pytest.fixture(scope="module")
+def server():
+    with ForkServer(["uniqbench.harness.candidates", "packaging.version", "psutil", "bisect"]) as shared:
+        yield shared
+
+
+@pytest.fixture
+def site(tmp_path):
+    """Stands for the interpreter's site-packages."""
+    (folder := tmp_path / "site-packages").mkdir()
+    return folder
+
+
+@pytest.fixture
+def ask(server, site, tmp_path, monkeypatch):
+    """Calls a SPEC in a new child. Returns its answer, or else the error, and keeps its files in `files`."""
+    (tmp_path / "repository").mkdir()
+    monkeypatch.chdir(tmp_path / "repository")
+
+    def call(text, build=None, before="", **changes):
+        candidate = replace(candidates.resolve(text, build), **changes)
+        names = {"candidate": candidate, "before": before, "folder": os.getcwd(), "site": str(site)}
+        with Child(server) as child:
+            try:
+                answer, call.files = child.call(60, eval, f"exec({CALL!r}, globals()) or result", names)
+            except Crashed as error:
+                return error.output
+        return answer
+
+    return call
+
+
+def install(site, name, files):
+    """As pip would from an index, which leaves no trace of the repository."""
+    about = {"METADATA": f"Name: {name}\nVersion: 1\n", "RECORD": "".join(f"{file},,\n" for file in files)}
+    write(files, site)
+    write(about, site / f"{name}-1.dist-info")
+
+
+@pytest.mark.parametrize("at", ["", "@HEAD"])
+@pytest.mark.parametrize(
+    ("spec", "files"),
+    [
+        ("k.py", {"k.py": "from acme import unique"}),
+        ("k.py", {"k.py": "def unique(ar):\n    import acme\n    return acme.unique(ar)"}),
+        ("tools/k.py", {"tools/k.py": "from acme import unique"}),
+        ("acme/k.py", {"acme/k.py": "from . import unique"}),
+        ("acme", {}),
+    ],
+    ids=["file", "lazy", "subfolder", "relative", "module"],
+)
+def test_the_repository_comes_before_an_installed_release(ask, site, commit, spec, files, at):
+    install(site, "acme", {"acme/__init__.py": returning("installed")})
+    write(files | {"acme/__init__.py": returning("own")})
+    commit(Path(), "Start")
+    assert ask(f"{spec}:unique{at}") == "own"
+    assert ask.files["acme/__init__.py"] == hashlib.sha256(returning("own").encode()).hexdigest()
+    assert set(ask.files) == {*files, "acme/__init__.py"}
+
+
+@pytest.mark.parametrize("module", ["acme.py", "acme/__init__.py", "space/acme.py"])
+@pytest.mark.parametrize("editable", [False, True])
+def test_a_revision_with_a_src_layout_runs_its_own_sources(ask, site, commit, module, editable):
+    name = "space.acme" if "space" in module else "acme"
+    write({"k.py": f"from {name} import unique"})
+    commit(Path(), "Before the package")
+    write({f"src/{module}": returning("committed")})
+    commit(Path(), "Add it")
+    write({f"src/{module}": returning("edited")})
+    before = f"sys.path.append({os.path.abspath('src')!r})" if editable else ""
+    if not editable:
+        install(site, "acme", {module: returning("installed")})
+    assert ask("k.py:unique", before=before) == ("edited" if editable else "installed")
+    assert set(ask.files) == {"k.py", f"src/{module}" if editable else f"site-packages/{module}"}
+    remark = candidates.stale_install(candidates.resolve("k.py:unique"), ask.files)
+    assert remark is None if editable else f"not src/{module}, which differs" in remark
+    assert ask("k.py:unique@HEAD", before=before) == "committed"
+    assert "this revision has no module" in ask("k.py:unique@HEAD~", before=before)
+
+
+@pytest.mark.parametrize(
+    "project",
+    [
+        {"pyproject.toml": '[project]\nname = "acme-kernels"'},
+        {"setup.cfg": "[metadata]\nname = acme_kernels"},
+        {"bindings/setup.py": "setup(name='Acme-Kernels')"},
+    ],
+)
+def test_a_revision_never_borrows_the_installed_build_of_its_project(ask, site, commit, project):
+    install(site, "acme_kernels", {"fast.py": returning("installed")})
+    install(site, "other", {"other.py": ""})
+    write(project | {"k.py": "import other\nfrom fast import unique"})
+    commit(Path(), "Start")
+    assert "this revision has no module 'fast'" in ask("k.py:unique@HEAD")
+    assert ask("k.py:unique@HEAD", f'echo "{returning("built")}" > fast.py') == "built"
+
+
+@pytest.mark.parametrize("at", ["", "@HEAD"])
+@pytest.mark.parametrize("name", ["packaging", "psutil", "bisect", "colorsys"])
+def test_the_users_module_comes_before_one_that_the_harness_uses(ask, commit, name, at):
+    lazy = f"def unique(ar):\n    import {name}\n    return {name}.unique(ar)"
+    write({f"{name}.py": returning("own"), "k.py": lazy})
+    commit(Path(), "Start")
+    assert ask(f"k.py:unique{at}") == ask(f"{name}:unique{at}") == "own"
+
+
+def test_the_users_files_do_not_displace_the_harness_or_its_libraries(ask):
+    names = ("validation.py", "benchmarks/__init__.py", "secrets.py", "random.py", "numpy.py")
+    write(dict.fromkeys(names, "raise SystemExit('displaced')"))
+    imports = "import numpy.random, uniqbench.validation.check, uniqbench.benchmarks.timing.settings\n"
+    write({"k.py": imports + returning("own")})
+    assert ask("k.py:unique") == "own"
+
+
+def test_a_file_named_after_its_library_imports_the_library(ask, site):
+    install(site, "acme", {"acme/__init__.py": returning("installed")})
+    write({"acme.py": "from acme import unique"})
+    assert ask("acme.py:unique") == "installed"
+
+
+def test_another_copy_of_the_harnesss_array_library_is_refused(ask):
+    write({"numpy/__init__.py": returning("own"), "k.py": "from numpy import unique"})
+    assert "plain Python would import" in ask("k.py:unique")
+
+
+def test_two_files_get_their_own_siblings(ask):
+    for side in "ab":
+        write({f"{side}/k.py": "from helper import unique", f"{side}/helper.py": returning(side)})
+    assert ask("b/k.py:unique", before="spec.load('a/k.py:unique')") == "b"
+
+
+def test_a_revision_does_not_inherit_what_was_imported_before_it(ask, commit):
+    write({"k.py": "from acme import unique", "acme.py": returning("committed")})
+    commit(Path(), "Start")
+    write({"acme.py": returning("edited")})
+    assert ask("k.py:unique@HEAD", before="spec.load('acme:unique')") == "committed"
+
+
+@pytest.mark.parametrize("use", ["__import__('runpy').run_path({!r})", "open({!r}).read()"])
+def test_a_revision_that_reaches_into_the_working_tree_is_refused(ask, commit, use):
+    write({"k.py": f"def unique(ar): {use.format(os.path.abspath('inner.py'))}", "inner.py": ""})
+    commit(Path(), "Start")
+    assert "inner.py from the working tree" in ask("k.py:unique@HEAD")
+
+
+@pytest.mark.parametrize("name", ["acme.ops", "absent.ops"])
+def test_a_revision_without_the_module_is_missing(ask, commit, name):
+    write({"acme/__init__.py": ""})
+    commit(Path(), "Start")
+    assert "MissingError" in ask(f"{name}:unique@HEAD")
+
+
+def test_a_release_comes_before_the_repository(ask, tmp_path):
+    write({"acme.py": returning("release")}, tmp_path / "release")
+    write({"acme.py": returning("own"), "k.py": "from acme import unique"})
+    assert ask("k.py:unique", packages=str(tmp_path / "release")) == "release"

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextvars
 import ctypes
 import functools
 import importlib
+import os
 import re
 import sys
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +19,15 @@ from ..keys import Codec, codec_for
 from .libraries import Library
 
 KERNELS = Path(__file__).with_name("kernels")
+
+may_wait = contextvars.ContextVar("may_wait", default=True)
+"""Whether a call waits for its kernels to compile. If not, it raises StillCompilingError."""
+
+_compilers = ThreadPoolExecutor(os.cpu_count(), "uniqbench-compiler")
+
+
+class StillCompilingError(RuntimeError):
+    """A kernel that the call needs is being compiled in the background."""
 
 
 @functools.cache
@@ -45,7 +57,7 @@ def source_of(kernel: str, defines: dict[str, Any]) -> str:
 
 
 def variant(
-    codec: Codec, pool: int, flat: bool, wide: bool, hashed: bool, wide_index: bool
+    codec: Codec, pool: int, flat: bool, wide: bool, hashed: bool, wide_index: bool, option: int = 0
 ) -> dict[str, Any]:
     """The macros that specialise a kernel."""
     return {
@@ -58,6 +70,7 @@ def variant(
         "FLOATING": int(codec.floating),
         "COMPLEX": int(codec.parts == 2),
         "POOL": pool,  # bytes of dynamic shared memory for each thread
+        "OPTION": option,  # its meaning is the kernel's own
     }
 
 
@@ -74,7 +87,8 @@ class Device:
 
     def __init__(self, index: int) -> None:
         self.native = host().open_gpu(self.driver_function, index)
-        self._compiled = functools.cache(self.compile)
+        self.index = index
+        self._builds: dict[tuple[Any, ...], Future[tuple[int, object]]] = {}
 
     def driver_function(self, name: str) -> int:
         """Its address, or 0."""
@@ -85,16 +99,38 @@ class Device:
         """The kernel's handle, and what keeps it loaded."""
         import cupy
 
-        module = cupy.RawModule(code=source, options=("--std=c++17",))
-        return module.get_function(kernel).kernel.ptr, module
+        with cupy.cuda.Device(self.index):
+            module = cupy.RawModule(code=source, options=("--std=c++17",))
+            return module.get_function(kernel).kernel.ptr, module
+
+    def build(self, kernel: str, defines: dict[str, Any]) -> Future[tuple[int, object]]:
+        """Compiles a kernel in the background, once."""
+
+        def job() -> tuple[int, object]:
+            return self.compile(kernel, source_of(kernel, defines))
+
+        key = (kernel, *defines.values())
+        if key not in self._builds:
+            try:
+                build = _compilers.submit(job)
+            except RuntimeError:  # the main thread has ended, and the pool takes no more jobs
+                build = Future()
+                build.set_result(job())
+            self._builds.setdefault(key, build)
+        return self._builds[key]
 
     def kind(self, library: Library, dtype: Any) -> Kind:
         name = dtype_name(dtype)
         codec = codec_for(name)
 
-        def load(kernel: str, *flags: bool) -> int:
-            defines = variant(codec, host().pool(self.native), *flags)
-            return self._compiled(kernel, source_of(kernel, defines))[0]
+        def load(kernel: str, needed: bool, *flags: Any) -> int:
+            """The kernel's handle, or 0 if it is not ready and not `needed` yet."""
+            build = self.build(kernel, variant(codec, host().pool(self.native), *flags))
+            if not build.done() and not needed:
+                return 0
+            if not build.done() and not may_wait.get():
+                raise StillCompilingError(kernel)
+            return build.result()[0]
 
         native = host().make_kind(self.native, codec, name == "bool", dtype, library, load)
         return Kind(native, functools.partial(host().group, native), functools.partial(host().frac, native))

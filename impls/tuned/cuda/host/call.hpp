@@ -1,12 +1,33 @@
 // One call: allocates through the caller's library, launches, and brings the outputs to their final length.
 #pragma once
 #include <array>
+#include <initializer_list>
+#include <map>
+#include <string_view>
+#include <type_traits>
 
 #include "../kernels/keyed/params.h"
 #include "gpu.hpp"
 #include "plan.hpp"
 
-enum Kernel { SINGLE, GROUP, DELIVER, CONSECUTIVE, FRAC, SEGMENTS, PAIRS, ORDER, REDUCE, KERNELS };
+// A file in kernels/, and how to compile and launch it.
+struct Kernel {
+    std::string_view name;
+    u32 threads = THREADS;
+    bool uses_pool = true;  // of dynamic shared memory
+    u32 option = 0;         // the macro OPTION, whose meaning is the kernel's own
+    bool hashed = false;    // the macro HASHED
+};
+
+inline constexpr Kernel SINGLE{"single"};
+inline constexpr Kernel CONSECUTIVE{"consecutive", THREADS, false}, FRAC{"frac", FRAC_THREADS, false};
+inline constexpr Kernel SEGMENTS{"segments", SEGMENT_THREADS}, PAIRS{"pairs", THREADS, false};
+inline constexpr Kernel ORDER{"order"}, REDUCE{"reduce"};
+
+template <class Params, class = void>
+inline constexpr bool HAS_BARRIER = false;
+template <class Params>
+inline constexpr bool HAS_BARRIER<Params, std::void_t<decltype(Params::barrier)>> = true;
 
 // One dtype of one library on one GPU.
 struct Kind {
@@ -15,8 +36,8 @@ struct Kind {
     nb::object dtype;
     nb::object empty, address, head, int64, uint8;  // of the Library in libraries.py
     bool graph_safe;
-    nb::object load;  // from a kernel's name and the flags of its variant to its handle
-    Handle kernels[KERNELS][16] = {};
+    nb::object load;  // see Device.kind in gpu.py
+    std::map<std::pair<u64, std::string_view>, Handle> kernels = {};  // by the macros' values and the name
     u64 last_uniques[3][64] = {};  // see Call::last_uniques
 
     void* data_of(nb::handle array) const {
@@ -127,22 +148,40 @@ protected:
             cut(arrays.first, {i64(uniques)});
     }
 
+    u32 shared_bytes(const Kernel& kernel) const { return kernel.uses_pool ? gpu.pool * kernel.threads : 0; }
+
+    // Starts to compile the kernel if that is needed. Null if it is not ready and the caller does not `wait`.
+    Handle load(const Kernel& kernel, bool wait = true) {
+        bool flat = m.columns == 1;
+        bool wide = m.columns > NARROW_COLUMNS;
+        bool wide_index = has_wide_index(m, gpu.tuning);
+        u64 macros = flat | wide << 1 | kernel.hashed << 2 | wide_index << 3 | u64(kernel.option) << 4;
+        Handle& known = kind.kernels[{macros, kernel.name}];
+        if (known) return known;
+        nb::str name(kernel.name.data(), kernel.name.size());
+        auto loaded = reinterpret_cast<Handle>(nb::cast<std::uintptr_t>(
+            kind.load(name, wait, flat, wide, kernel.hashed, wide_index, kernel.option)));
+        if (loaded)
+            gpu.driver.check(
+                gpu.driver.set_kernel_attribute(loaded, Driver::DYNAMIC_SHARED_BYTES, shared_bytes(kernel)));
+        return known = loaded;
+    }
+
+    // Compiles these side by side in the background, ahead of their launches.
+    void prepare(std::initializer_list<Kernel> kernels) {
+        for (const Kernel& kernel : kernels) load(kernel, false);
+    }
+
+    // A kernel whose blocks wait for each other needs a `roll_call`: see kernels/common/grid.cuh.
     template <class Params>
-    void launch(Kernel which, u32 blocks, Params& params, bool cooperative, bool hashed = false) {
-        static constexpr const char* NAMES[] = {"single",   "group", "deliver", "consecutive", "frac",
-                                                "segments", "pairs", "order",   "reduce"};
-        bool flat = m.columns == 1, wide = m.columns > NARROW_COLUMNS,
-             wide_index = has_wide_index(m, gpu.tuning);
-        u32 threads = which == FRAC ? FRAC_THREADS : which == SEGMENTS ? SEGMENT_THREADS : THREADS;
-        u32 shared = which == CONSECUTIVE || which == FRAC || which == PAIRS ? 0 : gpu.pool * threads;
-        Handle& kernel = kind.kernels[which][flat | wide << 1 | hashed << 2 | wide_index << 3];
-        if (!kernel) {
-            auto loaded = reinterpret_cast<Handle>(
-                nb::cast<std::uintptr_t>(kind.load(NAMES[which], flat, wide, hashed, wide_index)));
-            gpu.driver.check(gpu.driver.set_kernel_attribute(loaded, Driver::DYNAMIC_SHARED_BYTES, shared));
-            kernel = loaded;
+    void launch(const Kernel& kernel, u32 blocks, Params& params, bool roll_call) {
+        if constexpr (HAS_BARRIER<Params>) {
+            if (roll_call && blocks > MAX_BLOCKS) throw std::logic_error("too many blocks for a roll call");
+            params.barrier.ticket = roll_call ? gpu.next_ticket() : 0;
+            params.barrier.min_wait = gpu.tuning.roll_call_cycles;
+            params.barrier.job_cycles = m.rows * m.columns / (blocks * gpu.tuning.words_per_cycle);
         }
-        gpu.launch(kernel, blocks, threads, shared, stream, params, cooperative);
+        gpu.launch(load(kernel), blocks, kernel.threads, shared_bytes(kernel), stream, &params);
     }
 
     u64* mailbox() { return out.total ? nullptr : gpu.open_mailbox(); }
@@ -224,7 +263,7 @@ protected:
         if (apart) brief_memory = allocate({i64(brief_bytes)}, kind.uint8, memory), brief = {u64(memory)};
         params.scratch = plan.place(params.barrier.control, kept, brief);
         params.mailbox = mailbox();
-        launch(GROUP, plan.blocks, params, true, plan.hashed);
+        launch({"group", THREADS, true, 0, plan.hashed}, plan.blocks, params, true);
         brief_memory.reset();
         if (!params.mailbox) return;
         u64 uniques = receive(params.mailbox);
@@ -232,8 +271,8 @@ protected:
         if (uniques <= out.capacity) return trim(uniques);
         open_outputs(uniques);
         DeliverParams second{m, request, out, params.scratch, {params.barrier.control, gpu.next_ticket()}};
-        launch(DELIVER, plan.blocks, second, m.columns > NARROW_COLUMNS || request.order == Order::APPEARANCE,
-               plan.hashed);
+        launch({"deliver", THREADS, true, 0, plan.hashed}, plan.blocks, second,
+               m.columns > NARROW_COLUMNS || request.order == Order::APPEARANCE);
     }
 
 public:

@@ -40,8 +40,6 @@ struct Driver {
     int (*set_kernel_attribute)(Handle, int, int);
     int (*launch)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,
                   void**, void**);
-    int (*launch_cooperative)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                              Handle, void**);
     int (*copy)(void*, const void*, std::size_t, Handle);
     int (*allocate_pinned)(void**, std::size_t, unsigned);
     int (*query_stream)(Handle);
@@ -68,7 +66,6 @@ struct Driver {
         set_context = find("cuCtxSetCurrent");
         set_kernel_attribute = find("cuFuncSetAttribute");
         launch = find("cuLaunchKernel");
-        launch_cooperative = find("cuLaunchCooperativeKernel");
         copy = find("cuMemcpyDtoDAsync_v2");
         allocate_pinned = find("cuMemHostAlloc");
         query_stream = find("cuStreamQuery");

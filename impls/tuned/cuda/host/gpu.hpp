@@ -52,10 +52,11 @@ public:
                 "tuned needs a GPU with 64 KiB of shared memory for a block: sm_70 or later");
         std::random_device random;
         seed = u64(random()) << 32 | random();
-        tickets = u64(random()) << 31 | random() | 1;
+        tickets = u64(random()) << 32 | random() | 1;
     }
 
-    u64 next_ticket() { return ++tickets; }
+    // Odd, and far from zero and from every recent ticket in its high bits: see Seat.
+    u64 next_ticket() { return (tickets += 0x9E3779B97F4A7C16) | u64(1) << 62; }
 
     // Starts each call. A thread that has not used CUDA yet has no context.
     void enter() {
@@ -95,15 +96,8 @@ public:
         driver.check(driver.retain_user_object(graph, object, 1, 1));
     }
 
-    // A kernel with grid barriers must be `cooperative`.
-    template <class Params>
-    void launch(Handle kernel, u32 blocks, u32 threads, u32 shared, Handle stream, Params& params,
-                bool cooperative) const {
-        void* arguments[] = {&params};
-        driver.check(
-            cooperative && blocks > 1
-                ? driver.launch_cooperative(kernel, blocks, 1, 1, threads, 1, 1, shared, stream, arguments)
-                : driver.launch(kernel, blocks, 1, 1, threads, 1, 1, shared, stream, arguments, nullptr));
+    void launch(Handle kernel, u32 blocks, u32 threads, u32 shared, Handle stream, void* params) const {
+        driver.check(driver.launch(kernel, blocks, 1, 1, threads, 1, 1, shared, stream, &params, nullptr));
     }
 
     // Pinned memory for one message: faster than a copy and a synchronisation. `receive` takes it back.

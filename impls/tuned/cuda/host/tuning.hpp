@@ -9,6 +9,10 @@ struct Tuning {
     u64 single_rows = 8192, single_words = 16384, single_columns = 64;
     u64 block_rows = 1024;  // the least for each further block of the grid
 
+    // The roll call waits this long for blocks that have not started, and longer if the job is large.
+    u64 roll_call_cycles = 20'000;
+    u64 words_per_cycle = 1;  // that a block works through, roughly
+
     u64 ordered_rows = 1 << 18;  // from here on, it pays to ask a sample whether the input is in order
     // A table takes time to clear and to merge, so a short input gets only a short one.
     u64 least_dense_bins = 1 << 15, dense_bins_per_row = 2;

@@ -49,8 +49,8 @@ KERNEL(THREADS, 1) consecutive(const __grid_constant__ ConsecutiveParams p) {
     const Matrix& m = p.matrix;
     const Outputs& out = p.out;
     Index rows = m.rows, tiles = divide_up<Index>(rows, TILE);
-    Stretch next(m, block_id());
     Grid grid(p.barrier);
+    Stretch next(m, block_id());
     if (tiles > 1) fill(p.tiles, tiles, 0u), grid.arrive();
     Heads before{0, 0};
     u32 lane = lane_id(), through = (2u << lane) - 1;

@@ -10,7 +10,7 @@ DEVICE void hash_uniques(const GroupParams& p, Grid& grid) {
     Rows rows{hash::group(p, grid, ranked), s.hash.list};
     if (!ranked) {
         FLAT ? keep_whole_keys(p.matrix, false) : survey(p.matrix, rows, s.partials, grid);
-        record([&] { cuts = s.sort.rules.cuts(rows.count, grid_blocks()); });
+        record([&] { cuts = s.sort.rules.cuts(rows.count, gridDim.x); });
         sort::Tracked tracked{true, false, false};
         sort::group(p, rows, cuts, tracked, grid);
         sort::each_unique(s.sort, tracked,
@@ -44,7 +44,7 @@ DEVICE void find_uniques(const GroupParams& p, Grid& grid, const Cell*& cells) {
     if (FLAT) keep_whole_keys(m, true);
     if (LONG_KEYS && set::suits(s.set, sample) && set::group(p, grid, rows)) return;
     __shared__ Cuts cuts;
-    record([&] { cuts = rows.keys ? s.sort.rules.cuts(rows.count, grid_blocks()) : s.sort.cuts; });
+    record([&] { cuts = rows.keys ? s.sort.rules.cuts(rows.count, gridDim.x) : s.sort.cuts; });
     sort::group(p, rows, cuts, tracked_for(p.request), grid);
 }
 

@@ -23,6 +23,7 @@ typedef void Word, Key, Index, Cell;
 #define BLOCK_THREADS 1024
 #endif
 constexpr u32 THREADS = BLOCK_THREADS;  // in a block of every kernel but `frac`
+constexpr u32 MAX_BLOCKS = 1024;  // in a launch with a roll call
 constexpr u32 NARROW_COLUMNS = 8;   // a thread reads a row of up to this many words; lanes share wider ones
 constexpr u32 PACKED_COLUMNS = 32;  // the leading columns that may go into a key
 constexpr u32 PAIRED_ROWS = 32;     // the most rows that are compared pair by pair
@@ -109,17 +110,28 @@ struct Found {
     Strategy strategy;
 };
 
-// Device memory that the blocks of one call share. It starts as garbage.
-struct Control {
-    u64 ready;  // the launch's ticket, once the counters below are zero
-    u32 arrived, seen;
-    u64 listed;
-    Found found;
+// What block 0 tells another block after the roll call. Both words are XORed with the launch's ticket, so
+// that stale memory is not taken for them.
+struct alignas(16) Seat {
+    u64 number;  // the block's number among those that take part, or MAX_BLOCKS if it came too late
+    u64 blocks;  // how many take part
 };
 
+// Device memory that the blocks of one call share. It starts as garbage.
+struct Control {
+    u32 arrived, seen;  // read together by the grid barrier
+    u64 listed;
+    Found found;
+    u64 present[MAX_BLOCKS];  // by block: the launch's ticket, once that block runs
+    Seat seats[MAX_BLOCKS];
+};
+
+// What a Grid needs. The caller sets `control`, and Call::launch the rest.
 struct Barrier {
     Control* control;
-    u64 ticket;  // differs from launch to launch
+    u64 ticket;        // differs from launch to launch; zero for a launch without a roll call
+    u32 min_wait;      // cycles that the roll call always waits for missing blocks
+    u64 job_cycles;    // an estimate of the kernel's time if every block takes part
 };
 
 // A column's keys. Only the low 32 bits of a key can be dropped.

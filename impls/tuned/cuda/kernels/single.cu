@@ -8,6 +8,7 @@ KERNEL(THREADS, 1) single(const __grid_constant__ SingleParams p) {
     const Matrix& m = p.matrix;
     const Outputs& out = p.out;
     u32 count = m.rows;
+    skip_roll_call();
     if (!count) return pad(m, out, 0);
     if (!FLAT) survey_in_block(m, {count, nullptr});
     load(m, count, [](Index row) { return row; });

@@ -1,4 +1,8 @@
-// How the blocks of a cooperative launch work together.
+// How the blocks of a launch work together.
+//
+// A launch is an ordinary one, so its blocks start as processors become free, and some may not start while
+// another stream's kernel runs. A kernel therefore begins with a roll call, and shares its work among the
+// blocks that answer. A grid barrier waits only for those, and they are already running.
 #pragma once
 #include "threads.cuh"
 
@@ -24,13 +28,77 @@ DEVICE u64 acquire(const void* address) {
 }
 #endif
 
+// Block 0 holds the roll call. Like CUB's scan, this relies on block 0 being among the first to start.
+// Each block clears its own words of Control, because a CUDA graph replays a launch with the same ticket.
+namespace roll_call {
+// With `present` blocks the job takes longer than with all of them. Waiting for at most that extra time keeps
+// the total within twice the best choice.
+DEVICE bool waited_enough(const Barrier& barrier, u64 cycles, u32 present) {
+    return cycles > barrier.min_wait && cycles * present > barrier.job_cycles * (gridDim.x - present);
+}
+
+// For all threads of block 0. Thread t looks after blocks t, t + THREADS, and so on.
+DEVICE void hold(const Barrier& barrier) {
+    constexpr u32 N = divide_up(MAX_BLOCKS, THREADS);
+    Control& control = *barrier.control;
+    u64 start = clock64();
+    u32 present = thread_id() == 0;  // a bit for each of this thread's blocks
+    if (thread_id() == 0) {
+        control.arrived = control.seen = control.listed = 0;
+        __threadfence();
+    }
+    u32 blocks;
+    ROLLED while (true) {
+        blocks = 0;
+        UNROLL for (u32 j = 0; j < N; ++j) {
+            u32 block = j * THREADS + thread_id();
+            if (block < gridDim.x && peek(&control.present[block]) == barrier.ticket) present |= 1 << j;
+            blocks += __syncthreads_count(present >> j & 1);
+        }
+        if (blocks == gridDim.x) break;
+        if (__syncthreads_or(waited_enough(barrier, clock64() - start, blocks))) break;
+        SPIN();
+    }
+    u32 next = 0, total;
+    if (blocks < gridDim.x) next = block_exclusive_sum(u32(__popc(present)), total);
+    UNROLL for (u32 j = 0; j < N; ++j) {
+        u32 block = j * THREADS + thread_id();
+        u32 number = blocks == gridDim.x ? block : present >> j & 1 ? next++ : MAX_BLOCKS;
+        if (block == 0 || block >= gridDim.x) continue;
+        post(&control.seats[block].number, barrier.ticket ^ number);
+        post(&control.seats[block].blocks, barrier.ticket ^ blocks);
+    }
+    if (thread_id() == 0) roster = {0, blocks};
+}
+
+// For one thread of every other block.
+DEVICE void answer(const Barrier& barrier) {
+    u64* present = &barrier.control->present[blockIdx.x];
+    Seat* seat = &barrier.control->seats[blockIdx.x];
+    post(present, barrier.ticket);
+    ROLLED while (true) {
+        u64 number = peek(&seat->number) ^ barrier.ticket;
+        u64 blocks = acquire(&seat->blocks) ^ barrier.ticket;
+        roster = {u32(number), u32(blocks)};
+        if (number <= MAX_BLOCKS && blocks <= MAX_BLOCKS) break;
+        SPIN();
+    }
+    post(present, u64(0));
+    *seat = {0, 0};
+}
+}  // namespace roll_call
+
+// For a kernel whose blocks never wait for each other: they all take part, whenever they start.
+DEVICE void skip_roll_call() {
+    if (thread_id() == 0) roster = {blockIdx.x, gridDim.x};
+    __syncthreads();
+}
+
 __shared__ u32 arrivals_due;
 
 // What a block's delegate does at a grid barrier.
-OUTLINED void report_arrival(Control* control, u64 ticket) {
+OUTLINED void report_arrival(Control* control) {
     if (grid_blocks() == 1) return;
-    if (!arrivals_due)
-        while (acquire(&control->ready) != ticket) SPIN();
     if (u32 seen = atomicOr(&seen_by_block, 0u)) atomicOr(&control->seen, seen);
     add_and_release(&control->arrived);
     arrivals_due += grid_blocks();
@@ -40,34 +108,41 @@ OUTLINED void await_arrivals(Control* control) {
     if (grid_blocks() == 1) return void(found.seen = atomicOr(&seen_by_block, 0u));
     u64 state;  // `arrived` and `seen`
     while (u32(state = acquire(&control->arrived)) < arrivals_due) SPIN();
-    if (arrivals_due == grid_blocks() && block_id() == 0)
-        post(&control->ready, u64(0));  // graphs replay the ticket
     found.seen = state >> 32;
 }
 
-// A barrier that sets up its own counters, which saves a memset before each launch.
+// The blocks that answered the roll call, and a barrier among them.
 class Grid {
     const Barrier& barrier;
+    bool has_barriers;
 
     // A block's last thread has the least other work.
     static DEVICE bool is_delegate() { return thread_id() == THREADS - 1; }
 
 public:
-    DEVICE explicit Grid(const Barrier& barrier) : barrier(barrier) {
-        Control* control = barrier.control;
-        if (is_delegate()) seen_by_block = arrivals_due = 0;
-        __syncthreads();
-        if (is_delegate() && block_id() == 0 && control) {
-            control->arrived = control->seen = control->listed = 0;
-            if (grid_blocks() > 1) __threadfence(), post(&control->ready, barrier.ticket);
+    // A block that misses the roll call ends here. `seen` is what earlier kernels of the call have seen.
+    DEVICE explicit Grid(const Barrier& barrier, bool calls_roll = true, u32 seen = 0)
+        : barrier(barrier), has_barriers(gridDim.x == 1 || (calls_roll && barrier.ticket)) {
+        if (is_delegate()) seen_by_block = seen, arrivals_due = 0;
+        if (!has_barriers || gridDim.x == 1) {
+            if (has_barriers && barrier.control && is_delegate()) barrier.control->listed = 0;
+            skip_roll_call();
+            return;
         }
+        if (blockIdx.x == 0)
+            roll_call::hold(barrier);
+        else if (is_delegate())
+            roll_call::answer(barrier);
+        __syncthreads();
+        if (roster.own_number == MAX_BLOCKS) EXIT_THREAD();
     }
 
     DEVICE Control& control() const { return *barrier.control; }
 
     DEVICE void arrive() {
+        DEVICE_ASSERT(has_barriers);
         __syncthreads();
-        if (is_delegate()) report_arrival(barrier.control, barrier.ticket);
+        if (is_delegate()) report_arrival(barrier.control);
     }
 
     DEVICE void wait() {

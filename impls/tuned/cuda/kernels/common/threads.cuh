@@ -10,6 +10,16 @@
 #ifndef EMULATED
 extern __shared__ __align__(16) u8 shared_pool[];
 #define SPIN()
+#define EXIT_THREAD() asm volatile("exit;")
+#define TRAP(condition) __trap()
+#endif
+
+// DEVICE_CHECK stops the kernel in every build. DEVICE_ASSERT does so if DEBUG is defined, as on the emulator.
+#define DEVICE_CHECK(condition) ((condition) ? void() : TRAP(#condition))
+#ifdef DEBUG
+#define DEVICE_ASSERT(condition) DEVICE_CHECK(condition)
+#else
+#define DEVICE_ASSERT(condition) void()
 #endif
 
 constexpr u32 FULL_WARP = 0xffffffffu;
@@ -33,8 +43,7 @@ DEVICE T* pool_at(u32 byte) {
     return (T*)(shared_pool + byte);
 }
 
-// These three are opaque to the compiler, which would otherwise compute all that follows from them up front,
-// and spill that.
+// Opaque to the compiler, which would otherwise compute all that follows from it up front, and spill that.
 DEVICE u32 thread_id() {
     u32 id = threadIdx.x;
 #ifndef EMULATED
@@ -43,19 +52,20 @@ DEVICE u32 thread_id() {
 #endif
     return id;
 }
+
+// The blocks that share a launch's work, which may be fewer than were launched. Set by Grid, in grid.cuh.
+struct Roster {
+    u32 own_number, blocks;
+};
+__shared__ Roster roster;
+
 DEVICE u32 block_id() {
-    u32 id = blockIdx.x;
-#ifndef EMULATED
-    asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(id));
-#endif
-    return id;
+    DEVICE_ASSERT(roster.own_number < roster.blocks);
+    return roster.own_number;
 }
 DEVICE u32 grid_blocks() {
-    u32 blocks = gridDim.x;
-#ifndef EMULATED
-    asm volatile("mov.u32 %0, %%nctaid.x;" : "=r"(blocks));
-#endif
-    return blocks;
+    DEVICE_ASSERT(roster.blocks);
+    return roster.blocks;
 }
 
 DEVICE u32 grid_threads() { return grid_blocks() * THREADS; }

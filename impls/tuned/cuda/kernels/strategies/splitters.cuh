@@ -108,7 +108,7 @@ DEVICE void deal_sample(const Matrix& m, const SortSpace& s, Rows rows, u32 samp
 }
 
 // Each block picks the quantiles in some ranges of the large sample.
-DEVICE void refine(const Matrix& m, const SortSpace& s, u32 buckets, u32 coarse) {
+DEVICE void refine(const Matrix& m, const SortSpace& s, Rows rows, u32 buckets, u32 coarse) {
     __shared__ u32 before[2 * MOST_RANGES];
     Quantiles quantiles{buckets, 65536 / OVERSAMPLING};
     auto pick = [&](u32 i, Key key, Index row) {
@@ -123,7 +123,7 @@ DEVICE void refine(const Matrix& m, const SortSpace& s, u32 buckets, u32 coarse)
     ROLLED for (u32 range = block_id(); range <= coarse; range += grid_blocks()) {
         u32 count = least(before[2 * range + 1] - before[2 * range], s.range_length);
         if (!count) continue;
-        ranking::load(m, count, [&](u32 i) { return s.samples[range * s.range_length + i]; });
+        ranking::load(m, count, [&](u32 i) { return s.samples[range * s.range_length + i]; }, rows.keys);
         pick_quantiles(m, count, before[2 * range], quantiles,
                        [&](u32 i, u32 node) { pick(i, ranking::keys()[node], ranking::rows()[node]); });
     }
@@ -143,7 +143,7 @@ DEVICE u32 choose_splitters(const Matrix& m, const SortSpace& s, Rows rows, cons
     if (!shared) return count;
     deal_sample(m, s, rows, buckets * OVERSAMPLING, count, seed);
     grid.sync();
-    refine(m, s, buckets, count);
+    refine(m, s, rows, buckets, count);
     grid.sync();
     return keep_picked<(ITEMS + 1) / 2>(buckets, [&](u32 i, Key& key, Index& row) {
         key = s.picked.keys[i], row = s.picked.rows[i];

@@ -5,6 +5,9 @@
 #include <atomic>
 #include <math.h>
 
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <thread>
@@ -21,6 +24,9 @@
 #define EMULATED
 #define shared_pool ((unsigned char*)emulator::block->pool.data())
 #define SPIN() emulator::spin()
+#define EXIT_THREAD() emulator::exit_thread()
+#define DEBUG
+#define TRAP(condition) (fprintf(stderr, "%s: failed: %s\n", __func__, condition), abort())
 
 struct uint4 {
     unsigned x, y, z, w;
@@ -40,6 +46,10 @@ struct Warp {
     Barrier barrier;
     unsigned long long words[2][32];
 };
+struct Launch {
+    unsigned workers;
+    std::atomic<unsigned> next_block{0}, blocks_that_waited{0};
+};
 struct Block {
     std::vector<unsigned long long> pool;
     std::vector<Warp> warps;
@@ -47,7 +57,9 @@ struct Block {
     Barrier barrier;
     void *scheduler, (*kernel)(const void*);
     const void* params;
+    Launch* launch;
     unsigned live, spins = 0, votes = 0;
+    long long cycles = 0;
 };
 static thread_local Block* block;
 
@@ -59,6 +71,7 @@ __attribute__((naked, noinline, noipa)) static void swap_stacks(void**, void*) {
 static void yield() { swap_stacks(&block->frames[threadIdx.x], block->scheduler); }
 
 static void spin() {
+    if (!block->spins) ++block->launch->blocks_that_waited;
     if (++block->spins % 4 == 0) sched_yield();
     yield();
 }
@@ -84,12 +97,16 @@ static const unsigned long long* exchange(T value) {
     return words;
 }
 
-static void start() {
-    block->kernel(block->params);
+static void exit_thread() {
     --block->live;
     block->frames[threadIdx.x] = nullptr;
     void* unused;
     swap_stacks(&unused, block->scheduler);
+}
+
+static void start() {
+    block->kernel(block->params);
+    exit_thread();
 }
 
 static void run_block(Block& own, char* stacks) {
@@ -109,27 +126,35 @@ static void run_block(Block& own, char* stacks) {
             }
 }
 
+// As on a GPU, only so many blocks run at a time as the free processors can hold. The rest start later.
 template <class Params>
 static void launch(void (*kernel)(Params), const void* params, unsigned blocks, unsigned threads,
-                   unsigned shared, bool together) {
+                   unsigned shared, unsigned processors) {
     static thread_local void (*current)(Params);
-    std::atomic<unsigned> next{0};
-    auto work = [&](unsigned worker) {
+    Launch state{std::min(blocks, processors * (1024 / threads))};
+    auto work = [&] {
         current = kernel, blockDim.x = threads, gridDim.x = blocks;
         std::unique_ptr<char[]> stacks(new char[threads * STACK]);
-        for (unsigned index; (index = together ? worker : next++) < blocks; worker = blocks) {
+        for (unsigned index; (index = state.next_block++) < blocks;) {
             Block own{std::vector<unsigned long long>(shared / 8, 0xA5A5A5A5A5A5A5A5),
                       std::vector<Warp>(threads / 32), std::vector<void*>(threads)};
             own.kernel = [](const void* params) { current(*(const Params*)params); };
-            own.params = params, blockIdx.x = index;
+            own.params = params, own.launch = &state, blockIdx.x = index;
             run_block(own, stacks.get());
         }
     };
     std::vector<std::thread> workers;
-    for (unsigned worker = 0; worker < (together ? blocks : 2); ++worker) workers.emplace_back(work, worker);
+    for (unsigned worker = 0; worker < state.workers; ++worker) workers.emplace_back(work);
     for (auto& worker : workers) worker.join();
 }
 }  // namespace emulator
+
+// Time stands still until every block that can run has started, so that a roll call does not depend on load.
+static long long clock64() {
+    emulator::Block& block = *emulator::block;
+    if (block.launch->blocks_that_waited >= block.launch->workers) block.cycles += 1 << 20;
+    return block.cycles;
+}
 
 static void __syncthreads() { emulator::wait(emulator::block->barrier, emulator::block->live); }
 static int __syncthreads_count(int vote) {

@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import os
 import subprocess
+import threading
 from ctypes import POINTER, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from uniqbench.impls.tuned.cuda.gpu import Device
 
 HEADER = Path(__file__).with_name("cuda.h")
 LAUNCHER = """
-extern "C" void launch(const void* params, int blocks, int threads, int shared, int together) {
-    emulator::launch(%s, params, blocks, threads, shared, together);
+extern "C" void launch(const void* params, int blocks, int threads, int shared, int processors) {
+    emulator::launch(%s, params, blocks, threads, shared, processors);
 }
 """
 LAUNCH = [c_void_p, *[c_uint] * 7, c_void_p, POINTER(c_void_p)]
@@ -26,21 +27,21 @@ def answer(target, value):
 
 
 class EmulatedDevice(Device):
-    """Three processors with the shared memory of sm_75. A stream's number says what kind it is."""
+    """A GPU with these limits: by default, the shared memory of sm_75. A stream's number says its kind."""
 
     CAPTURED, GREEN = 7, 8
 
-    def __init__(self, folder):
+    def __init__(self, folder, processors=3, shared_kib=64):
         self.folder, self.modules, self.launched, self.callbacks = folder, [], [], []
         self.pinned = ctypes.create_string_buffer(4096)
         self.graph_destructors = []
-        attributes = {16: 3, 97: 64 << 10}
+        self.free_processors = processors  # the others are busy with another stream
+        attributes = {16: processors, 97: shared_kib << 10}
         number, handle = POINTER(c_int), POINTER(c_void_p)
         self.functions = {
             "cuDeviceGetAttribute": ([number, c_int], lambda out, which: answer(out, attributes[which])),
             "cuCtxGetCurrent": ([handle], lambda out: answer(out, 1)),
-            "cuLaunchKernel": (LAUNCH, lambda *args: self.launch(False, *args)),
-            "cuLaunchCooperativeKernel": (LAUNCH, lambda *args: self.launch(True, *args)),
+            "cuLaunchKernel": (LAUNCH, self.launch),
             "cuMemcpyDtoDAsync_v2": ([c_void_p, c_void_p, c_size_t], ctypes.memmove),
             "cuMemHostAlloc": ([handle], lambda out: answer(out, ctypes.addressof(self.pinned))),
             "cuStreamGetCaptureInfo_v2": (
@@ -68,18 +69,19 @@ class EmulatedDevice(Device):
         source = HEADER.read_text() + source + LAUNCHER % kernel
         target = self.folder / f"{hashlib.sha256(source.encode()).hexdigest()}.so"
         if not target.exists():
-            draft = target.with_suffix(f".{os.getpid()}")
+            draft = target.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
             command = ["g++", "-std=c++17", "-w", "-shared", "-fPIC", "-pthread", "-fno-strict-aliasing"]
             command += ["-fno-gnu-unique"]  # or variants would share their `__shared__` arrays
             subprocess.run([*command, "-x", "c++", "-", "-o", draft], input=source, text=True, check=True)
             draft.replace(target)
-        self.modules.append((kernel, ctypes.CDLL(target)))
-        return len(self.modules), None
+        module = (kernel, ctypes.CDLL(target))
+        self.modules.append(module)
+        return self.modules.index(module) + 1, None
 
-    def launch(self, together, handle, blocks, _y, _z, threads, _ty, _tz, shared, _stream, arguments):
+    def launch(self, handle, blocks, _y, _z, threads, _ty, _tz, shared, _stream, arguments):
         kernel, module = self.modules[handle - 1]
         self.launched.append((kernel, blocks))
-        module.launch(c_void_p(arguments[0]), blocks, threads, shared, together)
+        module.launch(c_void_p(arguments[0]), blocks, threads, shared, self.free_processors)
 
     def destroy_graphs(self):
         while self.graph_destructors:

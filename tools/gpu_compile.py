@@ -22,7 +22,7 @@ def kernels_for(codec: Codec) -> Iterator[tuple[str, tuple[bool, bool], bool]]:
     real = codec.parts == 1
     rows = (FLAT, NARROW, WIDE) if real else (NARROW, WIDE)
     yield from itertools.product(("group", "deliver"), rows, (False, True))
-    yield from itertools.product(("single", "reduce") if real else ("single",), rows, (False,))
+    yield from itertools.product(("single",), rows, (False,))
     yield from itertools.product(("segments", "pairs"), rows[:1], (False,))
     if real:
         yield "consecutive", FLAT, False

@@ -21,7 +21,7 @@ class Library(Protocol):
     """From shape, row-major strides and dtype to a new array on the current device."""
     address: Callable[[Array], int]
     head: Callable[[Array, Dims, Dims, int], Array]
-    """The leading rows of an array that this call made, from their shape, their strides and a zero."""
+    """The leading elements of an array that this call made, from their shape, strides and a zero. No view."""
     int64: Any
     uint8: Any
     uint64: Any
@@ -94,7 +94,11 @@ class Cupy:
         self.uint64, self.float64 = cupy.dtype("uint64"), cupy.dtype("float64")
         self.empty: Callable[[Dims, Dims, Any], Array] = lambda shape, _, dtype: cupy.ndarray(shape, dtype)
         self.address: Callable[[Array], int] = operator.attrgetter("data.ptr")
-        self.head: Callable[[Array, Dims, Dims, int], Array] = lambda array, shape, *_: array[: shape[0]]
+        self.head: Callable[[Array, Dims, Dims, int], Array] = self._head
+
+    def _head(self, array: Array, shape: Dims, *_: object) -> Array:
+        """Takes over the memory. A slice would be a view, which does not own its data."""
+        return self._cupy.ndarray(shape, array.dtype, array.data)
 
     def describe(self, x: Array) -> tuple[Array, Dims, int, int, bool]:
         cuda, index, width = self._cupy.cuda, x.device.id, x.itemsize

@@ -21,8 +21,6 @@ struct Kernel {
 
 inline constexpr Kernel SINGLE{"single"};
 inline constexpr Kernel CONSECUTIVE{"consecutive", THREADS, false}, FRAC{"frac", FRAC_THREADS, false};
-inline constexpr Kernel SEGMENTS{"segments", SEGMENT_THREADS}, PAIRS{"pairs", THREADS, false};
-inline constexpr Kernel ORDER{"order"}, REDUCE{"reduce"};
 
 template <class Params, class = void>
 inline constexpr bool HAS_BARRIER = false;

@@ -4,10 +4,28 @@
 #include "call.hpp"
 
 class LabelsCall : Call {
-    void place_order(OrderSpace& space, u32 blocks, u32 buffers, Arena& arena) const {
+    static constexpr Kernel ORDER{"order"};
+
+    // Returns the scratch, which holds the result unless `p.order` is set.
+    nb::object launch_order(OrderParams& p) {
         u64 index = room().index_bytes;
-        arena.take(space.histograms, (blocks << DIGIT_BITS) * index);
-        for (u32 i = 0; i < 2; ++i) arena.take(space.buffers[i], m.rows * 2 * index, i < buffers);
+        u32 blocks = blocks_for(divide_up<u64>(m.rows, 4));
+        u32 buffers = counting_passes(p.uniques) - (p.order ? 1 : 0);
+        nb::object scratch = allocate_scratch([&](Arena& arena) {
+            arena.take(p.barrier.control, sizeof(Control));
+            arena.take(p.space.histograms, (blocks << DIGIT_BITS) * index);
+            for (u32 i = 0; i < 2; ++i) arena.take(p.space.buffers[i], m.rows * 2 * index, i < buffers);
+        });
+        launch(ORDER, blocks, p, true);
+        return scratch;
+    }
+
+    Accumulator accumulator_for(Reduction reduction) const {
+        const Codec& codec = kind.codec;
+        if (reduction == Reduction::MIN || reduction == Reduction::MAX) return Accumulator::EXTREME;
+        if (codec.floating && codec.width < 8) return Accumulator::NARROW_FLOAT;
+        if (reduction == Reduction::SUM) return codec.floating ? Accumulator::DOUBLE : Accumulator::INTEGER;
+        return codec.width > 2 ? Accumulator::COMPENSATED : Accumulator::DOUBLE;
     }
 
 public:
@@ -18,14 +36,7 @@ public:
     nb::object order(u64 uniques, nb::handle total) {
         OrderParams p{static_cast<const i64*>(m.data), m.rows, uniques, address_of<i64>(total)};
         nb::object result = allocate({i64(m.rows)}, kind.int64, p.order);
-        if (!m.rows) return result;
-        u32 blocks = blocks_for(divide_up<u64>(m.rows, 4));
-        p.barrier.ticket = gpu.next_ticket();
-        nb::object scratch = allocate_scratch([&](Arena& arena) {
-            arena.take(p.barrier.control, sizeof(Control));
-            place_order(p.space, blocks, counting_passes(uniques) - 1, arena);
-        });
-        launch(ORDER, blocks, p, true);
+        if (m.rows) launch_order(p);
         return result;
     }
 
@@ -38,26 +49,34 @@ public:
         if (!m.rows || !m.columns) return result;
         if (reduction == Reduction::MEAN) p.counts = address_of<i64>(counts);
 
-        bool adds = reduction == Reduction::SUM || reduction == Reduction::MEAN,
-             widens = adds && !kind.codec.floating;
-        bool rounds = adds && (kind.codec.floating || reduction == Reduction::MEAN);
-        u64 total_bytes = m.columns * most(kind.codec.width, widens ? 8u : 4u);  // of a row
-        bool gathers = (repeatable && rounds) || (total_bytes >= tuning.gather_row_bytes &&
-                                                  uniques * total_bytes >= tuning.gather_bytes);
-        bool in_place = widens || kind.codec.width >= 4;
+        Accumulator accumulator = accumulator_for(reduction);
+        u64 total_bytes = m.columns * total_size(accumulator, kind.codec.width);  // of a row
+        bool is_exact = accumulator == Accumulator::EXTREME || accumulator == Accumulator::INTEGER;
+        bool gathers = (repeatable && !is_exact) || (total_bytes >= tuning.gather_row_bytes &&
+                                                     uniques * total_bytes >= tuning.gather_bytes);
+        bool totals_fit_in_result = total_bytes == m.columns * nb::cast<u64>(result.attr("itemsize"));
+        Kernel kernel{gathers ? "gather" : "scatter", THREADS, !gathers, u32(accumulator)};
+
+        nb::object ordered;
+        if (gathers) {
+            prepare({ORDER, kernel});
+            OrderParams order{p.inverse, m.rows, uniques};
+            ordered = launch_order(order);
+            p.placed = order.space.buffers[(counting_passes(uniques) - 1) % 2];
+        }
         u32 blocks = blocks_for(divide_up<u64>(m.rows * m.columns, 4));
-        p.barrier.ticket = gpu.next_ticket();
         nb::object scratch = allocate_scratch([&](Arena& arena) {
             arena.take(p.barrier.control, sizeof(Control));
-            if (!gathers) return arena.take(p.totals, uniques * total_bytes, !in_place);
-            place_order(p.order, blocks, counting_passes(uniques), arena);
-            for (u64 side = 0, rows = partial_rows(m.rows); side < 2; ++side, rows = partial_rows(rows)) {
+            if (!gathers) return arena.take(p.totals, uniques * total_bytes, !totals_fit_in_result);
+            u64 rows = m.rows;
+            for (int side = 0; side < 2; ++side) {
+                rows = partial_rows(rows);
                 arena.take(p.partial_labels[side], rows * room().index_bytes);
                 arena.take(p.partial_totals[side], rows * total_bytes);
             }
         });
-        if (!gathers && in_place) p.totals = p.out;
-        launch(REDUCE, blocks, p, true);
+        if (!gathers && totals_fit_in_result) p.totals = p.out;
+        launch(kernel, blocks, p, true);
         return result;
     }
 };

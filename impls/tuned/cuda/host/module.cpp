@@ -210,8 +210,6 @@ u64 tune(nb::capsule gpu, const char* name, u64 value) {
     FIELD(bucket_percent);
     FIELD(longest_percent);
     FIELD(block_sort_rows);
-    FIELD(apart_percent);
-    FIELD(apart_rows);
     FIELD(gather_row_bytes);
     FIELD(gather_bytes);
     FIELD(wide_index_rows);

@@ -35,10 +35,6 @@ struct Tuning {
     u64 block_sort_rows = 4096;  // distinct wide rows that one block sorts
     u64 paired_columns = 2048;   // from here on, a few rows are compared pair by pair
 
-    // Long segments that need a sort are set apart from the short ones if they are at most this share of so
-    // many elements.
-    u64 apart_percent = 50, apart_rows = 1 << 20;
-
     // From both of these on, reduce_by_key puts the rows in order, and needs no atomics: bytes in a row of
     // totals, and in all.
     u64 gather_row_bytes = 64, gather_bytes = 32 << 20;

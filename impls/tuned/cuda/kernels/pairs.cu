@@ -1,5 +1,6 @@
-// For the segments that segments.cu gives up on. One launch pairs each key with the number of its segment,
-// `group` finds the unique pairs, and another launch takes those apart. A pair is one word if it fits.
+// unique_segments for complex numbers, and for long segments with NaNs that must stay distinct. One launch
+// pairs each key with the number of its segment, `group` finds the unique pairs, and another launch takes
+// those apart. A pair is one word if it fits.
 #include "keyed/offsets.cuh"
 
 // A key's code is its distance from the least. NaNs follow the numbers, and if they differ, in their own
@@ -110,9 +111,9 @@ DEVICE void unpack(const PairsParams& p, const Packing& packing, bool from_input
 
 KERNEL(THREADS, 1) pairs(const __grid_constant__ PairsParams p) {
     auto from_input = [](const Range& range) { return COMPLEX || range.seen & MINUS_ZERO; };
-    Range& whole = p.partials[grid_blocks()];
+    Grid grid(p.barrier);  // with no roll call for unpacking
+    Range& whole = *p.whole;
     if (p.value_offsets) return unpack(p, Packing(p, whole), from_input(whole));
-    Grid grid(p.barrier);
     Range range = survey(p, grid);
     Packing packing(p, range);
     if (grid_thread() == 0) whole = range;

@@ -1,5 +1,5 @@
-// unique_segments, usually in one cooperative launch. It gives up on complex numbers, and on long segments
-// whose keys are far apart: the host then turns to pairs.cu.
+// unique_segments. One launch does the whole job, unless there are long segments. Then it lists them and
+// stops, and is launched again when long_segments.cu has counted their uniques. See host/segments.hpp.
 #define BLOCK_THREADS SEGMENT_THREADS
 #include "keyed/params.h"
 #include "keyed/tiles.cuh"
@@ -30,55 +30,35 @@ DEVICE u32 check_offsets(const SegmentsParams& p, Grid& grid) {
     return longest;
 }
 
-DEVICE void conclude(const SegmentsParams& p, Verdict verdict, u64 number = 0) {
-    if (block_id() == 0) tell_host(p.mailbox, message(number, verdict));
-}
-
-// False if the call is over.
+// False if this launch has nothing more to do.
 DEVICE bool prepare(const SegmentsParams& p, Grid& grid) {
     bool ragged = p.offsets.data;
     fill(p.tile_uniques, p.tiles, Index(0));
     u32 longest_sharing = ragged ? check_offsets(p, grid) : 0;
-    if (ragged && found.seen & DESCENT) return conclude(p, Verdict::BAD_OFFSETS), false;
+    if (ragged && found.seen & DESCENT) {
+        report(p, Verdict::BAD_OFFSETS);
+        return false;
+    }
     if (!p.matrix.rows) {
         fill(p.value_offsets, p.offsets.segments + 1, i64(0));
-        return conclude(p, Verdict::DONE), false;
+        report(p, Verdict::DONE);
+        return false;
     }
-    if (!FLAT) return conclude(p, Verdict::TOO_SPARSE), false;
-    if (ragged) {
-        tiles::cut(p, longest_sharing, grid);
-    } else if (p.tiles) {
+    if (!FLAT) {
+        report(p, Verdict::NEEDS_PAIRS);
+        return false;
+    }
+    if (!ragged) {
         if (block_id() < p.tiles) tiles::prefetch_tile(p, block_id());
         grid.sync();
+        return true;
     }
-    return true;
+    return !tiles::cut(p, longest_sharing, grid);
 }
 
 KERNEL(THREADS, 1024 / THREADS) segments(const __grid_constant__ SegmentsParams p) {
-    using long_segments::cells_of;
-    using long_segments::tables;
     Grid grid(p.barrier);
-    bool ragged = p.offsets.data, resumes = p.apart_count;
-    if ((!resumes && !prepare(p, grid)) || !FLAT) return;
-    u64 count = resumes ? p.apart_count : ragged ? grid.control().listed : 0;
-    record([&] {
-        tables.slots = ragged ? count >> LENGTH_BITS : p.tiles ? 0 : p.offsets.segments;
-        tables.elements = ragged ? count % (u64(1) << LENGTH_BITS) : p.matrix.rows;
-    });
-    if (!resumes && tables.slots && !long_segments::rank(p, grid)) {
-        if (tables.elements > p.most_apart) return conclude(p, Verdict::TOO_SPARSE);
-        return conclude(p, Verdict::SET_APART, count), apart::copy_out(p);
-    }
-    if (p.tiles) {
-        tiles::group(p, ragged ? *p.tile_count : p.tiles);
-    } else {
-        conclude(p, Verdict::DONE, cells_of(p, tables.slots)->before);
-        grid_for(tables.slots + 1, [&](Index slot) { p.value_offsets[slot] = cells_of(p, slot)->before; });
-    }
-    if (!tables.slots) return;
-    grid.sync();
-    if (resumes) return apart::copy_in(p);
-    if (p.out.inverse || p.tally || p.earliest) long_segments::write_labels(p);
-    if (p.tally || p.earliest) grid.sync();
-    long_segments::write_uniques(p);
+    bool is_second_launch = p.longs.slots;
+    if (!is_second_launch && !prepare(p, grid)) return;
+    if (FLAT) tiles::group(p, p.offsets.data ? *p.tile_count : p.tiles);
 }

@@ -4,10 +4,12 @@ These are also run under compute-sanitizer: see docs/performance-gpu.md.
 """
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+import uniqbench
 from uniqbench.impls import arrays
 from uniqbench.impls.contract import Options, OrderedOptions, ReduceOptions
 from uniqbench.impls.tuned.cuda import front
@@ -88,13 +90,28 @@ def test_ragged(target, rng, span, options):
     )
 
 
-@pytest.mark.parametrize("options", [EVERYTHING, Options()], ids=["everything", "values"])
-def test_long_segments_are_set_apart(target, rng, options):
-    target.tune(apart_rows=0, apart_percent=100)
-    offsets = offsets_of(mixed_lengths(rng, target.scale))
-    check_segments(target, rng.integers(0, 3000, offsets[-1]) << 30, offsets, options)
+@pytest.mark.parametrize("skewed", [False, True], ids=["distinct", "skewed"])
+def test_a_long_segment_of_far_keys_is_split_into_buckets(target, rng, skewed):
+    offsets = offsets_of([3, 9000 * target.scale**2, 0, 5])
+    x = rng.zipf(1.1, offsets[-1]) if skewed else rng.integers(-(2**63), 2**63, offsets[-1])
+    check_segments(target, x, offsets)
     if target.emulated:
-        assert [name for name, _ in target.device.launched].count("segments") == 2
+        assert "pairs" not in dict(target.device.launched)
+
+
+@pytest.mark.thorough
+def test_a_long_bucket_is_split_again(target, rng):
+    check_segments(target, rng.integers(-(2**63), 2**63, (1, 200_000 if target.emulated else 6_000_000)))
+    if target.emulated:
+        assert [name for name, _ in target.device.launched].count("long_segments") > 1
+
+
+def test_a_tile_whose_keys_differ_in_every_bit(target, rng):
+    """Each key shares all its other bits with another, so no round of the ranking can be the last."""
+    keys = rng.integers(0, 2**64, 8 * target.scale, np.uint64)[:, None] ^ (
+        1 << np.arange(64, dtype=np.uint64)
+    )
+    check_segments(target, np.hstack([keys, keys]).view("int64").reshape(1, -1))
 
 
 def test_short_ragged_segments_of_far_keys(target, rng):
@@ -127,6 +144,15 @@ def test_a_bitmap_that_outgrows_shared_memory(target, rng):
 )
 def test_floats(target, rng, pool, length, equal_nan):
     x = pool[rng.integers(0, len(pool), (3, length * target.scale))]
+    check_segments(target, x, None, EVERYTHING._replace(equal_nan=equal_nan))
+
+
+@pytest.mark.parametrize("equal_nan", [False, True])
+@pytest.mark.parametrize("length", [500, 1500])
+def test_far_floats_with_nans_and_zeros(target, rng, length, equal_nan):
+    x = rng.standard_normal((4, length * target.scale)).astype("float16")
+    special = rng.random(x.shape) < 0.2
+    x[special] = rng.choice(np.float16([0.0, -0.0, np.nan]), special.sum())
     check_segments(target, x, None, EVERYTHING._replace(equal_nan=equal_nan))
 
 
@@ -191,6 +217,44 @@ def test_few_keys(target, method, rng, uniques):
     check_reduce(target, keys, rng.integers(0, 100, 5000).astype("float32"), "mean")
 
 
+@pytest.mark.parametrize("reduction", ["sum", "mean"])
+@pytest.mark.parametrize(("dtype", "row"), [("float32", ()), ("float16", (8,)), ("float32", (16,))])
+def test_narrow_floats_are_rounded_once(target, method, rng, reduction, dtype, row):
+    keys = rng.zipf(1.5, 3000 * target.scale**4) % 700
+    values = rng.uniform(1, 2, (len(keys), *row)).astype(dtype) / target.scale**4
+    _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    exact = np.zeros((len(counts), *row))
+    np.add.at(exact, inverse, values.astype("float64"))
+    if reduction == "mean":
+        exact = (exact.T / counts).T
+    np.testing.assert_array_equal(check_reduce(target, keys, values, reduction), exact.astype(dtype))
+
+
+def test_a_float16_sum_is_not_rounded_to_float32_on_the_way(target):
+    values = np.float16([[2048] * 8, [1] * 8, [2**-20] * 8])
+    assert (check_reduce(target, np.zeros(3, "int64"), values, "sum") == 2050).all()
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        np.float32([206494.75, 0.1, np.finfo("float32").max, -1e-45]),
+        np.float64([0.1, 1 / 3, np.finfo("float64").max, -1.7e308, 5e-324, 1.1e-305, np.inf]),
+        np.int64([2**63 - 1025, -(10**18) - 7, 3]),
+    ],
+    ids=lambda pool: pool.dtype.name,
+)
+def test_the_mean_of_copies_is_that_value(target, method, rng, pool):
+    keys = rng.zipf(1.2, 4000 * target.scale**4) % 3000
+    means = check_reduce(target, keys, pool[keys % len(pool)], "mean")
+    np.testing.assert_array_equal(means, pool[np.unique(keys) % len(pool)].astype(means.dtype))
+
+
+def test_a_float64_mean_survives_overflow_and_cancellation(target, method):
+    keys, values = np.int64([0, 0, 0, 0, 1, 1, 1]), np.float64([1.5e308] * 3 + [-1.5e308, 1e20, 3, -1e20])
+    assert check_reduce(target, keys, values, "mean").tolist() == [0.75e308, 1]
+
+
 @pytest.mark.parametrize("shape", [(0,), (0, 3), (4, 0)])
 def test_no_values(target, shape):
     assert check_reduce(target, np.arange(shape[0]), np.zeros(shape, "float32"), "mean").shape == shape
@@ -221,6 +285,18 @@ def test_count(target, rng, length, span):
     np.testing.assert_array_equal(total, np.array(len(np.unique(x))), strict=True)
 
 
+@pytest.mark.parametrize("free", [1, 2])
+def test_some_processors_are_busy(host_memory, emulator, monkeypatch, rng, free):
+    monkeypatch.setattr(emulator, "free_processors", free)
+    target = SimpleNamespace(upload=lambda array: array)
+    offsets = offsets_of([5, 6000, 0, 900, 2000])
+    for span in (50, 2**60):
+        check_segments(target, rng.integers(0, span, offsets[-1]), offsets)
+    for repeatable in (False, True):
+        host_memory.repeatable = repeatable
+        check_reduce(target, rng.integers(0, 600, 13_000), rng.random(13_000, "float32"), "mean")
+
+
 @pytest.mark.thorough
 def test_row_numbers_of_64_bits(target, method, rng):
     target.tune(wide_index_rows=0)
@@ -244,6 +320,35 @@ def test_cupy_arrays(rng):
         assert all(isinstance(output, cupy.ndarray) for output in found.public())
         assert problem(op, keys, options, found, others) is None
     assert front.count(x, Options(), None).item() == 700
+
+
+def outputs_of_every_operator(x):
+    rows = x.reshape(100, -1)
+    results = [
+        uniqbench.unique(x, return_inverse=True, return_counts=True, return_index=True, return_order=True),
+        uniqbench.unique(rows, return_inverse=True, return_counts=True, dim=0),
+        uniqbench.unique_consecutive(x, return_inverse=True, return_counts=True),
+        uniqbench.unique_segments(rows, return_inverse=True, return_counts=True),
+        uniqbench.unique_segments(rows + 0j, return_inverse=True),
+        uniqbench.reduce_by_key(x, x, reduce="mean"),
+    ]
+    return [output for result in results for output in result]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("length", [1000, 500_000])
+def test_results_own_their_memory(length):
+    import cupy
+    import torch
+
+    x = torch.randint(length // 3, (length,), device="cuda")
+    for output in outputs_of_every_operator(x):
+        assert output._base is None
+        before = output.flatten().clone()
+        assert torch.equal(output.resize_(3 * length)[: len(before)], before)
+        ones = torch.ones(4 * length, dtype=output.dtype, device="cuda")
+        assert torch.equal(torch.mul(ones, 1, out=output.resize_(0)), ones)
+    assert all(output.flags.owndata for output in outputs_of_every_operator(cupy.asarray(x)))
 
 
 @pytest.mark.gpu

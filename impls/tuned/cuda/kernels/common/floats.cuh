@@ -1,12 +1,23 @@
-// Arithmetic on 16- and 32-bit floats, in float32.
+// Arithmetic on 16- and 32-bit floats, and conversions between formats.
 #pragma once
 #include "rows.cuh"
 
-// NVRTC has no header for float16, and CuPy's flags would make `/` and `-` flush subnormals to zero.
+// NVRTC has no header for float16, and CuPy's flags would make `-` and casts flush subnormals to zero.
 #ifndef EMULATED
-DEVICE float ieee_divide(float a, float b) {
-    asm("div.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-    return a;
+DEVICE double widen(float number) {
+    double wide;
+    asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(number));
+    return wide;
+}
+DEVICE float round_to_nearest(double wide) {
+    float number;
+    asm("cvt.rn.f32.f64 %0, %1;" : "=f"(number) : "d"(wide));
+    return number;
+}
+DEVICE float round_towards_zero(double wide) {
+    float number;
+    asm("cvt.rz.f32.f64 %0, %1;" : "=f"(number) : "d"(wide));
+    return number;
 }
 DEVICE float ieee_subtract(float a, float b) {
     asm("sub.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));

@@ -1,6 +1,7 @@
 // What the host tells the kernels of unique_segments, reduce_by_key and return_order.
 #pragma once
-// In a block of `segments`. Two such blocks share a processor, and hide each other's waits.
+// In a block of `segments`, `long_segments` or `long_labels`. Two such blocks share a processor, and hide
+// each other's waits.
 constexpr unsigned SEGMENT_THREADS = 512;
 
 #include "../params.h"
@@ -14,16 +15,61 @@ struct Offsets {
     u64 segments, row_length;
 };
 
-// The elements of a tile, for each thread. See the layout in tiles.cuh.
-HOST_DEVICE constexpr u32 segment_items(u32 pool_bytes) { return least(8u, pool_bytes / 26); }
+// A tile is the elements that one block groups in shared memory. A longer segment is called long.
+// The 26 bytes for each element are TileMemory's, in tiles.cuh.
+HOST_DEVICE constexpr u32 segment_tile(u32 pool_bytes) {
+    return least(8u, pool_bytes / 26) * SEGMENT_THREADS;
+}
 
-// A count of long segments holds their total length in these bits, and their number above.
-constexpr int LENGTH_BITS = 36;
+// The long segments are counted in one word: their total length in these bits, and their number above.
+// A tile has at least 2^10 elements, so that word fits in a message.
+constexpr int LENGTH_BITS = 35;
 
-// What `segments` tells the host, in two bits. Above them is the number of uniques, or the count of those set
-// apart.
-enum class Verdict : u8 { DONE, BAD_OFFSETS, TOO_SPARSE, SET_APART };
-HOST_DEVICE u64 message(u64 number, Verdict verdict) { return number << 2 | u8(verdict); }
+// What a kernel tells the host, in the low bits of a message. The rest of the message is a number.
+enum class Verdict : u8 {
+    DONE,  // with the number of uniques
+    BAD_OFFSETS,
+    NEEDS_PAIRS,  // the input is for pairs.cu
+    HAS_LONG,     // with the count of long segments
+    RANKED,       // the long segments have bitmaps
+    SPLIT,        // the long segments have buckets; with the total length of those
+};
+constexpr int VERDICT_BITS = 3;
+HOST_DEVICE u64 message(u64 number, Verdict verdict) { return number << VERDICT_BITS | u8(verdict); }
+
+// The keys that each long segment's bitmap covers: bit i stands for key low + i, up to i = top.
+struct BitmapRange {
+    u64 low;
+    u32 top, cells_each;
+};
+
+// A long segment has at most one bucket for each so many elements.
+HOST_DEVICE constexpr u32 bucket_spacing(u32 tile) { return tile / 8; }
+
+// The long segments. A segment's slot is its place in the list of them.
+struct LongSegments {
+    u64 slots, elements;
+
+    // Only for ragged segments. By slot: where it starts in the input, among the long segments' elements, and
+    // in the output values.
+    Index *input_starts, *element_starts, *value_starts;
+    Index* slot_by_position;  // indexed by a segment's start in the input, divided by the length of a tile
+
+    // If their keys are close together: see bitmaps.cuh.
+    BitmapRange* range;
+    Cell* cells;
+    u64 max_cells;
+
+    // Otherwise: see buckets.cuh. `bucketed` and `places` share their memory with `cells`.
+    u64* splitters;
+    Index *bucket_sizes, *bucket_starts;
+    Word* bucketed;
+    Index* places;  // for each element, where its key is in `bucketed`; null if no output needs that
+    const i64* bucket_value_offsets;  // set once the buckets have been grouped, with
+    Outputs bucket_out;               // their values and inverse
+
+    Index *counts, *firsts;  // by rank among the uniques of all long segments; null if not needed
+};
 
 struct SegmentsParams {
     Matrix matrix;
@@ -42,19 +88,7 @@ struct SegmentsParams {
     Cell* tile_heads;  // a bit for each segment
     Index *tile_count, *tile_segments, *tile_begins;
 
-    // For segments that are longer than a tile. Only ragged ones need the four lists.
-    // Three are by slot: where it starts in the input, among the long segments, and in the values.
-    Index *long_begins, *long_before, *long_bases;
-    Index* long_slots;  // by the tile's worth of the input in which it starts
-    u64 most_cells;
-    Cell* cells;
-    Index *tally, *earliest;  // by rank
-
-    u64 most_apart;  // elements of long segments that may be set apart
-    // Set for the second launch: their count, and their results.
-    u64 apart_count;
-    const i64* apart_offsets;
-    Outputs apart;
+    LongSegments longs;
 };
 
 // Each element and the number of its segment, as a key that `group` can sort.
@@ -62,7 +96,7 @@ struct PairsParams {
     Matrix matrix;
     Offsets offsets;
     Barrier barrier;
-    Range* partials;  // for each block, and then the whole input's
+    Range *partials, *whole;  // for each block, and for the whole input
     // For the columns in use, and above their byte whether the values have to be read from the input.
     u64* mailbox;
     u64* pairs;  // a column after another, or for unpacking a unique after another
@@ -82,23 +116,38 @@ HOST_DEVICE u32 counting_passes(u64 uniques) {
     return passes;
 }
 
-struct Placed;  // a row and its label
+#ifdef WORD
+struct alignas(2 * sizeof(Index)) Placed {
+    Index label, row;
+};
+#else
+struct Placed;
+#endif
 
 struct OrderSpace {
-    Index* histograms;  // for each block and digit
-    Placed* buffers[2];
+    Index* histograms;   // for each block and digit
+    Placed* buffers[2];  // pass i writes to buffer i % 2
 };
 
 struct OrderParams {
     const i64* inverse;
     u64 rows, uniques;
     const i64* total;  // if set, it holds the number of uniques
-    i64* order;
+    i64* order;        // if null, the last pass leaves the rows and their labels in its buffer
     OrderSpace space;
     Barrier barrier;
 };
 
 enum class Reduction : u8 { SUM, MEAN, MIN, MAX };
+
+// The arithmetic that serves a reduction of some dtype: see reductions.cuh.
+enum class Accumulator : u8 { EXTREME, NARROW_FLOAT, INTEGER, DOUBLE, COMPENSATED };
+
+// The bytes that it takes for one column.
+HOST_DEVICE constexpr u32 total_size(Accumulator accumulator, u32 word_bytes) {
+    if (accumulator == Accumulator::EXTREME) return most(word_bytes, 4u);
+    return accumulator == Accumulator::COMPENSATED ? 16 : 8;
+}
 
 constexpr u32 CHUNK_ROWS = 32;  // that one thread adds up in order
 
@@ -113,10 +162,10 @@ struct ReduceParams {
     void* out;
     Barrier barrier;
 
-    void* totals;  // set to add with atomics; it may be `out`
+    void* totals;  // for `scatter`; it may be `out`
 
-    // Otherwise the rows are put in order.
-    OrderSpace order;
+    // For `gather`.
+    const Placed* placed;
     Index* partial_labels[2];
     void* partial_totals[2];
 };

@@ -1,26 +1,33 @@
 // Short segments, a tile of whole ones at a time, in one block's shared memory and one pass over the input.
 //
-// Each element gets a bin, so that the bins of the uniques are in the order of the result, and a bitmap ranks
-// the bins. If the tile's keys are close together, a bin follows from the segment and the key. Otherwise each
-// segment is merge sorted, and an element's bin is its place afterwards.
+// The elements are ranked from the most significant bits down, without being moved. Each has a label, which
+// starts as the number of its segment. In a round, the label and the next digit of the key name a bit of a
+// bitmap, and the number of set bits before that one becomes the new label. The rounds end when elements
+// with one label have one key. Keys that are close together need a single round.
 #pragma once
-#include "apart.cuh"
+#include "long_list.cuh"
 
 namespace tiles {
-constexpr u32 N = SEGMENT_ITEMS, TILE = SEGMENT_TILE;
+constexpr u32 TILE = SEGMENT_TILE, N = TILE / THREADS, BINS = 32 * TILE;
 constexpr u16 UNMARKED = 0xffff;
 
-DEVICE Field* keys() { return pool_at<Field>(0); }        // by place while sorting, and then by rank
-DEVICE u32* repeats() { return pool_at<u32>(8 * TILE); }  // by rank
-DEVICE u32* firsts() { return pool_at<u32>(12 * TILE); }
-DEVICE u32* bits() { return pool_at<u32>(16 * TILE); }
-DEVICE u16* bits_before() { return pool_at<u16>(20 * TILE); }
-// For ragged segments: where each starts; and its number, at its first element and at each multiple of 32.
-DEVICE u16* starts() { return pool_at<u16>(22 * TILE); }
-DEVICE u16* marks() { return pool_at<u16>(24 * TILE); }
+struct TileMemory {
+    Field keys[TILE];                 // by label
+    u32 repeats[TILE], firsts[TILE];  // by label, after the last round
+    u32 bits[BINS / 32];
+    u16 bits_before[BINS / 32];
+    u16 segment_labels[TILE];  // by segment: the number of labels in earlier segments
+    u16 marks[TILE];  // for ragged segments: a segment's number, at its first element and each multiple of 32
+};
+static_assert(sizeof(TileMemory) <= POOL_BYTES);
+static_assert(TILE < UNMARKED, "labels and the numbers of segments have 16 bits");
+static_assert(TILE >= 1024, "LENGTH_BITS relies on this");
+
+DEVICE TileMemory& memory() { return *pool_at<TileMemory>(0); }
 
 __shared__ Index uniques_before;  // in the tiles before the block's present one
 
+// It has at most TILE segments. It has at most TILE elements too, unless it is one long segment.
 struct Tile {
     Index first_segment, segments, begin, length;
 };
@@ -35,25 +42,19 @@ DEVICE Tile tile_at(const SegmentsParams& p, Index number) {
     return {first, segments, first * length, segments * length};
 }
 
-DEVICE u32 start_of(const SegmentsParams& p, u32 segment) {
-    return p.offsets.data ? starts()[segment] : segment * u32(p.offsets.row_length);
-}
-
 DEVICE u32 bins_below(u32 bin) {
-    return bits_before()[bin / 32] + __popc(bits()[bin / 32] & ((1u << bin % 32) - 1));
+    return memory().bits_before[bin / 32] + __popc(memory().bits[bin / 32] & ((1u << bin % 32) - 1));
 }
 
 DEVICE void mark_segments(const SegmentsParams& p, const Tile& tile) {
-    if (thread_id() == 0) starts()[tile.segments] = tile.length;
     block_for(tile.segments, [&](u32 segment) {
         u32 begin = offset_at(p.offsets, tile.first_segment + segment) - tile.begin;
         u32 end = offset_at(p.offsets, tile.first_segment + segment + 1) - tile.begin;
-        starts()[segment] = begin;
-        ROLLED for (u32 i = begin; i < end; i = (i | 31) + 1) marks()[i] = segment;
+        ROLLED for (u32 i = begin; i < end; i = (i | 31) + 1) memory().marks[i] = segment;
     });
 }
 
-// The segments of this thread's elements, counted from the tile's first.
+// The segments of this thread's elements, counted from the tile's first. It clears the marks.
 DEVICE void find_segments(const SegmentsParams& p, u32 length, u32 (&segments)[N]) {
     if (!p.offsets.data) {
         u32 reciprocal = divide_up<u32>(1u << 31, p.offsets.row_length);
@@ -61,68 +62,94 @@ DEVICE void find_segments(const SegmentsParams& p, u32 length, u32 (&segments)[N
         return;
     }
     each_own<N>(divide_up(length, 32u) * 32, [&](u32 j, u32 i) {
-        u32 mark = marks()[i], marked = __ballot_sync(FULL_WARP, mark != UNMARKED) & lanes_through();
+        u32 mark = memory().marks[i];
+        u32 marked = __ballot_sync(FULL_WARP, mark != UNMARKED) & lanes_through();
         segments[j] = __shfl_sync(FULL_WARP, mark, 31 - __clz(marked));
-        marks()[i] = UNMARKED;
+        memory().marks[i] = UNMARKED;
     });
 }
 
-// A stable merge sort of each segment, in which an element finds its new place by a binary search of the
-// other run. `own` holds distances from the `low` key, which fit a Distance. `places` holds the segments on
-// entry. Returns a bit for each element that is the first of its unique.
-template <class Distance>
-DEVICE u32 sort_segments(const SegmentsParams& p, u32 length, const Field (&own)[N], Field low,
-                         u32 (&places)[N]) {
-    constexpr u32 TOGETHER = N % 4 ? 1 : 16 / sizeof(Distance);
-    Distance* sorted = (Distance*)keys();
-    auto distance = [&](u32 j) { return Distance(own[j]); };
-    u32 extents[N] = {}, longest = 0, leads = 0;  // a segment's start, and in the upper half its length
-    each_own<N>(length, [&](u32 j, u32 i) {
-        u32 start = start_of(p, places[j]), size = start_of(p, places[j] + 1) - start;
-        extents[j] = start | size << 16, longest = most(longest, size), places[j] = i,
-        sorted[i] = distance(j);
-    });
-    ROLLED for (u32 run = 1; __syncthreads_or(run < longest); run *= 2) {
-        UNROLL for (u32 group = 0; group < N; group += TOGETHER) {
-            u32 cursors[TOGETHER], ends[TOGETHER], sizes = 0;
-            Distance bounds[TOGETHER];  // the other run's keys up to this one go in front
-            UNROLL for (u32 k = 0; k < TOGETHER; ++k) sizes = most(sizes, extents[group + k]);
-            if (sizes >> 16 <= run) continue;
-            UNROLL for (u32 k = 0; k < TOGETHER; ++k) {
-                u32 j = group + k, start = extents[j] % 65536, place = places[j] - start;
-                bool right = place & run;
-                cursors[k] = start + ((place & -run) ^ run), bounds[k] = distance(j) - !right;
-                ends[k] = right || distance(j) ? least(cursors[k] + run, start + (extents[j] >> 16)) : 0;
-                places[j] -= (place & run) + cursors[k];
-            }
-            // Steps that are powers of two would bring all lanes to one bank, so the search starts wider.
-            ROLLED for (u32 left = run * 0xB6D >> 11; left; left /= 2) {
-                UNROLL for (u32 k = 0; k < TOGETHER; ++k) {
-                    u32 probe = cursors[k] + (left + 1) / 2;
-                    bool inside = probe <= ends[k];
-                    Distance other = inside ? sorted[probe - 1] : 0;
-                    cursors[k] = inside & (other <= bounds[k]) ? probe : cursors[k];
-                }
-            }
-            UNROLL for (u32 k = 0; k < TOGETHER; ++k) places[group + k] += cursors[k];
-        }
-        __syncthreads();
-        if (run < longest) each_own<N>(length, [&](u32 j, u32) { sorted[places[j]] = distance(j); });
-    }
-    each_own<N>(length, [&](u32 j, u32) {
-        bool apart = splits_nan(p.matrix) && own[j] + low == NAN_KEY;
-        if (places[j] != extents[j] % 65536 && sorted[places[j] - 1] == distance(j) && !apart) return;
-        leads |= 1 << j, atomicOr(&bits()[places[j] / 32], 1u << places[j] % 32);
-    });
-    return leads;
+// The greatest of the block's values. It holds a block barrier, and another must come before its next use.
+DEVICE u32 block_greatest(u32 value) {
+    __shared__ u32 by_warp[THREADS / 32];
+    value = warp_most(value);
+    if (lane_id() == 0) by_warp[warp_id()] = value;
+    __syncthreads();
+    return warp_most(by_warp[lane_id() % (THREADS / 32)]);
 }
+
+// One thread's elements of a tile. The block calls each method together.
+struct Ranking {
+    u32 length, segments;  // of the tile
+    Field keys[N];         // less the tile's least key
+    u32 labels[N];
+    u32 label_count;
+    u32 leaders;  // a bit for each element: of those with one label, exactly one has it
+
+    // One round, in which `digit_of(j, i)` is below `radix`. The bitmap must be clear.
+    template <class DigitOf>
+    DEVICE void split_labels(u32 radix, DigitOf digit_of) {
+        leaders = 0;
+        each_own<N>(length, [&](u32 j, u32 i) {
+            u32 bin = labels[j] = labels[j] * radix + digit_of(j, i);
+            u32 *word = &memory().bits[bin / 32], bit = 1u << bin % 32;
+            // The read spares most atomics of a frequent key, which would queue.
+            if (!(peek(word) & bit) && !(atomicOr(word, bit) & bit)) leaders |= 1 << j;
+        });
+        __syncthreads();
+        u32 new_count = block_scan<u32>(
+            divide_up(label_count * radix, 32u), [](u32 i) { return __popc(memory().bits[i]); },
+            [](u32 i, u32 sum) { memory().bits_before[i] = sum; });
+        each_own<N>(length, [&](u32 j, u32) {
+            labels[j] = bins_below(labels[j]);
+            if (leaders >> j & 1) memory().keys[labels[j]] = keys[j];
+        });
+        block_for(segments, [&](u32 segment) {
+            u16& label = memory().segment_labels[segment];
+            label = label == label_count ? new_count : bins_below(label * radix);
+        });
+        label_count = new_count;
+    }
+
+    // The number of low bits in which keys with one label may still differ. It clears the bitmap.
+    DEVICE u32 unsettled_bits() const {
+        __syncthreads();
+        fill_shared(memory().bits, sizeof(memory().bits), 0);
+        Field differences = 0;
+        each_own<N>(length, [&](u32 j, u32) { differences |= keys[j] ^ memory().keys[labels[j]]; });
+        return block_greatest(bit_length(differences));
+    }
+
+    // There are at most TILE labels, so a round settles at least 5 bits. `top` is the greatest key. If
+    // `nans_differ` it is NaN's, and the positions of the NaNs serve as further bits of their keys.
+    DEVICE void rank(Field top, bool nans_differ) {
+        bool by_position = false;
+        ROLLED for (u32 bits = bit_length(top);;) {
+            u32 digit_bits = least<u32>(bits, 31 - __clz(BINS / label_count));
+            u32 shift = bits - digit_bits, mask = (1u << digit_bits) - 1;
+            u32 radix = 1 + (by_position ? mask : u32(least<Field>(top >> shift, mask)));
+            split_labels(radix, [&](u32 j, u32 i) {
+                if (FLOATING && by_position) return keys[j] == top ? i >> shift & mask : 0;
+                return u32(keys[j] >> shift) & mask;
+            });
+            if (!shift && (!nans_differ || by_position)) return;
+            bits = unsettled_bits();
+            if (by_position) bits = shift;
+            if (bits) continue;
+            if (!nans_differ) return;
+            by_position = true;
+            bits = bit_length(length - 1);
+        }
+    }
+};
 
 DEVICE void announce(const SegmentsParams& p, Index number, Index uniques) {
     if (thread_id() == 0) post(&p.tile_uniques[number], uniques + 1);
 }
 
-// The blocks take tiles in turn, so only those since this block's last are still to be added. It ends with a
-// block barrier.
+// The number of uniques in earlier tiles. The blocks take tiles in turn, so only those since this block's
+// last are still to be added, and each of them belongs to a block that is running. It ends with a block
+// barrier.
 DEVICE Index await_base(const SegmentsParams& p, Index number) {
     Index sum = 0;
     block_for(least<Index>(grid_blocks(), number), [&](u32 back) {
@@ -139,73 +166,57 @@ DEVICE Index await_base(const SegmentsParams& p, Index number) {
 DEVICE Index group_short(const SegmentsParams& p, Index number, const Tile& tile) {
     const Matrix& m = p.matrix;
     const Outputs& out = p.out;
+    TileMemory& shared = memory();
     u32 length = tile.length, segments = tile.segments;
-    Field own[N] = {};
-    each_own<N>(length, [&](u32 j, u32 i) { own[j] = word_at(m, tile.begin + i, 0); });
+    Ranking own{length, segments, {}, {}, segments, 0};
+    each_own<N>(length, [&](u32 j, u32 i) { own.keys[j] = word_at(m, tile.begin + i, 0); });
     __syncthreads();
     if (p.offsets.data) mark_segments(p, tile);
-    fill_shared(bits(), 4 * TILE, 0);
-    if (out.counts) fill_shared(repeats(), 4 * length, 0);
-    if (out.first || FLOATING) fill_shared(firsts(), 4 * length, ~0u);
+    block_for(segments, [&](u32 segment) { shared.segment_labels[segment] = segment; });
+    fill_shared(shared.bits, sizeof(shared.bits), 0);
+    if (out.counts) fill_shared(shared.repeats, 4 * length, 0);
+    if (out.first || FLOATING) fill_shared(shared.firsts, 4 * length, ~0u);
     Span span;
-    each_own<N>(length, [&](u32 j, u32) { span.add(own[j] = key_of(m, own[j])); });
+    each_own<N>(length, [&](u32 j, u32) { span.add(own.keys[j] = key_of(m, own.keys[j])); });
     span = span.of_block();
 
-    u32 bins[N] = {}, leads = 0, width = span.high - span.low + 1;
-    bool sorts =
-        !length || span.high - span.low >= 32 * TILE / segments || (splits_nan(m) && span.high == NAN_KEY);
-    UNROLL for (u32 j = 0; j < N; ++j) own[j] -= span.low;
-    find_segments(p, length, bins);
-    if (sorts) {
-        leads = u64(span.high - span.low) >> 32 ? sort_segments<Field>(p, length, own, span.low, bins)
-                                                : sort_segments<u32>(p, length, own, span.low, bins);
-    } else {
-        each_own<N>(length, [&](u32 j, u32) {
-            u32 bin = bins[j] = bins[j] * width + u32(own[j]);
-            leads |= (~atomicOr(&bits()[bin / 32], 1u << bin % 32) >> bin % 32 & 1) << j;
-        });
-    }
-    __syncthreads();
-    u32 uniques = block_scan<u32>(
-        sorts ? length / 32 + 1 : divide_up(segments * width, 32u), [](u32 i) { return __popc(bits()[i]); },
-        [](u32 i, u32 sum) { bits_before()[i] = sum; });
+    UNROLL for (u32 j = 0; j < N; ++j) own.keys[j] -= span.low;
+    find_segments(p, length, own.labels);
+    own.rank(length ? span.high - span.low : 0, splits_nan(m) && span.high == NAN_KEY);
+    u32 uniques = own.label_count;
     announce(p, number, uniques);
 
     each_own<N>(length, [&](u32 j, u32 i) {
-        u32 rank = bins[j] =
-            bits_before()[bins[j] / 32] + __popc(bits()[bins[j] / 32] << (31 - bins[j] % 32)) - 1;
-        if (leads >> j & 1)
-            keys()[rank] = own[j];
-        else if (out.counts)
-            atomicAdd(&repeats()[rank], 1u);
-        if (out.first || (FLOATING && own[j] + span.low == ZERO_KEY)) atomicMin(&firsts()[rank], i);
+        if (out.counts && !(own.leaders >> j & 1)) atomicAdd(&shared.repeats[own.labels[j]], 1u);
+        bool is_zero = FLOATING && own.keys[j] + span.low == ZERO_KEY;  // which takes the sign of the first
+        if (out.first || is_zero) atomicMin(&shared.firsts[own.labels[j]], i);
     });
     Index base = await_base(p, number);
     if (out.inverse)
-        each_own<N>(length, [&](u32 j, u32 i) { __stcs(&out.inverse[tile.begin + i], i64(base + bins[j])); });
-    each_own<N>(uniques, [&](u32, u32 rank) {
-        Field key = keys()[rank] + span.low;
-        Word word =
-            FLOATING && key == ZERO_KEY ? word_at(m, tile.begin + firsts()[rank], 0) : word_of(m, key);
-        __stcs(&out.values[base + rank], word);
-        if (out.counts) __stcs(&out.counts[base + rank], i64(repeats()[rank] + 1));
-        if (out.first) __stcs(&out.first[base + rank], i64(tile.begin + firsts()[rank]));
+        each_own<N>(length,
+                    [&](u32 j, u32 i) { __stcs(&out.inverse[tile.begin + i], i64(base + own.labels[j])); });
+    each_own<N>(uniques, [&](u32, u32 label) {
+        Field key = shared.keys[label] + span.low;
+        bool is_zero = FLOATING && key == ZERO_KEY;
+        Word word = is_zero ? word_at(m, tile.begin + shared.firsts[label], 0) : word_of(m, key);
+        __stcs(&out.values[base + label], word);
+        if (out.counts) __stcs(&out.counts[base + label], i64(shared.repeats[label] + 1));
+        if (out.first) __stcs(&out.first[base + label], i64(tile.begin + shared.firsts[label]));
     });
     block_for(segments, [&](u32 segment) {
-        p.value_offsets[tile.first_segment + segment] =
-            base + bins_below(sorts ? start_of(p, segment) : segment * width);
+        p.value_offsets[tile.first_segment + segment] = base + shared.segment_labels[segment];
     });
     return base + uniques;
 }
 
 // A long segment is a tile by itself, whose uniques are known. It only learns where they go.
 DEVICE Index place_long(const SegmentsParams& p, Index number, const Tile& tile) {
-    Index slot = p.long_slots[tile.begin / TILE];
-    Index uniques = p.apart_count ? apart::uniques_in(p, slot) : long_segments::uniques_in(p, slot);
+    Index slot = p.longs.slot_by_position[tile.begin / TILE];
+    Index uniques = long_list::uniques_before(p, slot + 1) - long_list::uniques_before(p, slot);
     announce(p, number, uniques);
     __syncthreads();
     Index base = await_base(p, number);
-    if (thread_id() == 0) p.value_offsets[tile.first_segment] = p.long_bases[slot] = base;
+    if (thread_id() == 0) p.value_offsets[tile.first_segment] = p.longs.value_starts[slot] = base;
     return base + uniques;
 }
 
@@ -218,7 +229,7 @@ DEVICE void prefetch_tile(const SegmentsParams& p, Index number) {
 }
 
 DEVICE void group(const SegmentsParams& p, Index count) {
-    if (p.offsets.data) fill_shared(marks(), 2 * TILE, ~0u);
+    if (p.offsets.data) fill_shared(memory().marks, sizeof(memory().marks), ~0u);
     if (thread_id() == 0) uniques_before = 0;
     ROLLED for (Index number = block_id(); number < count; number += grid_blocks()) {
         Tile tile = tile_at(p, number);
@@ -230,11 +241,13 @@ DEVICE void group(const SegmentsParams& p, Index count) {
     }
 }
 
-// Cut ragged segments into tiles, and list the long ones. It ends with a grid barrier.
+// Cuts ragged segments into tiles, and lists the long ones. Returns whether there are any, after telling the
+// host. It ends with a grid barrier.
 //
-// A tile holds the segments that start in one window, which leaves room for the last to end. A segment also
-// takes up one place by itself, so that empty ones cannot pile up. One of over half a tile stays alone.
-DEVICE void cut(const SegmentsParams& p, u32 longest_sharing, Grid& grid) {
+// A segment of over half a tile stays alone. The others share a tile if they start in the same window, which
+// is shorter than a tile by the longest of them, so that the last one fits. Each segment also counts as one
+// element of the window, which bounds the number of segments in a tile.
+DEVICE bool cut(const SegmentsParams& p, u32 longest_sharing, Grid& grid) {
     Index segments = p.offsets.segments, window = TILE - most(longest_sharing, 1u);
     grid_for(divide_up<Index>(segments, 32) * 32, [&](Index segment) {
         bool head = false;
@@ -244,18 +257,25 @@ DEVICE void cut(const SegmentsParams& p, u32 longest_sharing, Grid& grid) {
             Index length = offset_at(p.offsets, segment + 1) - begin;
             head = !segment || most(length, begin - before) > TILE / 2 ||
                    (begin + segment) / window != (before + segment - 1) / window;
-            if (length > TILE) long_segments::add_to_list(p, begin, length, grid);
+            if (length > TILE) long_list::append(p, begin, length, grid);
         }
         u32 heads = __ballot_sync(FULL_WARP, head);
         if (lane_id() == 0) p.tile_heads[segment / 32].bits = heads;
     });
     grid.sync();
+    u64 listed = grid.control().listed;
+    if (listed) report(p, Verdict::HAS_LONG, listed);
     Index count = rank_cells(p.tile_heads, cells_for(segments), p.partials, grid);
     each_bit(p.tile_heads, cells_for(segments), [&](Index number, Index segment) {
-        p.tile_segments[number] = segment, p.tile_begins[number] = offset_at(p.offsets, segment);
+        p.tile_segments[number] = segment;
+        p.tile_begins[number] = offset_at(p.offsets, segment);
     });
-    if (grid_thread() == 0)
-        *p.tile_count = count, p.tile_segments[count] = segments, p.tile_begins[count] = p.matrix.rows;
+    if (grid_thread() == 0) {
+        *p.tile_count = count;
+        p.tile_segments[count] = segments;
+        p.tile_begins[count] = p.matrix.rows;
+    }
     grid.sync();
+    return listed;
 }
 }  // namespace tiles

@@ -263,7 +263,13 @@ To same_bits(From value) {
 #define __longlong_as_double same_bits<double, long long>
 #define __double_as_longlong same_bits<long long, double>
 
-static float ieee_divide(float a, float b) { return a / b; }
+static double __dmul_rn(double a, double b) { return a * b; }
+static double widen(float number) { return number; }
+static float round_to_nearest(double wide) { return wide; }
+static float round_towards_zero(double wide) {
+    float number = wide;
+    return fabs(number) > fabs(wide) ? nextafterf(number, 0) : number;
+}
 static float ieee_subtract(float a, float b) { return a - b; }
 static float from_half(unsigned short word) { return same_bits<_Float16>(word); }
 static unsigned short to_half(float number) { return same_bits<unsigned short>(_Float16(number)); }

@@ -111,7 +111,7 @@ class HostMemory:
         return array.ctypes.data
 
     def head(self, array, shape, *_):
-        return array[: shape[0]]
+        return array.reshape(-1)[: int(np.prod(shape))].reshape(shape)
 
     def wants_repeatable(self):
         return self.repeatable

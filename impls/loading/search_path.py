@@ -34,9 +34,11 @@ _protected = set(RESERVED | SHARED)
 
 def put_first(folders: Sequence[str], entry: Path | None = None) -> None:
     """`entry` is the SPEC's file. If it is named after a library, importing that name gives the library."""
-    others = [path for path in sys.path if path not in folders]
-    if entry and _differs(PathFinder.find_spec(entry.stem, others), str(entry)):
-        _protected.add(entry.stem)
+    if entry:
+        namesake = PathFinder.find_spec(entry.stem, [path for path in sys.path if path not in folders])
+        # One with the same file name is taken for an installed copy of the user's file, not for a library.
+        if namesake and namesake.origin and Path(namesake.origin).name != entry.name:
+            _protected.add(entry.stem)
     first = [*preferred, *folders]
     sys.path[:] = dict.fromkeys([*first, *sys.path])
     importlib.invalidate_caches()
@@ -99,7 +101,7 @@ class _Clashes:
         if self._aliased:
             sys.modules[_ALIAS] = ModuleType(_ALIAS)
             sys.modules[_ALIAS].__path__ = self._folders
-            builtins.__import__ = self._import_for_caller  # type: ignore[assignment]
+            builtins.__import__ = self._import_for_caller
 
     def _require_in_use(self, name: str) -> None:
         found = PathFinder.find_spec(name, [*preferred, *self._folders])

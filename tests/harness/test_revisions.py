@@ -41,6 +41,13 @@ def test_the_working_tree_is_copied_with_its_edits_and_without_its_builds(reposi
     assert {file.name for file in tree.iterdir() if file.read_text() == "edited"} == {"source", "untracked"}
 
 
+def test_make_does_not_keep_an_earlier_build_that_git_does_not_ignore(repository):
+    (repository / "Makefile").write_text("output: source\n\techo new > output\n")
+    (repository / "output").write_text("old")
+    folder = revisions.export(repository, None, revisions.Build("make", sys.executable))
+    assert (folder / "tree/output").read_text() == "new\n"
+
+
 def test_a_failed_build_gives_its_log_and_is_tried_again(repository, tmp_path):
     build = revisions.Build(f"echo no header; test -e {tmp_path}/header", sys.executable)
     with pytest.raises(revisions.BuildError, match="status 1\nno header"):

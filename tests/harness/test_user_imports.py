@@ -157,6 +157,13 @@ def test_a_file_named_after_its_library_imports_the_library(ask, site):
     assert ask("acme.py:unique") == "installed"
 
 
+def test_a_file_hides_its_own_installed_copy(ask, site):
+    install(site, "acme", {"acme.py": "ANSWER = 'installed'"})
+    kernel = "ANSWER = 'own'\ndef unique(ar): return __import__('helper').ANSWER"
+    write({"acme.py": kernel, "helper.py": "from acme import ANSWER"})
+    assert ask("acme.py:unique") == "own"
+
+
 def test_another_copy_of_the_harnesss_array_library_is_refused(ask):
     write({"numpy/__init__.py": returning("own"), "k.py": "from numpy import unique"})
     assert "plain Python would import" in ask("k.py:unique")

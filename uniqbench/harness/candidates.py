@@ -193,7 +193,9 @@ def _function_at_revision(candidate: Candidate, op: str | None, style: str) -> I
         absent = getattr(error.__cause__, "name", None)  # the SPEC's module, or a package that holds it
         lacking = error.__cause__ is None or f"{spec.partition(':')[0]}.".startswith(f"{absent}.")
         unbuilt = (
-            error.__cause__ and BUILD_HINT not in message and not Path(candidate.export, "build.log").exists()
+            error.__cause__
+            and BUILD_HINT not in message
+            and not Path(candidate.export or "", "build.log").exists()
         )
         hint = f"; if it has compiled parts, {BUILD_HINT}" if unbuilt else ""
         raise (MissingError if lacking else UnknownImplementationError)(message + hint) from None

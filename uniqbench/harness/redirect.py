@@ -100,7 +100,9 @@ class Redirect:
         own.append(PathFinder.find_spec(name, [*filter(self.holds, path or self._own_path)]))
         if spec := next((spec for spec in own if spec and spec.origin), None):
             return spec
-        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        others = (
+            each for each in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(each, "find_spec")
+        )
         spec = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
         spec = spec or (None if path else PathFinder.find_spec(name, self._working_path))
         if spec is None:

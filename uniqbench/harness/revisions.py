@@ -185,6 +185,11 @@ def _copy(files: Sequence[Path], root: Path, tree: Path) -> None:
     for file in files:
         (tree / file.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(file, tree / file.relative_to(root), follow_symlinks=False)
+    # Tracked files become the newest, or make would keep an earlier build that git does not ignore.
+    now = time.time()
+    for name in git.output(root, "ls-files", "-z", "--recurse-submodules").split("\0"):
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(tree / name, (now, now), follow_symlinks=False)
 
 
 def _build(folder: Path, build: Build) -> None:

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from uniqbench.harness import candidates, machine
+from uniqbench.harness.process import layout
 from uniqbench.impls import arrays
 from uniqbench.impls.capabilities import skip_reason
 from uniqbench.impls.contract import AnyResult, Array
@@ -80,6 +81,7 @@ class Worker:
         self._variants = Variants(case, self._folder)
         self._checked, self._unchecked, self._calls, self._pace = 0, itertools.count(_UNCHECKED_FROM), 0, 0.0
         self._extra_calls = 0
+        self._heap_prepared = False
         self.admit(case, arrays.dtype_of(self._variants.first[0]), self._variants.first[0].shape)
         self.device, self._binding = case.device, Binding(self._candidate, self._impl, case)
         self._before_call = timer.flusher(case.device) if flushed else lambda: None
@@ -198,6 +200,9 @@ class Worker:
 
         With `core`, it starts there and leaves out time spent waiting for a core.
         """
+        if not self._heap_prepared:
+            layout.prepare_heap()
+            self._heap_prepared = True
         start, samples = timer.clock(), list[float]()
         if core is not None:
             waiting.move_to(core)

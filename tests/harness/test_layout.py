@@ -17,8 +17,8 @@ PROBES = """
 import ctypes, mmap, resource
 import numpy as np
 
-def faults(size, count):
-    for _ in range(3):
+def faults(size, count, rounds=3):
+    for _ in range(rounds):
         before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
         blocks = [np.ones(size, np.uint8) for _ in range(count)]
         del blocks
@@ -47,6 +47,12 @@ def test_freed_memory_is_reused_but_huge_blocks_still_cost_fresh_pages(probes):
     with ForkServer() as server, Child(server) as child:
         assert child.call(60, layout.call, probes.faults, 2**26, 1) >= 32  # even as huge pages
         assert child.call(60, layout.call, probes.faults, 160_000, 50) < 20  # of 2,000 pages
+
+
+def test_a_prepared_heap_serves_even_the_first_call_without_fresh_pages(probes):
+    with ForkServer() as server, Child(server) as child:
+        child.call(60, layout.prepare_heap)
+        assert child.call(60, probes.faults, 160_000, 50, 1) < 600  # of 2,000; the fork's copying takes some
 
 
 def test_the_users_own_allocator_settings_hold(probes, monkeypatch):

@@ -85,7 +85,7 @@ class _Reduction(torch.autograd.Function):
 
 def _push_forward(tangent: Array, reduce: str, inverse: Array, counts: Array, *extremes: Array) -> Array:
     divisor, chosen = _weights(tangent.ndim, reduce, inverse, counts, *extremes)
-    rows = _widened(tangent if chosen is None else tangent.where(chosen, 0))
+    rows = (tangent if chosen is None else tangent.where(chosen, 0)).double()
     sums = _sum_rows(rows, inverse, counts.shape[0])
     return (sums if divisor is None else sums / divisor).to(tangent.dtype)
 

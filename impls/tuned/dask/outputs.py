@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import dtype_name
 from ...contract import Array
 from .parts import Part, Routes, hand_back
 from .slicing import Slicing
@@ -61,8 +62,25 @@ def values(part: Part, slicing: Slicing) -> Array:
 
 
 def reduced(part: Part, mean: bool, dtype: Any) -> Array:
-    sums: Array = part.reduced
-    return ((sums.T / part.counts).T if mean else sums).astype(dtype)
+    if part.mean is not None:
+        return part.mean.copy()
+    totals: Array = part.reduced
+    if mean:
+        totals = (totals.T / part.counts).T
+    with np.errstate(over="ignore"):
+        if totals.dtype == np.float64 and dtype_name(dtype) == "bfloat16":
+            totals = _round_to_odd(totals)
+        return totals.astype(dtype)
+
+
+def _round_to_odd(numbers: Array) -> Array:
+    """As float32, with the last bit set if anything was lost.
+
+    The cast to bfloat16 goes through float32. After this, it gives the same as a single rounding.
+    """
+    nearest = numbers.astype(np.float32)
+    grew, shrank = abs(nearest) > abs(numbers), abs(nearest) < abs(numbers)
+    return ((nearest.view(np.uint32) - grew) | grew | shrank).view(np.float32)
 
 
 def numbers(part: Part, field: str) -> Array:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ...arguments import check_reduction
-from ...arrays import dtype_of
-from ...contract import FLOATS, Array, Options, ReduceOptions, Result
+from ...arrays import dtype_name, dtype_of
+from ...contract import FLOATS, Array, Options, ReduceOptions, Result, reduced_dtype
 from ..cpu import front as cpu
 from ..keys import Codec
 from .slicing import Slicing, checked
@@ -41,6 +41,8 @@ class Part(NamedTuple):
     place: Array | None = None
     reduced: Array | None = None
     """For a mean, the sum so far."""
+    mean: Array | None = None
+    """For a mean in float64, the mean so far. Unlike `sum / count`, it lies within its values' range."""
 
     def take(self, at: Array) -> Part:
         return Part._make(None if field is None else field[at] for field in self)
@@ -62,24 +64,41 @@ def group(
     first = rules.first or (rules.split_nan and bool(nans(words_of(rows, rules.codec), rules.codec).any()))
     found = _unique(rows, rules, rules.inverse or values is not None, rules.counts, first)
     routes = (narrow(found.inverse).reshape(shape),) if rules.inverse else ()
-    reduced = (
-        None if values is None else _combine(_widened(checked(values, dtype), dtype, rules), found, rules)
-    )
-    return Part(found.values, narrow(found.counts), found.first, None, reduced), routes, shape
+    reduced = mean = None
+    if values is not None:
+        values = _widened(checked(values, dtype), dtype, rules)
+        reduced = _combine(values, found, _partial_reduction(rules))
+        if rules.reduce == "mean" and reduced_dtype(dtype_name(dtype), "mean") == "float64":
+            mean = _combine(values, found, "mean")
+    return Part(found.values, narrow(found.counts), found.first, None, reduced, mean), routes, shape
 
 
 def _widened(values: Array, dtype: Any, rules: Rules) -> Array:
     """In the dtype that they are added in, so that only the final result is rounded."""
     values = values.astype(dtype.newbyteorder("="), copy=False)
-    if dtype_of(values) not in FLOATS:
-        return values.astype(np.float64) if rules.reduce == "mean" else values
-    return values.astype(np.float32) if values.itemsize == 2 and rules.reduce in ("sum", "mean") else values
+    if rules.reduce == "mean" or (rules.reduce == "sum" and dtype_of(values) in FLOATS):
+        return values.astype(np.float64, copy=False)
+    return values
 
 
-def _combine(values: Array, found: Result, rules: Rules) -> Array:
+def _partial_reduction(rules: Rules) -> str:
+    return "sum" if rules.reduce == "mean" else str(rules.reduce)
+
+
+def _combine(values: Array, found: Result, reduce: str) -> Array:
     """A row for each of the entries found."""
-    options = ReduceOptions("sum" if rules.reduce == "mean" else str(rules.reduce))
-    return cpu.reduce(found.inverse, values, check_reduction(found.inverse, values, options), None).reduced
+    options = check_reduction(found.inverse, values, ReduceOptions(reduce))
+    return cpu.reduce(found.inverse, values, options, None).reduced
+
+
+def _merge_means(joined: Part, found: Result, sums: Array, counts: Array) -> Array:
+    """`sums / counts`, kept between the means that are merged. Those stand in for a sum that overflowed."""
+    partial_means: Array = joined.mean
+    means = (sums.T / counts).T
+    if not (finite := np.isfinite(means)).all():
+        weighted = (partial_means.T * (joined.counts / counts[found.inverse])).T
+        means = np.where(finite, means, _combine(weighted, found, "sum"))
+    return means.clip(_combine(partial_means, found, "min"), _combine(partial_means, found, "max"))
 
 
 def locate(part: Part, shape: tuple[int, ...], starts: Sequence[Array], index: tuple[int, ...]) -> Part:
@@ -118,7 +137,7 @@ def _join(parts: Sequence[Part], field: int) -> Array | None:
 
 
 def _by_value(joined: Part, rules: Rules) -> tuple[Part, Array]:
-    rows, counts, first, _, reduced = joined
+    rows, counts, first, _, reduced, mean = joined
     tied = moved = np.empty(0, np.int64)
     if rules.split_nan and first is not None:  # tuned keeps tied NaNs in the order that it is given
         tied = np.flatnonzero(nans(words_of(rows, rules.codec), rules.codec).any(axis=1))
@@ -131,8 +150,15 @@ def _by_value(joined: Part, rules: Rules) -> tuple[Part, Array]:
         counts = _reduce(np.add, 0, counts, found.inverse, len(found.values))
     if first is not None:
         first = _reduce(np.minimum, np.iinfo(np.int64).max, first, found.inverse, len(found.values))
-    reduced = None if reduced is None else _combine(reduced, found, rules)
-    return Part(found.values, counts, first, None, reduced), found.inverse
+        if rules.first and rules.codec.floating:  # keep the zero or NaN that comes first in the whole input
+            rows[moved] = rows[tied]
+            earliest = joined.first == first[found.inverse]
+            found.values[found.inverse[earliest]] = rows[earliest]
+    if reduced is not None:
+        reduced = _combine(reduced, found, _partial_reduction(rules))
+    if mean is not None:
+        mean = _merge_means(joined, found, reduced, counts)
+    return Part(found.values, counts, first, None, reduced, mean), found.inverse
 
 
 def _reduce(function: np.ufunc, neutral: int, numbers: Array, inverse: Array, length: int) -> Array:

@@ -5,7 +5,10 @@
 // sizes, and a total takes its rows in order, so a sum has the same bits on any number of threads.
 #include <limits>
 
+#include "../core/numbers.hpp"
+#include "means.hpp"
 #include "operators.hpp"
+#include "wide_sums.hpp"
 
 namespace uniqbench {
 namespace {
@@ -15,19 +18,21 @@ constexpr u64 kSignBit = u64{1} << 63;
 
 bool adds(Reduction reduction) { return reduction == Reduction::kSum || reduction == Reduction::kMean; }
 
-// Totals are of type T: float, double or i64.
-template <class T>
+// The values are read as `Value` and folded into totals of type T. Each is float, double or i64.
+template <class Value, class T = Value>
 class Reducer {
 public:
-    Reducer(const Matrix& values, const Dtype& dtype, Reduction reduction, const Groups& groups)
-        : values_(values), dtype_(dtype), reduction_(reduction), groups_(groups) {}
+    Reducer(const Matrix& values, const Dtype& dtype, const Dtype& result, Reduction reduction,
+            const Groups& groups)
+        : values_(values), dtype_(dtype), result_(result), reduction_(reduction), groups_(groups) {}
 
     Buffer<u8> run() const {
         const i64 rows = values_.rows, columns = values_.columns, cells = groups_.size * columns;
-        const double weight = 0.75 + static_cast<double>(columns * sizeof(T)) / 16;
+        const double weight = 0.75 + static_cast<double>(columns * sizeof(Value)) / 16;
         const auto work = static_cast<i64>(weight * static_cast<double>(rows));
-        const i64 most = std::min(
-            {limits.reduce_parts, work / limits.grain, rows / (limits.rows_per_total * groups_.size)});
+        const i64 rows_per_total = limits.rows_per_total * (std::is_same_v<Value, T> ? 1 : 2);
+        const i64 most =
+            std::min({limits.reduce_parts, work / limits.grain, rows / (rows_per_total * groups_.size)});
         const i64 parts = i64{1} << bit_width(most / 2), stride = (cells + 63) & -32;
         const int workers = workers_for(work);
         const i64 wanted = (workers + parts - 1) / parts;
@@ -47,10 +52,8 @@ public:
                       totals_of(part));
         });
 
-        const bool narrows = reduced_dtype(dtype_, reduction_).bytes() != sizeof(T) || flips_sign();
-        if (parts == 1 && !narrows && reduction_ != Reduction::kMean) return totals;
-        const i64 width = reduced_dtype(dtype_, reduction_).bytes();
-        auto out = Buffer<u8>::when(narrows, cells * width);
+        if (parts == 1 && !narrows() && reduction_ != Reduction::kMean) return totals;
+        auto out = Buffer<u8>::when(narrows(), cells * result_.bytes());
         Split(groups_.size, 0.25 * static_cast<double>(columns * (parts + 1))).run([&](Chunk chunk) {
             chunk.blocks([&](i64 at, i64 n) {
                 T* block = totals_of(0) + at * columns;
@@ -59,13 +62,15 @@ public:
                     fold(totals_of(part) + at * columns, 1, count, &rank, {block, 1, count});
                 }
                 if (reduction_ == Reduction::kMean) divide(block, n, &groups_.counts[at]);
-                if (narrows) narrow(block, count, &out[at * columns * width]);
+                if (narrows()) narrow(block, count, &out[at * columns * result_.bytes()]);
             });
         });
-        return narrows ? std::move(out) : std::move(totals);
+        return narrows() ? std::move(out) : std::move(totals);
     }
 
 private:
+    bool narrows() const { return result_.bytes() != sizeof(T) || flips_sign(); }
+
     T identity() const {
         using Numbers = std::numeric_limits<T>;
         if (adds(reduction_)) return 0;
@@ -78,8 +83,9 @@ private:
     // Totals are signed, so a uint64 is compared with its top bit flipped.
     bool flips_sign() const { return is_uint64() && !adds(reduction_); }
 
-    void fold(const T* rows, i64 n, i64 columns, const i64* ranks, const Totals<T>& totals) const {
-        std::get<Fold<T>>(simd->fold)(reduction_, rows, n, columns, ranks, totals);
+    template <class From>
+    void fold(const From* rows, i64 n, i64 columns, const i64* ranks, const Totals<T>& totals) const {
+        std::get<Fold<From, T>>(simd->fold)(reduction_, rows, n, columns, ranks, totals);
     }
 
     void fold_part(Chunk part, i64 owners, i64 owner, T* totals) const {
@@ -104,8 +110,14 @@ private:
 
     // Folds the chosen rows of `block`, a tile at a time.
     void fold_block(const Matrix& block, const u32* rows, i64 n, const i64* ranks, T* totals) const {
-        alignas(64) u8 taken[kTile * sizeof(T)];
-        alignas(64) T numbers[kTile];
+        alignas(64) u8 taken[kTile * sizeof(Value)];
+        alignas(64) Value numbers[kTile];
+        // Rows that need no copy go in one call, which can then prefetch their totals further ahead.
+        const bool needs_no_widening = dtype_.bytes() == sizeof(Value) && dtype_.format != Float::kNone;
+        if (needs_no_widening && n == block.rows && block.is_packed()) {
+            return fold(reinterpret_cast<const Value*>(block.data), n, block.columns, ranks,
+                        {totals, groups_.size, block.columns});
+        }
         for (i64 column = 0; column < block.columns; column += kTile) {
             Matrix tile = block;
             tile.data += column * block.column_step, tile.columns = std::min(kTile, block.columns - column);
@@ -120,22 +132,16 @@ private:
         }
     }
 
-    // The words as numbers of type T: themselves, or else a copy in `out`.
-    const T* widen(const u8* words, i64 n, T* out) const {
-        if constexpr (std::is_same_v<T, float>) {
-            if (dtype_.format == Float::kSingle) return reinterpret_cast<const T*>(words);
+    // The words as numbers of type `Value`: themselves, or else a copy in `out`.
+    const Value* widen(const u8* words, i64 n, Value* out) const {
+        if constexpr (std::is_same_v<Value, float>) {
+            if (dtype_.format == Float::kSingle) return reinterpret_cast<const Value*>(words);
             simd->to_floats(dtype_.format, reinterpret_cast<const u16*>(words), n, out);
-        } else if constexpr (std::is_same_v<T, double>) {
-            if (dtype_.format == Float::kDouble) return reinterpret_cast<const T*>(words);
-            i64 integers[kTile];
-            simd->to_integers(dtype_.codec, words, n, integers);
-            if (is_uint64()) {
-                for (i64 i = 0; i < n; ++i) out[i] = static_cast<double>(static_cast<u64>(integers[i]));
-            } else {
-                for (i64 i = 0; i < n; ++i) out[i] = static_cast<double>(integers[i]);
-            }
+        } else if constexpr (std::is_same_v<Value, double>) {
+            if (dtype_.format == Float::kDouble) return reinterpret_cast<const Value*>(words);
+            to_doubles(dtype_, words, n, out);
         } else {
-            if (dtype_.codec.width == 8 && !flips_sign()) return reinterpret_cast<const T*>(words);
+            if (dtype_.codec.width == 8 && !flips_sign()) return reinterpret_cast<const Value*>(words);
             simd->to_integers(dtype_.codec, words, n, out);
             for (i64 i = 0, flipped = flips_sign() ? n : 0; i < flipped; ++i)
                 out[i] ^= static_cast<i64>(kSignBit);
@@ -143,11 +149,13 @@ private:
         return out;
     }
 
-    // Undoes `widen`.
+    // From totals to the result's dtype.
     void narrow(T* totals, i64 n, u8* out) const {
         if constexpr (std::is_same_v<T, float>) {
             simd->from_floats(dtype_.format, totals, n, reinterpret_cast<u16*>(out));
-        } else if constexpr (std::is_same_v<T, i64>) {
+        } else if constexpr (std::is_same_v<T, double>) {
+            simd->from_doubles(result_.format, totals, n, out);
+        } else {
             for (i64 i = 0, flipped = flips_sign() ? n : 0; i < flipped; ++i)
                 totals[i] ^= static_cast<i64>(kSignBit);
             simd->wide.unpack(Codec{dtype_.codec.width}, {0, 0, 64, 0}, reinterpret_cast<const u64*>(totals),
@@ -170,10 +178,33 @@ private:
     }
 
     const Matrix& values_;
-    const Dtype& dtype_;
+    const Dtype &dtype_, &result_;
     const Reduction reduction_;
     const Groups& groups_;
 };
+
+Buffer<u8> reduce_rows(const Matrix& rows, const Dtype& dtype, Reduction reduction, const Groups& groups) {
+    const Dtype& result = reduced_dtype(dtype, reduction);
+    if (result.format == Float::kNone) return Reducer<i64>(rows, dtype, result, reduction, groups).run();
+    const bool is_double = result.format == Float::kDouble;
+    if (!is_double && !adds(reduction)) return Reducer<float>(rows, dtype, result, reduction, groups).run();
+
+    const auto in_float64 = [&](const Dtype& rounded_to) {
+        return is_double ? Reducer<double>(rows, dtype, rounded_to, reduction, groups).run()
+                         : Reducer<float, double>(rows, dtype, rounded_to, reduction, groups).run();
+    };
+    if (reduction != Reduction::kMean || rows.rows <= longest_safe_mean(dtype)) {
+        if (is_double || !suits_wide_sums(rows, groups.size)) return in_float64(result);
+        return sum_wide_rows(rows, dtype.format, groups, reduction == Reduction::kMean);
+    }
+    Buffer<u8> totals = in_float64(kFloat64);
+    auto* means = reinterpret_cast<double*>(totals.data());
+    correct_means(rows, dtype, groups, means);
+    if (is_double) return totals;
+    Buffer<u8> out(groups.size * rows.columns * result.bytes());
+    simd->from_doubles(result.format, means, groups.size * rows.columns, out.data());
+    return out;
+}
 
 }  // namespace
 
@@ -192,11 +223,7 @@ Groups reduce_by_key(const Array& keys, const Array& values, Reduction reduction
         reduced = Buffer<u8>(0);
     } else {
         Buffer<u8> storage;
-        const Matrix rows = as_matrix(values, 0, storage);
-        const Dtype &dtype = *values.dtype, &result = reduced_dtype(dtype, reduction);
-        reduced = result.format == Float::kNone     ? Reducer<i64>(rows, dtype, reduction, groups).run()
-                  : result.format == Float::kDouble ? Reducer<double>(rows, dtype, reduction, groups).run()
-                                                    : Reducer<float>(rows, dtype, reduction, groups).run();
+        reduced = reduce_rows(as_matrix(values, 0, storage), *values.dtype, reduction, groups);
     }
     if (!request.inverse) groups.inverse = {};
     if (!request.counts) groups.counts = {};

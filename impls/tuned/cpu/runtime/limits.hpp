@@ -69,6 +69,10 @@ struct Limits {
     i64 reduce_parts = 32;           // the most sets of totals
     i64 rows_per_total = 12;         // each set needs this many rows for a group
     double least_shared_weight = 3;  // threads share a set if their number times a row's cost reaches this
+    // Sums with this many columns and totals are added group by group, if the groups are short.
+    i64 gathered_columns = 32, gathered_cells = 3 << 20;
+    // Tests lower this. Raising it would cost correctness: see `longest_safe_mean`.
+    i64 safe_float32_mean = i64{1} << (53 - 24);
 
     // Lets inputs of a few hundred rows reach the code for threads, buckets and slabs.
     static Limits for_tests() {
@@ -84,6 +88,8 @@ struct Limits {
         small.unpartitioned_rows = small.unpartitioned_values = 1000;
         small.long_segment = 20, small.batch_rows = 90;
         small.order_buckets = 8, small.reduce_parts = 4;
+        small.gathered_columns = 8, small.gathered_cells = 100;
+        small.safe_float32_mean = 1000;
         return small;
     }
 };

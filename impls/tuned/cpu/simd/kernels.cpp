@@ -42,9 +42,11 @@ constexpr Kernels table(const char* name) {
             index_bits,
             rank_bits,
             frac,
-            {fold<float>, fold<double>, fold<i64>},
+            {fold<float, float>, fold<float, double>, fold<double, double>, fold<i64, i64>},
             to_floats,
             from_floats,
+            from_doubles,
+            add_row,
             to_integers,
             flag_owned};
 }

@@ -67,8 +67,8 @@ struct Totals {
 };
 
 // Folds each of `n` contiguous rows into the totals of its rank, in order. A mean is only summed.
-template <class T>
-using Fold = void (*)(Reduction, const T* rows, i64 n, i64 columns, const i64* ranks, const Totals<T>&);
+template <class Value, class T>
+using Fold = void (*)(Reduction, const Value* rows, i64 n, i64 columns, const i64* ranks, const Totals<T>&);
 
 struct Kernels {
     const char* name;
@@ -101,10 +101,14 @@ struct Kernels {
     // Replaces each key by the number of set bits before its own.
     void (*rank_bits)(const RankedBits* bitmap, u32* keys, i64 n);
     void (*frac)(Float format, const void* from, i64 n, void* out);
-    std::tuple<Fold<float>, Fold<double>, Fold<i64>> fold;
+    std::tuple<Fold<float, float>, Fold<float, double>, Fold<double, double>, Fold<i64, i64>> fold;
     // Between 16-bit floats and float32.
     void (*to_floats)(Float format, const u16* from, i64 n, float* out);
     void (*from_floats)(Float format, const float* from, i64 n, u16* out);
+    // To float32 or a 16-bit float, with one rounding.
+    void (*from_doubles)(Float format, const double* from, i64 n, void* out);
+    // Adds a row of float32 or 16-bit floats to `totals`, or with `replace` overwrites them.
+    void (*add_row)(Float format, const void* row, i64 n, bool replace, double* totals);
     // From integers or bools.
     void (*to_integers)(const Codec&, const void* words, i64 n, i64* out);
     // Deals stretches of `1 << shift` ranks among `owners`, and flags the ranks that `owner` gets.

@@ -68,6 +68,45 @@ void from_floats(Float format, const float* __restrict from, i64 n, u16* __restr
     for (; i < n; ++i) out[i] = float_to_half(from[i]);
 }
 
+// Rounds toward zero, and sets the last bit if anything was lost. Rounding the result to fewer bits then
+// gives the same as rounding `value` itself.
+float round_to_odd(double value) {
+    const auto nearest = float(value);
+    const double size = __builtin_fabs(value), rounded_size = __builtin_fabsf(nearest);
+    const u32 grew = rounded_size > size, shrank = rounded_size < size;
+    return bit_cast<float>((bit_cast<u32>(nearest) - grew) | grew | shrank);
+}
+
+void from_doubles(Float format, const double* __restrict from, i64 n, void* out) {
+    if (format == Float::kSingle) {
+        for (i64 i = 0; i < n; ++i) static_cast<float*>(out)[i] = float(from[i]);
+        return;
+    }
+    for (i64 at = 0; at < n; at += kBlock) {
+        const i64 count = n - at < kBlock ? n - at : kBlock;
+        float floats[kBlock];
+        for (i64 i = 0; i < count; ++i) floats[i] = round_to_odd(from[at + i]);
+        from_floats(format, floats, count, static_cast<u16*>(out) + at);
+    }
+}
+
+void add_row(Float format, const void* row, i64 n, bool replace, double* totals) {
+    const auto add = [replace](const float* __restrict values, i64 count, double* __restrict out) {
+        if (replace) {
+            for (i64 i = 0; i < count; ++i) out[i] = values[i];
+        } else {
+            for (i64 i = 0; i < count; ++i) out[i] += values[i];
+        }
+    };
+    if (format == Float::kSingle) return add(static_cast<const float*>(row), n, totals);
+    for (i64 at = 0; at < n; at += kBlock) {
+        const i64 count = n - at < kBlock ? n - at : kBlock;
+        float floats[kBlock];
+        to_floats(format, static_cast<const u16*>(row) + at, count, floats);
+        add(floats, count, totals + at);
+    }
+}
+
 void to_integers(const Codec& codec, const void* from, i64 n, i64* __restrict out) {
     with_word(codec.width, [=, is_bool = codec.floating, is_signed = codec.sign != 0](auto word) {
         const auto* __restrict words = static_cast<const decltype(word)*>(from);
@@ -82,10 +121,10 @@ void to_integers(const Codec& codec, const void* from, i64 n, i64* __restrict ou
 }
 
 // With a constant number of `Columns`, a row takes no loop. 0 stands for any number.
-template <int Columns, class T, class F>
-void fold_rows(const T* __restrict rows, i64 n, i64 any_columns, const i64* ranks, const Totals<T>& totals,
-               const F& combine) {
-    constexpr i64 kAhead = 24, kCachedBytes = 1 << 18;
+template <int Columns, class Value, class T, class F>
+void fold_rows(const Value* __restrict rows, i64 n, i64 any_columns, const i64* ranks,
+               const Totals<T>& totals, const F& combine) {
+    constexpr i64 kAhead = 24, kCachedBytes = 1 << 18, kLine = 64, kPrefetchedBytes = 1024;
     const i64 columns = Columns ? Columns : any_columns, step = totals.step, last = totals.rows - 1;
     const auto row_of = [=, data = totals.data](i64 i) {
         return data + (ranks[i] < last ? ranks[i] : last) * step;
@@ -98,25 +137,37 @@ void fold_rows(const T* __restrict rows, i64 n, i64 any_columns, const i64* rank
                 next[column] = combine(out[column], rows[i * Columns + column]);
             std::memcpy(out, next, sizeof next);
         } else {
+            // The hardware's own prefetch of the values stops at each page's end.
+            const auto coming = reinterpret_cast<std::uintptr_t>(rows + i * columns) + 2 * kPrefetchedBytes;
+            for (i64 at = 0; at < columns * i64{sizeof(Value)}; at += kLine)
+                __builtin_prefetch(
+                    reinterpret_cast<const void*>(coming + at));  // NOLINT(performance-no-int-to-ptr)
             for (i64 column = 0; column < columns; ++column)
                 out[column] = combine(out[column], rows[i * columns + column]);
         }
     };
     i64 i = 0;
     if (totals.rows * step * i64{sizeof(T)} > kCachedBytes) {
+        const i64 prefetched =
+            columns * i64{sizeof(T)} < kPrefetchedBytes ? columns * sizeof(T) : kPrefetchedBytes;
         for (i64 ahead = 0; ahead < kAhead && ahead < n; ++ahead) __builtin_prefetch(row_of(ahead), 1);
         for (; i + kAhead < n; ++i) {
             const T* coming = row_of(i + kAhead);
             __builtin_prefetch(coming, 1);
-            if (!Columns) __builtin_prefetch(coming + columns - 1, 1);
+            if (!Columns) {
+                const auto* bytes = reinterpret_cast<const u8*>(coming);
+                for (i64 at = kLine; at < prefetched; at += kLine) __builtin_prefetch(bytes + at, 1);
+                __builtin_prefetch(coming + columns - 1, 1);
+            }
             fold_row(i);
         }
     }
     for (; i < n; ++i) fold_row(i);
 }
 
-template <class T>
-void fold(Reduction reduction, const T* rows, i64 n, i64 columns, const i64* ranks, const Totals<T>& totals) {
+template <class Value, class T>
+void fold(Reduction reduction, const Value* rows, i64 n, i64 columns, const i64* ranks,
+          const Totals<T>& totals) {
     const auto with = [&](auto combine) {
         if (columns == 1) return fold_rows<1>(rows, n, columns, ranks, totals, combine);
         if (columns == 2) return fold_rows<2>(rows, n, columns, ranks, totals, combine);

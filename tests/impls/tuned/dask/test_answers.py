@@ -172,6 +172,18 @@ def test_sums_are_rounded_once_over_several_rounds(monkeypatch):
         assert uniqbench.reduce_by_key(given, da.from_array(values, 3))[1].compute().tolist() == [2052] * 3
 
 
+@pytest.mark.parametrize("equal_nan", [False, True])
+@pytest.mark.parametrize("dim", [None, 0, 1])
+def test_values_have_the_bits_and_metadata_of_the_entries_that_index_names(dim, equal_nan):
+    rng = np.random.default_rng(7)
+    for _ in range(5):
+        host = rng.choice([0.0, -0.0, nan, -nan, 1], (12, 2)).astype(np.dtype(float, metadata={"unit": "m"}))
+        lazy = uniqbench.unique(chunked(host, rng), dim=dim, return_index=True, equal_nan=equal_nan)
+        values, index = dask.compute(*lazy, scheduler="synchronous")
+        assert values.tobytes() == host.take(index, dim).tobytes()
+        assert lazy[0].dtype.metadata == {"unit": "m"}
+
+
 def test_keys_and_values_of_unknown_length():
     x = da.arange(20, chunks=6)
     keys, sums = dask.compute(*uniqbench.reduce_by_key(x[x > 9] % 2, x[x > 9]))

@@ -42,13 +42,22 @@ Buffer<u8> sum_wide_rows(const Matrix& values, Float format, const Groups& group
                 const u8* coming = values.row(row_at(position + kRowsAhead));
                 for (i64 byte = kCacheLine; byte <= std::min(row_bytes, kPrefetchedBytes); byte += kCacheLine)
                     __builtin_prefetch(coming + byte - 1);
-                simd->add_row(format, values.row(order[position]), columns, position == start, totals.data());
                 if (position % kBlock == 0) Call::current()->poll();
+                const bool alone = position == start && starts_group(position + 1);
+                if (!alone)
+                    simd->add_row(format, values.row(order[position]), columns, position == start,
+                                  totals.data());
             } while (!starts_group(++position));
-            if (const auto count = static_cast<double>(position - start); mean && count > 1) {
+            u8* result = &out[group_at(start) * row_bytes];
+            if (position == start + 1) {  // a lone row is its own sum
+                std::memcpy(result, values.row(order[start]), row_bytes);
+                continue;
+            }
+            if (mean) {
+                const auto count = static_cast<double>(position - start);
                 for (i64 column = 0; column < columns; ++column) totals[column] /= count;
             }
-            simd->from_doubles(format, totals.data(), columns, &out[group_at(start) * row_bytes]);
+            simd->from_doubles(format, totals.data(), columns, result);
         }
     });
     return out;

@@ -15,23 +15,25 @@ namespace nb = nanobind;
 namespace uniqbench {
 namespace {
 
-// Byte offsets within c10::TensorImpl (the first) and c10::StorageImpl (the others).
 struct TorchLayout {
-    std::size_t storage, resizable, allocator;
+    // Byte offsets
+    std::size_t tensor;                // of the c10::TensorImpl pointer, in the Python object
+    std::size_t storage;               // of the c10::StorageImpl pointer, in that
+    std::size_t resizable, allocator;  // of the two fields, in that
+
+    PyTypeObject* tensor_type;
     void* cpu_allocator;
 };
 
 // The address of the C++ object behind a tensor or a storage.
 char* address_of(nb::handle object) {
-    static PyObject* name = nullptr;
-    if (!name) name = PyUnicode_InternFromString("_cdata");
-    return reinterpret_cast<char*>(
-        nb::cast<std::uintptr_t>(nb::getattr(object, name)));  // NOLINT(performance-no-int-to-ptr)
+    const auto address = nb::cast<std::uintptr_t>(object.attr("_cdata"));
+    return reinterpret_cast<char*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
 template <class T>
-T& field(char* object, std::size_t offset) {
-    return *reinterpret_cast<T*>(object + offset);
+T& field(void* object, std::size_t offset) {
+    return *reinterpret_cast<T*>(static_cast<char*>(object) + offset);
 }
 
 // The first of `count` word offsets, from `start` on, that `matches`.
@@ -44,7 +46,8 @@ std::optional<std::size_t> find_offset(std::size_t start, std::size_t count, con
 }
 
 void set_resizable(nb::handle tensor, const TorchLayout& layout) {
-    char* storage = field<char*>(address_of(tensor), layout.storage);  // null if the tensor wraps another
+    char* storage = field<char*>(field<char*>(tensor.ptr(), layout.tensor), layout.storage);
+    // There is no storage if the tensor only wraps another.
     if (!storage || field<bool>(storage, layout.resizable)) return;
     field<void*>(storage, layout.allocator) = layout.cpu_allocator;
     field<bool>(storage, layout.resizable) = true;
@@ -63,12 +66,15 @@ std::optional<TorchLayout> find_layout() {
     if (!nb::hasattr(tensor, "_cdata") || !nb::hasattr(wrapping, "_cdata")) return std::nullopt;
     char *foreign = address_of(wrapping), *own = address_of(first), *other_own = address_of(second);
 
+    const auto inner = find_offset(sizeof(PyObject), 2, [&](std::size_t at) {
+        return field<char*>(tensor.ptr(), at) == address_of(tensor);
+    });
     const auto storage =
         find_offset(0, 8, [&](std::size_t at) { return field<char*>(address_of(tensor), at) == foreign; });
     const auto size = find_offset(0, 8, [&](std::size_t at) {
         return field<std::int64_t>(own, at) == kProbeBytes && field<std::int64_t>(foreign, at) == kProbeBytes;
     });
-    if (!storage || !size) return std::nullopt;
+    if (!inner || !storage || !size) return std::nullopt;
     // A word of flags follows the size, and `resizable` is its second. The allocator comes soon after.
     const std::size_t flags = *size + sizeof(std::int64_t), resizable = flags + 1;
     const auto allocator = find_offset(flags + sizeof(void*), 3, [&](std::size_t at) {
@@ -78,7 +84,8 @@ std::optional<TorchLayout> find_layout() {
     if (!allocator || field<char>(own, resizable) != 1 || field<char>(foreign, resizable) != 0)
         return std::nullopt;
 
-    const TorchLayout layout{*storage, resizable, *allocator, field<void*>(own, *allocator)};
+    const TorchLayout layout{
+        *inner, *storage, resizable, *allocator, Py_TYPE(tensor.ptr()), field<void*>(own, *allocator)};
     set_resizable(tensor, layout);
     if (!nb::cast<bool>(wrapping.attr("resizable")())) return std::nullopt;
     return layout;
@@ -95,7 +102,7 @@ nb::object make_resizable(nb::object tensor) {
         known_layout = find_layout();
         searched = true;
     }
-    if (!known_layout) return tensor.attr("clone")();
+    if (!known_layout || Py_TYPE(tensor.ptr()) != known_layout->tensor_type) return tensor.attr("clone")();
     set_resizable(tensor, *known_layout);
     return tensor;
 }

@@ -70,7 +70,7 @@ struct Limits {
     i64 rows_per_total = 12;         // each set needs this many rows for a group
     double least_shared_weight = 3;  // threads share a set if their number times a row's cost reaches this
     // Sums with this many columns and totals are added group by group, if the groups are short.
-    i64 gathered_columns = 32, gathered_cells = 3 << 20;
+    i64 gathered_columns = 48, gathered_cells = 3 << 20;
     // Tests lower this. Raising it would cost correctness: see `longest_safe_mean`.
     i64 safe_float32_mean = i64{1} << (53 - 24);
 

@@ -168,3 +168,13 @@ def _to_jax(x: Array, device: str) -> Array:
         if library_of(x) == "cupy":
             return jax.dlpack.from_dlpack(_to_torch(x, device).contiguous())
         return jax.device_put(_plain(x), jax.devices(device)[0])
+
+
+def part_dtype(dtype: str) -> Any:
+    """The dtype itself, or that of a complex number's parts."""
+    return import_module("numpy").empty(0, numpy_dtype(dtype)).real.dtype
+
+
+def finfo(dtype: Any) -> Any:
+    """`np.finfo`, for bfloat16 and float8 too."""
+    return import_module("numpy" if dtype.type.__module__ == "numpy" else "ml_dtypes").finfo(dtype)

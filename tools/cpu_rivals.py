@@ -22,16 +22,16 @@ import torch
 from stopwatch import seconds
 
 import uniqbench
-from uniqbench.benchmarks.workloads import select
+from uniqbench.benchmarks.timing.cases import select
 from uniqbench.impls import registry
 from uniqbench.impls.contract import Options
 
-Contender = tuple[Callable[[Any], Any], list[Any]]
+WorkerProcess = tuple[Callable[[Any], Any], list[Any]]
 
 
 def rivals(
     op: str, arrays: list[Any], tensors: list[Any], dim: int | None, both: bool
-) -> Iterator[tuple[str, Contender]]:
+) -> Iterator[tuple[str, WorkerProcess]]:
     if op == "frac":
         yield "torch", (torch.frac, tensors)
         yield "numpy", (lambda x: x - np.trunc(x), arrays)
@@ -68,7 +68,7 @@ def _rank(series: Any) -> Any:
 
 
 def compare(op: str, arrays: list[Any], dim: int | None, both: bool, budget: float) -> dict[str, float]:
-    """Seconds by contender; ours are `array`, `tensor` and `use_tuned`. Each keeps its best of 3 turns."""
+    """Seconds by process; ours are `array`, `tensor` and `use_tuned`. Each keeps its best of 3 turns."""
     tensors = [torch.from_numpy(x) for x in arrays]
     ours: Callable[[Any], Any] = {
         "unique": lambda x: uniqbench.unique(x, True, both, both, dim),
@@ -83,10 +83,10 @@ def compare(op: str, arrays: list[Any], dim: int | None, both: bool, budget: flo
     if op != "frac":
         field["use_tuned"] = field["torch"]
     best: dict[str, float] = {}
-    for _, (name, contender) in itertools.product(range(3), field.items()):
+    for _, (name, process) in itertools.product(range(3), field.items()):
         if best.get(name, 0) < max(budget, 3 * best.get("array", 0)):
             with uniqbench.torch.use_tuned() if name == "use_tuned" else contextlib.nullcontext():
-                best[name] = min(best.get(name, np.inf), seconds(*contender, budget / 3))
+                best[name] = min(best.get(name, np.inf), seconds(*process, budget / 3))
     return best
 
 
@@ -94,7 +94,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--workload", action="append", required=True)
     parser.add_argument("--size", action="append", required=True, type=lambda text: int(float(text)))
-    parser.add_argument("--budget", type=float, default=0.015, help="seconds for each contender")
+    parser.add_argument("--budget", type=float, default=0.015, help="seconds for each process")
     args = parser.parse_args()
     print(
         "workload size outputs array_µs tensor_µs rival rival_µs lead_array lead_tensor",

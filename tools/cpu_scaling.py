@@ -19,7 +19,7 @@ import numpy as np
 from stopwatch import seconds
 
 import uniqbench
-from uniqbench.benchmarks.workloads import select
+from uniqbench.benchmarks.timing.cases import select
 
 
 def milliseconds(call: Callable[[], Any], budget: float) -> float:

@@ -16,7 +16,7 @@ import torch
 
 import uniqbench
 from uniqbench.benchmarks.timing import timer
-from uniqbench.benchmarks.workloads import select
+from uniqbench.benchmarks.timing.cases import select
 
 OPTIONS = ("sorted", "return_index", "maintain_order", "size")
 

@@ -15,8 +15,8 @@ import torch
 from stopwatch import seconds
 
 import uniqbench
+from uniqbench.benchmarks.timing.cases import select
 from uniqbench.benchmarks.timing.timer import synchronizer
-from uniqbench.benchmarks.workloads import select
 from uniqbench.impls import registry
 from uniqbench.impls.contract import OPERATORS, Array, Options
 
@@ -30,7 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--workload", action="append", required=True)
     parser.add_argument("--size", action="append", required=True, type=lambda text: int(float(text)))
-    parser.add_argument("--budget", type=float, default=0.15, help="seconds for each contender")
+    parser.add_argument("--budget", type=float, default=0.15, help="seconds for each process")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_args()
     wait = synchronizer(args.device)

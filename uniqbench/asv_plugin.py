@@ -8,7 +8,7 @@ import os
 from asv import machine
 
 from .benchmarks.asv_support import environment, service
-from .benchmarks.timing.testbed import Testbed
+from .benchmarks.timing.manager import WorkerManager
 
 
 def setup() -> None:
@@ -18,8 +18,8 @@ def setup() -> None:
     # Leaves ~/.asv-machine.json, which the user's other projects share, alone.
     machine.MachineCollection.load = staticmethod(lambda name, _path=None: facts | {"machine": name})
     machine.MachineCollection.save = staticmethod(lambda *_, **__: None)
-    testbed = Testbed()
-    atexit.register(testbed.close)
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(testbed.scratch / "jax"))
+    manager = WorkerManager()
+    atexit.register(manager.close)
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(manager.scratch / "jax"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    testbed.enter_context(service.listening(service.Measurer(testbed)))
+    manager.enter_context(service.listening(service.Measurer(manager)))

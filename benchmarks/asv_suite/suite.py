@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 
-from uniqbench.benchmarks import workloads
 from uniqbench.benchmarks.asv_support import benchmark
-from uniqbench.benchmarks.workloads import cases
+from uniqbench.benchmarks.timing import cases
 from uniqbench.validation import operators
 
 _IMPLEMENTATIONS = ("tuned", "torch", "numpy", "cupy", "thrust", "xla", "naive")
@@ -29,7 +28,7 @@ class Order(benchmark.TimedAndWeighed):
 # Each further operator gets a benchmark of its usual workloads, named after their first group.
 for _op in operators.built_in()[1:]:
     _name = operators.get(_op).default_groups[0].title()
-    _params = benchmark.axes(workloads.default_patterns(_op), _IMPLEMENTATIONS)
+    _params = benchmark.axes(cases.default_patterns(_op), _IMPLEMENTATIONS)
     globals()[_name] = type(_name, (benchmark.TimedAndWeighed,), {"params": _params})
 
 if os.environ.get("UNIQBENCH_PROFILE") == "large":

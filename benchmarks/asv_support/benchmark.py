@@ -12,10 +12,11 @@ from collections.abc import Sequence
 from multiprocessing.connection import Client
 from typing import Any, ClassVar, NamedTuple
 
-from .. import workloads
+from uniqbench.validation import operators
+
+from ..timing import cases
 from ..timing.failure import FAILURES
 from ..timing.settings import METHOD
-from ..workloads import cases
 
 VERSION = str(METHOD)
 MEMORY_VERSION = "3"
@@ -55,12 +56,12 @@ def axes(
     op: str | None = None,
 ) -> list[list[Any]]:
     """A benchmark's `params`, for workloads of one operator."""
-    chosen = workloads.select(patterns, op)
+    chosen = cases.select(patterns, op)
     (own,) = {workload.op for workload in chosen}
     lengths: Sequence[Any] = sizes or (() if chosen[0].fixed else chosen[0].sizes) or [DEFAULT_SIZE]
     choices = [name for name, _ in cases.variants(own, [chosen[0].outputs] if chosen[0].outputs else outputs)]
-    names, name = [workload.name for workload in chosen], workloads.operators.get(own).name
-    return [list(axis) for axis in ([name], workloads.DEFAULT_SIZE, names, lengths, choices, implementations)]
+    names, name = [workload.name for workload in chosen], operators.get(own).name
+    return [list(axis) for axis in ([name], cases.DEFAULT_SIZE, names, lengths, choices, implementations)]
 
 
 class Timed:

@@ -16,16 +16,16 @@ from multiprocessing.connection import Listener
 from uniqbench.harness import candidates
 from uniqbench.impls import availability
 
+from ..timing import cases
 from ..timing.failure import NotTimed
-from ..timing.rivals import Cell, Rivals
+from ..timing.manager import WorkerManager
+from ..timing.runner import BenchRunner, Measurement
 from ..timing.settings import TimingSettings
-from ..timing.testbed import Testbed
-from ..workloads import cases
 from .benchmark import DEFAULT_SIZE, SERVICE_VARIABLE, Request
 
 
 @contextlib.contextmanager
-def listening(answer: Callable[[Request], Cell]) -> Iterator[None]:
+def listening(answer: Callable[[Request], Measurement]) -> Iterator[None]:
     """Serves the benchmarks that this process starts meanwhile, which find the port in the environment."""
     key = secrets.token_hex(16)
     listener = Listener(("127.0.0.1", 0), authkey=key.encode())
@@ -61,22 +61,22 @@ def settings_for(style: str, op: str | None, limit: float = math.inf) -> TimingS
 class Measurer:
     """Keeps a commit's processes and results until another commit is asked for."""
 
-    def __init__(self, testbed: Testbed) -> None:
-        self._testbed, self._rivals = testbed, Rivals(testbed)
+    def __init__(self, manager: WorkerManager) -> None:
+        self._manager, self._runner = manager, BenchRunner(manager)
         self._commit: str | None = None
-        self._cells: dict[Request, Cell] = {}
+        self._cells: dict[Request, Measurement] = {}
         self._candidates: dict[str, candidates.Candidate] = {}
 
-    def __call__(self, request: Request) -> Cell:
+    def __call__(self, request: Request) -> Measurement:
         if request.commit not in (None, self._commit):
-            self._rivals.close()
-            self._commit, self._rivals = request.commit, Rivals(self._testbed)
+            self._runner.close()
+            self._commit, self._runner = request.commit, BenchRunner(self._manager)
             self._cells, self._candidates = {}, {}
         if request not in self._cells:  # asv asks once for the time and once for the memory
             self._cells[request] = self._measure(request)
         return self._cells[request]
 
-    def _measure(self, request: Request) -> Cell:
+    def _measure(self, request: Request) -> Measurement:
         _, device, workload, size, outputs, spec = request.params
         if reason := availability.missing(device, ()):
             return NotTimed("unavailable", reason).record()
@@ -87,6 +87,6 @@ class Measurer:
         (case,) = cases.of_workloads(
             [workload], [device], sizes, [outputs], op=request.op or request.params.op
         )
-        self._testbed.expect([candidate], [device], request.style)
+        self._manager.preload([candidate], [device], request.style)
         settings = settings_for(request.style, request.op, math.inf if request.own else 3.0)
-        return self._rivals.measure(case, [candidate], settings)[1][candidate]
+        return self._runner.measure(case, [candidate], settings)[1][candidate]

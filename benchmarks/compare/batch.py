@@ -12,13 +12,13 @@ from uniqbench.harness.candidates import Candidate, loaded_files
 from uniqbench.harness.process.child import Crashed
 from uniqbench.impls.registry import UnknownImplementationError
 
+from ..timing import inputs
 from ..timing.audit import CHECKS
 from ..timing.failure import NotTimed
+from ..timing.manager import HARNESS_TIMEOUT, WorkerManager, WorkerProcess
 from ..timing.settings import TimingSettings
-from ..timing.testbed import HARNESS_TIMEOUT, Contender, Testbed
 from ..timing.worker import Worker
-from ..workloads import inputs
-from .cells import FEWEST_PAIRS, ROLES, Cell, Clocks
+from .cells import FEWEST_PAIRS, ROLES, CaseSamples, Clocks
 
 # After either of these, a new pair of processes tells more than further calls.
 _TURNS = {"cpu": 10, "cuda": 4}
@@ -27,7 +27,7 @@ _TURN_SECONDS = {"cpu": 0.02, "cuda": 0.008}  # short, so that both sides meet t
 _CALLS_PER_TURN = 24
 _AUDIT_SECONDS = 1.5  # for a pair's further checks
 
-Pair = dict[str, Contender]
+Pair = dict[str, WorkerProcess]
 
 
 class BaseMissingError(UnknownImplementationError):
@@ -44,24 +44,24 @@ class Batch(contextlib.ExitStack):
     """A context manager."""
 
     def __init__(
-        self, testbed: Testbed, sides: Mapping[str, Side], settings: TimingSettings, size: int
+        self, manager: WorkerManager, sides: Mapping[str, Side], settings: TimingSettings, size: int
     ) -> None:
         super().__init__()
-        self._testbed, self._sides = testbed, sides
+        self._manager, self._sides = manager, sides
         self._pairs: list[Pair] = [
             # In random order, so that any advantage of starting first falls on either side.
-            {role: testbed.contender(sides[role].candidate, settings) for role in random.sample(ROLES, 2)}
+            {role: manager.process(sides[role].candidate, settings) for role in random.sample(ROLES, 2)}
             for _ in range(size)
         ]
-        for _, contender in _members(self._pairs):
-            self.enter_context(contender)
-        for _, contender in _members(self._pairs):
-            self.callback(contender.kill)  # all before any is waited for: ending a CUDA context is slow
+        for _, process in _members(self._pairs):
+            self.enter_context(process)
+        for _, process in _members(self._pairs):
+            self.callback(process.kill)  # all before any is waited for: ending a CUDA context is slow
 
     def load(self) -> None:
         """Raises UnknownImplementationError if a side cannot be loaded."""
-        for _, contender in _members(self._pairs):
-            contender.request(Worker.describe)
+        for _, process in _members(self._pairs):
+            process.request(Worker.describe)
         for role in ("new", "base"):  # the base counts as missing only if the new side loads
             for pair in self._pairs:
                 try:
@@ -71,9 +71,9 @@ class Batch(contextlib.ExitStack):
                     kind = BaseMissingError if missing else UnknownImplementationError
                     raise kind(f"cannot load {pair[role].candidate.label}: {failure.reason}") from None
 
-    def measure(self, cell: Cell, audited: bool = True) -> None:
+    def measure(self, cell: CaseSamples, audited: bool = True) -> None:
         """Adds every pair's samples to the cell, or else a failure, after which the batch is spent."""
-        folder = self._testbed.inputs.folder(cell.case)
+        folder = self._manager.inputs.folder(cell.case)
         cell.about, flushed = inputs.about(folder), cell.caches == "flushed"
         calls: list[Any] = []
         alone = 0 if cell.pairs else 1  # the others then find its kernels compiled and its answer checked
@@ -88,13 +88,13 @@ class Batch(contextlib.ExitStack):
         if audited and len(cell.pairs) < FEWEST_PAIRS:
             self._audit(cell)
         if not (cell.floor or cell.failures):
-            for role, contender in self._pairs[0].items():  # both, so that their heaps have the same history
+            for role, process in self._pairs[0].items():  # both, so that their heaps have the same history
                 with _blaming(cell, role):
-                    peak = contender.ask(Worker.peak_bandwidth)
+                    peak = process.ask(Worker.peak_bandwidth)
                     cell.floor = (cell.about["bytes_in"] + sizes[0]["bytes_out"]) / peak
         cell.pairs += samples
 
-    def _audit(self, cell: Cell) -> None:
+    def _audit(self, cell: CaseSamples) -> None:
         """Checks further calls, made as the timed ones are. The first pairs share the checks among them."""
         end = time.perf_counter() + _AUDIT_SECONDS
         for _ in range(CHECKS // FEWEST_PAIRS):
@@ -104,13 +104,13 @@ class Batch(contextlib.ExitStack):
 
     def environments(self) -> dict[str, Any]:
         found = {}
-        for role, contender in self._pairs[0].items():
+        for role, process in self._pairs[0].items():
             with contextlib.suppress(NotTimed, Crashed):
-                found[role] = contender.ask(Worker.environment)
-                found[role]["files"] = contender.call(HARNESS_TIMEOUT, loaded_files, contender.candidate)
+                found[role] = process.ask(Worker.environment)
+                found[role]["files"] = process.call(HARNESS_TIMEOUT, loaded_files, process.candidate)
         return found
 
-    def _take_turns(self, cell: Cell, pair: Pair, first_round: float) -> dict[str, Clocks]:
+    def _take_turns(self, cell: CaseSamples, pair: Pair, first_round: float) -> dict[str, Clocks]:
         """`first_round` is the seconds that one is expected to take. The last round's answers are checked."""
         samples: dict[str, Clocks] = {role: {} for role in ROLES}
         device, end = cell.case.device, time.perf_counter() + _PAIR_SECONDS
@@ -132,28 +132,28 @@ class Batch(contextlib.ExitStack):
 
     def _ask_all(
         self,
-        cell: Cell,
+        cell: CaseSamples,
         pairs: Sequence[Pair],
         method: Callable[..., Any],
         arguments: Callable[[Side], tuple[Any, ...]] = lambda side: (),
     ) -> list[Any]:
         """The replies. The sides that have not failed work at the same time."""
-        members = [(role, contender) for role, contender in _members(pairs) if role not in cell.failures]
-        for role, contender in members:
-            contender.request(method, *arguments(self._sides[role]))
+        members = [(role, process) for role, process in _members(pairs) if role not in cell.failures]
+        for role, process in members:
+            process.request(method, *arguments(self._sides[role]))
         replies = []
-        for role, contender in members:
+        for role, process in members:
             with _blaming(cell, role):
-                replies.append(contender.reply())
+                replies.append(process.reply())
         return replies
 
 
-def _members(pairs: Sequence[Pair]) -> list[tuple[str, Contender]]:
+def _members(pairs: Sequence[Pair]) -> list[tuple[str, WorkerProcess]]:
     return [member for pair in pairs for member in pair.items()]
 
 
 @contextlib.contextmanager
-def _blaming(cell: Cell, role: str) -> Iterator[None]:
+def _blaming(cell: CaseSamples, role: str) -> Iterator[None]:
     try:
         yield
     except NotTimed as failure:

@@ -22,9 +22,9 @@ import typer
 
 from uniqbench.harness import candidates
 
-from ..timing.testbed import Testbed
-from ..workloads import cases
-from ..workloads.inputs import Inputs
+from ..timing import cases
+from ..timing.inputs import Inputs
+from ..timing.manager import WorkerManager
 from .batch import Side
 from .comparison import Comparison
 from .rules import Rules
@@ -96,10 +96,10 @@ def _run(
 ) -> dict[str, Any]:
     """With a slowdown, both sides go through the wrapper that prolongs calls, so its own cost cancels."""
     start = time.monotonic()
-    with random_set_up(spec, style) as set_up, Testbed(set_up.environment, inputs=inputs) as testbed:
+    with random_set_up(spec, style) as set_up, WorkerManager(set_up.environment, inputs=inputs) as manager:
         base = Side(candidates.resolve(set_up.base), 0.0 if slowdown else None)
         new = Side(candidates.resolve(set_up.new), slowdown or None)
-        comparison = Comparison(testbed, base, new, [case], ["warm"], Rules(style=style))
+        comparison = Comparison(manager, base, new, [case], ["warm"], Rules(style=style))
         comparison.run()
     document = comparison.document()
     (cell,) = document["cells"]

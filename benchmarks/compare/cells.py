@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..timing.cases import BenchCase
 from ..timing.failure import FAILURES, NotTimed
-from ..workloads.cases import BenchCase
 from .estimate import Estimate, Samples, estimate
 from .rules import Rules
 
@@ -22,7 +22,7 @@ Clocks = dict[str, list[list[float]]]
 
 
 @dataclass
-class Cell:
+class CaseSamples:
     case: BenchCase
     caches: str
     about: dict[str, Any] = field(default_factory=dict)

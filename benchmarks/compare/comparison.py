@@ -12,12 +12,12 @@ from typing import Any
 from uniqbench.harness import machine
 from uniqbench.harness.formats import COMPARISON, documents
 
+from ..timing import inputs
+from ..timing.cases import BenchCase
+from ..timing.manager import WorkerManager, server_key
 from ..timing.settings import METHOD, TimingSettings
-from ..timing.testbed import Testbed, server_key
-from ..workloads import inputs
-from ..workloads.cases import BenchCase
 from .batch import Batch, Side
-from .cells import ROLES, USUAL_PAIRS, Cell
+from .cells import ROLES, USUAL_PAIRS, CaseSamples
 from .estimate import pair_logs
 from .rules import Rules
 
@@ -27,21 +27,21 @@ _LARGE = 2**28  # bytes; with a larger input, only one pair is alive at a time
 class Comparison:
     def __init__(
         self,
-        testbed: Testbed,
+        manager: WorkerManager,
         base: Side,
         new: Side,
         cases: Sequence[BenchCase],
         caches: Sequence[str],
         rules: Rules,
     ) -> None:
-        self._testbed, self._sides, self._rules = testbed, {"base": base, "new": new}, rules
-        self._cells = [Cell(case, state) for case in cases for state in dict.fromkeys(caches)]
+        self._manager, self._sides, self._rules = manager, {"base": base, "new": new}, rules
+        self._cells = [CaseSamples(case, state) for case in cases for state in dict.fromkeys(caches)]
         self._settings = TimingSettings(timeout=rules.timeout, style=rules.style, op=rules.op)
         self._environments: dict[str, Any] = {}
-        testbed.expect((base.candidate, new.candidate), (case.device for case in cases), rules.style)
+        manager.preload((base.candidate, new.candidate), (case.device for case in cases), rules.style)
         self._one_server = server_key(base.candidate) == server_key(new.candidate)
         if self._one_server:
-            testbed.server(base.candidate)  # imports while the inputs are made
+            manager.server(base.candidate)  # imports while the inputs are made
         self._provenance: dict[str, Any] = {}
 
     def run(
@@ -75,29 +75,29 @@ class Comparison:
         A server's hash seed and the addresses of its libraries would otherwise bias every pair the same way.
         """
         with contextlib.ExitStack() as stack:
-            testbed = self._testbed
+            manager = self._manager
             if not self._one_server:
-                testbed = stack.enter_context(testbed.with_new_servers())
-            yield stack.enter_context(Batch(testbed, self._sides, self._settings, size))
+                manager = stack.enter_context(manager.with_new_servers())
+            yield stack.enter_context(Batch(manager, self._sides, self._settings, size))
 
-    def _pending(self) -> list[Cell]:
+    def _pending(self) -> list[CaseSamples]:
         """Those with the fewest pairs first, since a failure ends a batch early."""
         pending = [cell for cell in self._cells if not cell.stopped(len(self._cells), self._rules)]
         return sorted(pending, key=lambda cell: len(cell.pairs))
 
-    def _batch_size(self, pending: Sequence[Cell]) -> int:
+    def _batch_size(self, pending: Sequence[CaseSamples]) -> int:
         if not self._one_server:
             return 1  # pairs from the same two servers would not be independent
         size = max(1, min(USUAL_PAIRS, machine.usable_threads() // 4))
-        folders = (self._testbed.inputs.folder(cell.case) for cell in pending)
+        folders = (self._manager.inputs.folder(cell.case) for cell in pending)
         return 1 if size == 1 or any(inputs.about(f)["bytes_in"] > _LARGE for f in folders) else size
 
     def _measure(
-        self, batch: Batch, cells: Sequence[Cell], overhead: float, after: Callable[[], None]
+        self, batch: Batch, cells: Sequence[CaseSamples], overhead: float, after: Callable[[], None]
     ) -> None:
         self._environments = self._environments or batch.environments()
         for cell in cells:
-            self._testbed.inputs.folder(cell.case)  # making the input is not the cell's time
+            self._manager.inputs.folder(cell.case)  # making the input is not the cell's time
             start = time.perf_counter()
             batch.measure(cell)
             cell.seconds += overhead + time.perf_counter() - start

@@ -12,7 +12,7 @@ from uniqbench.harness.workloads.generators import Data
 from uniqbench.impls.contract import AnyResult
 from uniqbench.validation import check
 
-from ..workloads.cases import BenchCase
+from .cases import BenchCase
 
 
 def problem(

@@ -7,8 +7,8 @@ from typing import Any
 
 from uniqbench.impls import registry
 
+from .manager import WorkerProcess
 from .settings import TimingSettings
-from .testbed import Contender
 from .worker import Worker
 
 CHECKS = 32
@@ -22,9 +22,9 @@ class Audit:
     Further checks stop after 10 s for a user's code, and after half the budget for a built-in one.
     """
 
-    def __init__(self, contender: Contender, settings: TimingSettings) -> None:
-        self._contender, self._last_cost, self.checks = contender, 0.0, 0
-        built_in = registry.is_built_in(contender.candidate.spec)
+    def __init__(self, process: WorkerProcess, settings: TimingSettings) -> None:
+        self._contender, self._last_cost, self.checks = process, 0.0, 0
+        built_in = registry.is_built_in(process.candidate.spec)
         self._left = settings.budget / 2 if built_in else _USERS_SECONDS
 
     def affords_more(self) -> bool:

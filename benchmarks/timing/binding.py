@@ -11,8 +11,8 @@ from uniqbench.impls import registry
 from uniqbench.impls.capabilities import Implementation
 from uniqbench.impls.contract import AnyResult, Array
 
-from ..workloads.cases import BenchCase
 from . import outputs
+from .cases import BenchCase
 
 
 class Binding:

@@ -15,12 +15,12 @@ from uniqbench.harness.formats.documents import Timings
 from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.impls.registry import UnknownImplementationError
 
-from ..workloads.cases import BenchCase
 from . import timer
+from .cases import BenchCase
 from .failure import NotTimed
-from .rivals import Cell, Rivals
+from .manager import HARNESS_TIMEOUT, WorkerManager, WorkerProcess
+from .runner import BenchRunner, Measurement
 from .settings import METHOD, TimingSettings
-from .testbed import HARNESS_TIMEOUT, Contender, Testbed
 from .worker import Worker
 
 _COMPILER_CACHES = (
@@ -49,11 +49,11 @@ def run(
     """
     devices = list(dict.fromkeys(case.device for case in cases))
     stock = {name for case in cases for name in case.operator.stock}
-    hung: dict[tuple[object, ...], Cell] = {}
-    with Testbed() as testbed, Rivals(testbed) as rivals, contextlib.ExitStack() as limited:
-        testbed.expect([_TORCH, *candidates], devices, settings.style)
-        about = {c.label: _describe(rivals.contender(c, settings), c.spec in stock) for c in candidates}
-        threads, bandwidth = _probe_machine(testbed, devices)
+    hung: dict[tuple[object, ...], Measurement] = {}
+    with WorkerManager() as manager, BenchRunner(manager) as runner, contextlib.ExitStack() as limited:
+        manager.preload([_TORCH, *candidates], devices, settings.style)
+        about = {c.label: _describe(runner.process(c, settings), c.spec in stock) for c in candidates}
+        threads, bandwidth = _probe_machine(manager, devices)
         document = TIMINGS.new(
             complete=False,
             method=METHOD,
@@ -65,14 +65,14 @@ def run(
             cases=[],
         )
         document["settings"]["op"] = settings.op and cases[0].operator.name
-        current, current_threads = rivals, None
+        current, current_threads = runner, None
         for case in cases:
             before(case)
             if case.threads != current_threads:  # a library fixes its number of threads when it is imported
                 limited.close()
-                bed = limited.enter_context(Testbed(threads=case.threads, inputs=testbed.inputs))
-                bed.expect([_TORCH, *candidates], devices, settings.style)
-                current, current_threads = limited.enter_context(Rivals(bed)), case.threads
+                bed = limited.enter_context(WorkerManager(threads=case.threads, inputs=manager.inputs))
+                bed.preload([_TORCH, *candidates], devices, settings.style)
+                current, current_threads = limited.enter_context(BenchRunner(bed)), case.threads
             known = {
                 c: hung[key]
                 for c in candidates
@@ -81,13 +81,13 @@ def run(
             about_input, cells = current.measure(case, [c for c in candidates if c not in known], settings)
             for candidate, cell in cells.items():
                 cell.pop("output", None)
-                _note_files(about[candidate.label], current.contender(candidate, settings))
+                _note_files(about[candidate.label], current.process(candidate, settings))
                 if cell["status"] == "timed out":
                     hung[candidate, case.workload, case.device, case.threads] = NotTimed(
                         "too slow", f"timed out on {case}"
                     ).record()
                 elif first_calls and cell["status"] == "ok":
-                    cell |= _first_calls(case, str(testbed.inputs.folder(case)), candidate, settings)
+                    cell |= _first_calls(case, str(manager.inputs.folder(case)), candidate, settings)
             record: Any = (
                 case.record() | about_input | {"cells": {c.label: (known | cells)[c] for c in candidates}}
             )
@@ -97,32 +97,30 @@ def run(
     return document
 
 
-def _describe(contender: Contender, is_stock: bool) -> dict[str, Any]:
+def _describe(process: WorkerProcess, is_stock: bool) -> dict[str, Any]:
     try:
-        about: dict[str, Any] = contender.ask(Worker.describe)
+        about: dict[str, Any] = process.ask(Worker.describe)
     except NotTimed as failure:
-        label = contender.candidate.label
+        label = process.candidate.label
         named = label in failure.reason or label.partition(":")[0] in failure.reason
         raise UnknownImplementationError(
             failure.reason if named else f"cannot load {label}: {failure.reason}"
         ) from None
-    _note_files(about, contender)
-    commit = {"commit": contender.candidate.commit, "dirty": contender.candidate.dirty}
+    _note_files(about, process)
+    commit = {"commit": process.candidate.commit, "dirty": process.candidate.dirty}
     return about | commit | ({"origin": "library"} if is_stock else {})
 
 
-def _note_files(about: dict[str, Any], contender: Contender) -> None:
+def _note_files(about: dict[str, Any], process: WorkerProcess) -> None:
     """Adds the files that it has loaded by now."""
     with contextlib.suppress(Crashed):
-        files = (
-            contender.call(HARNESS_TIMEOUT, loaded_files, contender.candidate) if contender.running else {}
-        )
+        files = process.call(HARNESS_TIMEOUT, loaded_files, process.candidate) if process.running else {}
         about["files"] = files | about.get("files", {})
 
 
-def _probe_machine(testbed: Testbed, devices: Sequence[str]) -> tuple[int, dict[str, float]]:
+def _probe_machine(manager: WorkerManager, devices: Sequence[str]) -> tuple[int, dict[str, float]]:
     """torch's number of threads, and each device's copy bandwidth."""
-    with Child(testbed.server(_TORCH)) as child:
+    with Child(manager.server(_TORCH)) as child:
         try:
             bandwidth = {d: child.call(HARNESS_TIMEOUT, timer.copy_bandwidth, d) for d in devices}
             return child.call(HARNESS_TIMEOUT, timer.torch_threads), bandwidth
@@ -137,9 +135,9 @@ def _first_calls(
     times = {}
     with tempfile.TemporaryDirectory(prefix="uniqbench-") as caches, contextlib.suppress(NotTimed):
         for name in ("first_call_cold", "first_call_cached"):
-            with Testbed(dict.fromkeys(_COMPILER_CACHES, caches), case.threads) as fresh:
+            with WorkerManager(dict.fromkeys(_COMPILER_CACHES, caches), case.threads) as fresh:
                 fresh.expect([_TORCH], ["cpu"], settings.style)
-                with fresh.contender(candidate, settings) as contender:
-                    contender.ask(Worker.start, case, folder)
-                    times[name] = round(contender.ask(Worker.first_call), 6)
+                with fresh.process(candidate, settings) as process:
+                    process.ask(Worker.start, case, folder)
+                    times[name] = round(process.ask(Worker.first_call), 6)
     return times

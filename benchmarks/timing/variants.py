@@ -14,9 +14,9 @@ from uniqbench.harness.workloads.generators import Data
 from uniqbench.impls import arrays
 from uniqbench.impls.contract import Array
 
-from ..workloads import inputs, rare
-from ..workloads.cases import BenchCase
-from ..workloads.inputs import Draw
+from . import inputs, rare
+from .cases import BenchCase
+from .inputs import Draw
 
 _MOST_SHUFFLED = 2**16  # entries; a branch predictor cannot learn more, so rotating them is enough
 _FEWEST_ALTERED = 100  # entries; among fewer, one repeated entry would change the distribution

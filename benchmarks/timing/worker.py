@@ -22,9 +22,9 @@ from uniqbench.impls.contract import AnyResult, Array
 from uniqbench.impls.registry import UnknownImplementationError
 from uniqbench.validation import operators
 
-from ..workloads.cases import BenchCase
 from . import answers, memory, outputs, timer, waiting
 from .binding import Binding
+from .cases import BenchCase
 from .failure import NotTimed
 from .variants import Variants
 
@@ -38,9 +38,9 @@ Setup: TypeAlias = tuple[candidates.Candidate, str | None, str]
 
 
 class Worker:
-    """Its public methods are the requests that a `Contender` can make.
+    """Its public methods are the requests that a `WorkerProcess` can make.
 
-    A call that will be checked takes the next variant of the input from 0 up. Rivals thus get the same ones,
+    Checked calls take the variants of the input in order, from 0. All implementations thus get the same ones,
     and an answer is often known to be right from its digest.
     """
 

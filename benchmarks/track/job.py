@@ -16,8 +16,8 @@ from uniqbench.validation import operators, runner
 from uniqbench.validation.settings import Filters, Settings
 
 from ..compare.rules import Rules
+from ..timing.cases import BenchCase
 from ..timing.settings import METHOD
-from ..workloads.cases import BenchCase
 
 
 @dataclass(frozen=True)

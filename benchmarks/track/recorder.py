@@ -13,16 +13,16 @@ from typing import Any
 from asv import config, machine, results, runner, util
 from asv.benchmarks import Benchmarks
 
-from .. import workloads
 from ..asv_support import environment, project, service
 from ..asv_support.benchmark import DEFAULT_SIZE, Params, Request
+from ..timing import cases
+from ..timing.cases import BenchCase
 from ..timing.failure import NotTimed
-from ..timing.rivals import Cell
-from ..workloads.cases import BenchCase
+from ..timing.runner import Measurement
 from .axes import Axis, Point
 from .job import Job
 
-Measure = Callable[[BenchCase], dict[str, Cell]]
+Measure = Callable[[BenchCase], dict[str, Measurement]]
 """Times a case, and returns a cell for each implementation's name."""
 
 _LONGEST_SOCKET_FOLDER = 60  # characters; asv's fork server listens on a path below the temporary folder
@@ -55,11 +55,11 @@ class Recorder(contextlib.ExitStack):
             described = machine.Machine()
             vars(described).update(self._facts)
             described.save(conf.results_dir)
-        self._cells: dict[BenchCase, dict[str, Cell]] = {}
+        self._cells: dict[BenchCase, dict[str, Measurement]] = {}
         self._error: Exception | None = None
         self.enter_context(service.listening(self._answer))
 
-    def run(self, point: Point, measure: Measure) -> dict[BenchCase, dict[str, Cell]]:
+    def run(self, point: Point, measure: Measure) -> dict[BenchCase, dict[str, Measurement]]:
         """Every case's cells. Only a commit has a place among asv's stored results."""
         self._measure, self._cells, self._error, env = measure, {}, None, self._env
         date = int(1000 * datetime.fromisoformat(point.date).timestamp()) if point.date else None
@@ -78,7 +78,7 @@ class Recorder(contextlib.ExitStack):
             stored.save(self._conf.results_dir)
         return self._cells
 
-    def _answer(self, request: Request) -> Cell:
+    def _answer(self, request: Request) -> Measurement:
         """asv asks for every combination of its parameters, one implementation at a time."""
         case, skip = self._cases.get(request.params[:-1]), NotTimed("unsupported", "not tracked").record()
         if case and case not in self._cells and not self._error:
@@ -90,7 +90,7 @@ class Recorder(contextlib.ExitStack):
 
 
 def _params(case: BenchCase) -> tuple[Any, ...]:
-    size = case.size if case.size and case.size != workloads.DEFAULT_SIZE[case.device] else DEFAULT_SIZE
+    size = case.size if case.size and case.size != cases.DEFAULT_SIZE[case.device] else DEFAULT_SIZE
     return Params(case.operator.name, case.device, case.workload, size, case.outputs, "")[:-1]
 
 

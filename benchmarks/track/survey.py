@@ -19,11 +19,11 @@ from uniqbench.validation.settings import UsageError
 
 from ..asv_support.service import settings_for
 from ..compare.estimate import lower_quartile
+from ..timing.cases import BenchCase
 from ..timing.failure import FAILURES, NotTimed
-from ..timing.rivals import Cell, Rivals
-from ..timing.testbed import HARNESS_TIMEOUT, Contender, Testbed
+from ..timing.manager import HARNESS_TIMEOUT, WorkerManager, WorkerProcess
+from ..timing.runner import BenchRunner, Measurement
 from ..timing.worker import Worker
-from ..workloads.cases import BenchCase
 from . import surroundings
 from .axes import Axis, Point
 from .job import Job
@@ -54,8 +54,8 @@ def _digest(candidate: Candidate) -> str:
 
 
 class Surveyor:
-    def __init__(self, job: Job, axis: Axis, testbed: Testbed, recorder: Recorder) -> None:
-        self._job, self._axis, self._testbed, self._recorder = job, axis, testbed, recorder
+    def __init__(self, job: Job, axis: Axis, manager: WorkerManager, recorder: Recorder) -> None:
+        self._job, self._axis, self._manager, self._recorder = job, axis, manager, recorder
         self._settings = replace(settings_for(job.rules.style, job.rules.op), timeout=job.rules.timeout)
         self._findings: dict[str, tuple[list[Any], str, Files]] = {}
         self.stamps: surroundings.Stamps = {}
@@ -65,7 +65,7 @@ class Surveyor:
     def candidate(self, point: Point) -> Candidate:
         found = self._axis.candidate(point)
         stock = filter(None, map(self._job.stock, self._job.devices))
-        self._testbed.expect([found, *stock], self._job.devices, self._job.rules.style)
+        self._manager.preload([found, *stock], self._job.devices, self._job.rules.style)
         return found
 
     def survey(self, point: Point) -> dict[str, Any]:
@@ -73,10 +73,10 @@ class Surveyor:
             candidate = self.candidate(point)
         except BuildError as error:
             return self._unusable(point, "build failed", error.reason, error.log)
-        with Rivals(self._testbed) as rivals:
+        with BenchRunner(self._manager) as runner:
             try:
-                contender = rivals.contender(candidate, self._settings)
-                contender.ask(Worker.describe)
+                process = runner.process(candidate, self._settings)
+                process.ask(Worker.describe)
             except NotTimed as failure:
                 status = "missing" if failure.status == "unavailable" else "crashed"
                 return self._unusable(point, status, failure.reason, failure.output or failure.reason)
@@ -86,19 +86,19 @@ class Surveyor:
                 return self._unusable(point, "crashed", str(error), str(error))
             found = entry(point, "measured") | {"code": _digest(candidate), "files": {}}
             self._validate(candidate, found)
-            self._note_files(contender, found)
-            cells = self._recorder.run(point, lambda case: self._time(rivals, candidate, case))
-            self._note_files(contender, found)  # now with what the timed calls have loaded
+            self._note_files(process, found)
+            cells = self._recorder.run(point, lambda case: self._time(runner, candidate, case))
+            self._note_files(process, found)  # now with what the timed calls have loaded
         for case, named in cells.items():
             self._note_times(found, case, named)
         return found
 
-    def _note_files(self, contender: Contender, found: dict[str, Any]) -> None:
-        candidate = contender.candidate
-        if contender.running:
+    def _note_files(self, process: WorkerProcess, found: dict[str, Any]) -> None:
+        candidate = process.candidate
+        if process.running:
             with contextlib.suppress(Crashed):
-                found["files"] = contender.call(HARNESS_TIMEOUT, loaded_files, candidate) | found["files"]
-                self.stamps = contender.call(HARNESS_TIMEOUT, surroundings.stamps_of_process) | self.stamps
+                found["files"] = process.call(HARNESS_TIMEOUT, loaded_files, candidate) | found["files"]
+                self.stamps = process.call(HARNESS_TIMEOUT, surroundings.stamps_of_process) | self.stamps
         # The validator's processes try more inputs, and also see the files that are read as data.
         top = Path(candidate.export, "tree") if candidate.export else Path(candidate.root or Path.cwd())
         files = (str(top / os.path.expanduser(name)) for name in found["files"])
@@ -123,7 +123,7 @@ class Surveyor:
                     filters=job.filters,
                     seed=0,
                     fail_fast=True,
-                    server=self._testbed.server(candidate),
+                    server=self._manager.server(candidate),
                 )
             except UsageError as error:  # it loaded a moment ago, so it does not load reliably
                 return fail(found, "crashed", str(error), str(error))
@@ -138,16 +138,16 @@ class Surveyor:
                 finding["output"],
             )
 
-    def _time(self, rivals: Rivals, candidate: Candidate, case: BenchCase) -> dict[str, Cell]:
+    def _time(self, runner: BenchRunner, candidate: Candidate, case: BenchCase) -> dict[str, Measurement]:
         stock = None if case in self._slow_stock else self._job.stock(case.device)
-        _, cells = rivals.measure(case, [candidate], self._settings)
+        _, cells = runner.measure(case, [candidate], self._settings)
         if stock:
-            cells |= rivals.measure(case, [stock], replace(self._settings, limit=_STOCK_LIMIT))[1]
+            cells |= runner.measure(case, [stock], replace(self._settings, limit=_STOCK_LIMIT))[1]
             if min(cells[stock].get("samples", [_STOCK_LIMIT])) > _SLOW_STOCK:
                 self._slow_stock.add(case)
         return {each.label: cell for each, cell in cells.items()}
 
-    def _note_times(self, found: dict[str, Any], case: BenchCase, cells: Mapping[str, Cell]) -> None:
+    def _note_times(self, found: dict[str, Any], case: BenchCase, cells: Mapping[str, Measurement]) -> None:
         label, own = self._job.label(case), cells[self._job.spec]
         found["times"][label] = {n: lower_quartile(c["samples"]) for n, c in cells.items() if "samples" in c}
         if own["status"] in FAILURES:

@@ -15,10 +15,10 @@ from uniqbench.impls.loading.spec import is_function
 
 from ..compare.batch import Side
 from ..compare.comparison import Comparison
+from ..timing.cases import BenchCase
 from ..timing.failure import FAILURES
+from ..timing.manager import WorkerManager
 from ..timing.settings import METHOD
-from ..timing.testbed import Testbed
-from ..workloads.cases import BenchCase
 from . import survey
 from .axes import Axis, Point
 from .job import Job
@@ -42,8 +42,8 @@ class Tracker:
         revisions.start_run()
         last = len(self.axis.points) - 1
         steps = min(last + 1, self.job.steps)
-        with Testbed() as self.testbed, Recorder(self.job, self.axis, self._folder) as recorder:
-            self._surveyor = survey.Surveyor(self.job, self.axis, self.testbed, recorder)
+        with WorkerManager() as self.manager, Recorder(self.job, self.axis, self._folder) as recorder:
+            self._surveyor = survey.Surveyor(self.job, self.axis, self.manager, recorder)
             self._measure_newest(fresh, f"[1/{steps}]")
             for step in range(steps):  # newest first: those matter most if the run is cut short
                 self.entry(last - round(step * last / max(1, steps - 1)), f"[{step + 1}/{steps}]")
@@ -210,7 +210,7 @@ class _Probe:
                 tracker.progress(line)
             self._announced = line
             sides = Side(tracker.candidate(old)), Side(tracker.candidate(new))
-            return run(Comparison(tracker.testbed, *sides, [self._case], ["warm"], tracker.job.rules))
+            return run(Comparison(tracker.manager, *sides, [self._case], ["warm"], tracker.job.rules))
 
         result = tracker.ledger.next(before.id, after.id, f"{verb} {self._label}", measure)
         for role, problem in result.get("problems", {}).items():

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import uniqbench as package
-from uniqbench.benchmarks.workloads import WORKLOADS
+from uniqbench.benchmarks.timing.cases import select
 from uniqbench.impls import registry
 
 KERNELS = Path(__file__).parents[1] / "benchmarks" / "kernels.py"
@@ -128,4 +128,4 @@ def test_list_names_every_implementation_and_workload(uniqbench):
     status, out, _ = uniqbench("list")
     assert status == 0
     assert all(f"\n{name}: " in out for name in registry.names())
-    assert all(f"  {name} " in out for name in WORKLOADS)
+    assert all(f"  {workload.name} " in out for workload in select(["all"]))

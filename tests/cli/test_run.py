@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from uniqbench.benchmarks import workloads
-from uniqbench.benchmarks.workloads import cases
+from uniqbench.benchmarks.timing import cases
 from uniqbench.reports.load import collection, reference
 from uniqbench.validation import runner
 
@@ -35,7 +34,7 @@ def test_the_main_job_on_a_users_array_then_report_and_keep(uniqbench, monkeypat
 def test_the_overview_feeds_every_section_and_repeats_no_case():
     overview = cases.overview(["cpu"])
     assert len(set(overview)) == len(overview)
-    assert {case.group for case in overview} == workloads.GROUPS.keys() - {"adversarial"}
+    assert {case.group for case in overview} == {w.group for w in cases.select(["all"])} - {"adversarial"}
     assert {case.outputs for case in overview if case.workload == "seed_rows"} == set(cases.OUTPUTS)
     assert len({case.size for case in overview if case.workload == "labels"}) > 2
 

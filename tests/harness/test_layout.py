@@ -4,8 +4,8 @@ import platform
 
 import pytest
 
+from uniqbench.benchmarks.timing.manager import WorkerManager
 from uniqbench.benchmarks.timing.settings import TimingSettings
-from uniqbench.benchmarks.timing.testbed import Testbed
 from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.process import layout
 from uniqbench.harness.process.child import Child
@@ -63,10 +63,10 @@ def test_the_users_own_allocator_settings_hold(probes, monkeypatch):
 
 def test_timed_children_of_one_server_do_not_repeat_their_layout(probes):
     found = []
-    with Testbed() as testbed:
+    with WorkerManager() as manager:
         for _ in range(12):
-            with testbed.contender(Candidate("numpy", "numpy"), TimingSettings()) as contender:
-                found.append(contender.ask(probes.addresses))
+            with manager.process(Candidate("numpy", "numpy"), TimingSettings()) as process:
+                found.append(process.ask(probes.addresses))
     for kind in found[0]:
         assert len({addresses[kind] for addresses in found}) > 4, kind
     assert len({addresses["large array"] % 64 for addresses in found}) > 1

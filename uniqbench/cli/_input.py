@@ -24,7 +24,7 @@ from ..impls.loading.operators import find_operator
 from ._shared import fail, failing_on
 
 if TYPE_CHECKING:
-    from ..benchmarks.workloads.cases import BenchCase
+    from ..benchmarks.timing.cases import BenchCase
 
 
 class DecimalMark(enum.StrEnum):
@@ -129,7 +129,7 @@ def cases_of(
     """
     import numpy as np
 
-    from ..benchmarks.workloads import cases, inputs
+    from ..benchmarks.timing import cases, inputs
     from ..validation import operators
 
     if not paths:
@@ -205,7 +205,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _recorded(file: Path) -> _CallArguments | None:
-    from ..benchmarks.workloads.cases import OUTPUTS
+    from ..benchmarks.timing.cases import OUTPUTS
 
     if (call := recording.call_in(file)) is None:
         return None

@@ -17,7 +17,7 @@ from . import _input
 from ._shared import Device, Style, devices, fail, failing_on
 
 if TYPE_CHECKING:
-    from ..benchmarks.workloads.cases import BenchCase
+    from ..benchmarks.timing.cases import BenchCase
 
 Outputs = enum.StrEnum("Outputs", ("values", "inverse", "counts", "both", "all"))
 
@@ -95,8 +95,8 @@ class Selection:
     @contextlib.contextmanager
     def cases(self, specs: Sequence[str], read_options: ReadOptions) -> Iterator[list[BenchCase]]:
         """At least one case, good until the block ends: the files first, then the workloads."""
-        from ..benchmarks import workloads
-        from ..benchmarks.workloads import cases
+        from ..benchmarks.timing import cases
+        from ..harness import workloads
 
         if self.inputs and self.sizes and not self.workloads:
             fail("--size cannot be combined with --input alone: a file has its own size")
@@ -105,7 +105,7 @@ class Selection:
         named = [str(name) for name in self.outputs or [Outputs.both]]
         outputs, in_order = list(cases.OUTPUTS) if "all" in named else named, not self.unsorted
         defaulted = [name for name in ("op", "outputs") if not getattr(self, name)]
-        patterns = self.workloads or ([] if self.inputs else workloads.default_patterns(op))
+        patterns = self.workloads or ([] if self.inputs else cases.default_patterns(op))
         with failing_on(workloads.UnknownWorkloadError):
             generated = cases.of_workloads(patterns, present, self.sizes or (), outputs, in_order, op)
         if not (generated := [case for case in generated if not self.op or case.op == op]) and (

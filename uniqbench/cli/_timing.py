@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ..benchmarks.timing import session
+from ..benchmarks.timing.cases import BenchCase
 from ..benchmarks.timing.settings import TimingSettings
-from ..benchmarks.workloads.cases import BenchCase
 from ..harness.candidates import Candidate
 from ..harness.formats import store
 from ..impls import registry

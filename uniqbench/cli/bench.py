@@ -46,7 +46,7 @@ from ._shared import (
 )
 
 if TYPE_CHECKING:
-    from ..benchmarks.workloads.cases import BenchCase
+    from ..benchmarks.timing.cases import BenchCase
 
 _RANDOM_BUDGET = 0.1
 
@@ -140,8 +140,9 @@ def command(
 def _drawn(
     selection: Selection, named: list[str], count: int, seed: int, read_options: ReadOptions
 ) -> Iterator[list[BenchCase]]:
-    from ..benchmarks import workloads
-    from ..benchmarks.workloads import problems
+    from ..benchmarks.timing.cases import DEFAULT_SIZE
+    from ..harness.workloads import problems
+    from ..validation import operators
 
     if selection.workloads or selection.inputs:
         fail("--random draws its own workloads, so it takes no --workload or --input")
@@ -149,8 +150,9 @@ def _drawn(
         fail("--random takes one --size: the most elements that a problem may have")
     chosen = []
     for device in devices(selection.devices):
-        most = selection.sizes[0] if selection.sizes else 3 * workloads.DEFAULT_SIZE[device]
-        texts = problems.draw(count, seed, selection.operator(named), most, outputs=not selection.outputs)
+        most = selection.sizes[0] if selection.sizes else 3 * DEFAULT_SIZE[device]
+        operator = operators.get(selection.operator(named)).operator
+        texts = problems.draw(count, seed, operator, most, outputs=not selection.outputs)
         with replace(selection, workloads=texts, devices=[Device[device]]).cases(
             named, read_options
         ) as cases:

@@ -41,7 +41,7 @@ from ._shared import (
 )
 
 if TYPE_CHECKING:
-    from ..benchmarks.workloads.cases import BenchCase
+    from ..benchmarks.timing.cases import BenchCase
 
 Caches = enum.StrEnum("Caches", ("warm", "flushed"))
 _SIDE = "A SPEC, or SPEC@REVISION. Without a revision, the working tree."
@@ -120,7 +120,7 @@ def _compare(
 ) -> Any:
     """The document, which is saved to `path` as cells finish. A run that is cut short keeps what it has."""
     from ..benchmarks.compare import batch, comparison
-    from ..benchmarks.timing.testbed import Testbed
+    from ..benchmarks.timing.manager import WorkerManager
     from ..harness import revisions
     from ..harness.candidates import resolve, stale_install
     from ..harness.formats import store
@@ -130,9 +130,9 @@ def _compare(
             store.write(path, run.document())
 
     revisions.start_run()
-    with Testbed() as testbed:
+    with WorkerManager() as manager:
         base, new = (batch.Side(resolve(text, build, python, in_place=False)) for text, python in named)
-        run = comparison.Comparison(testbed, base, new, cases, caches, rules)
+        run = comparison.Comparison(manager, base, new, cases, caches, rules)
         with contextlib.suppress(KeyboardInterrupt):
             run.run(lambda text: typer.echo(text, err=True), save)
         document = run.document()

@@ -36,7 +36,7 @@ from ._shared import (
 )
 
 if TYPE_CHECKING:
-    from ..benchmarks.workloads.cases import BenchCase
+    from ..benchmarks.timing.cases import BenchCase
 
 _BRIEF = TimingSettings(budget=0.3)
 
@@ -59,7 +59,7 @@ def command(
     read_options: ReadOptions,
 ) -> None:
     """The main job: validate, benchmark, and write DIR/index.html."""
-    from ..benchmarks.workloads import cases
+    from ..benchmarks.timing import cases
 
     named = declare([*(specs or ()), *(impl or ())], convention)
     selection = Selection(workload, size, input, dim, op, [Outputs.all] if input else None, False, device)

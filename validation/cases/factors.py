@@ -11,7 +11,7 @@ from dataclasses import replace
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from uniqbench.impls.arrays import numpy_dtype
+from uniqbench.impls.arrays import finfo, numpy_dtype, part_dtype
 
 from ..settings import Profile, Target
 from . import layouts, palettes, patterns, specials
@@ -164,15 +164,15 @@ def _counts(uniques: str, n: int) -> tuple[int, int]:
 @functools.cache
 def _capacity(dtype: str) -> int:
     """How many distinct values `palettes.counted` can make in every range."""
-    part = specials.part_dtype(dtype)
+    part = part_dtype(dtype)
     if dtype == "bool":
         return 2
-    return int(2 ** (8 * part.itemsize - 1 if part.kind in "iu" else specials.finfo(part).nmant + 1))
+    return int(2 ** (8 * part.itemsize - 1 if part.kind in "iu" else finfo(part).nmant + 1))
 
 
 @functools.cache
 def _values_of(dtype: str) -> Sequence[str]:
-    part = specials.part_dtype(dtype)
+    part = part_dtype(dtype)
     lacks = {
         "gaps": part.kind not in "iu" or part.itemsize < 4,
         "32 bits": part.itemsize < 8,
@@ -288,7 +288,7 @@ def build(target: Target, sampler: Sampler, row: Row, n: int) -> Case:
 
 def _odd_bits(special: str, dtype: str, rng: random.Random) -> tuple[tuple[int, ...], bool]:
     """Bit patterns, and whether they flip an element's bits rather than replace them."""
-    size, groups = 8 * specials.part_dtype(dtype).itemsize, specials.groups(dtype)
+    size, groups = 8 * part_dtype(dtype).itemsize, specials.groups(dtype)
     sign, whole = 2 ** (size - 1), numpy_dtype(dtype).kind in "biu"
     if special == "near":
         return (1,), True

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 
-from uniqbench.impls.arrays import numpy_dtype
+from uniqbench.impls.arrays import finfo, numpy_dtype, part_dtype
 
 from ..laws import keys
 
@@ -15,20 +14,6 @@ _SENTINEL_BYTES = ("ff", "fe", "7f", "80", "55", "aa", "cd", "3f", "efbeadde", "
 _SENTINEL_NUMBERS = (-1, -2, -100, -999, -9999, 999999, 10**9, 10**18, 2**61 - 1, 10**9 + 7)
 _POWERS = (7, 8, 11, 15, 16, 23, 24, 31, 32, 52, 53, 62, 63, 64)
 CONTENT_TAGS = ("nan", "inf", "negative-zero", "subnormal")
-
-
-def part_dtype(dtype: str) -> np.dtype:
-    """The dtype itself, or that of a complex number's parts."""
-    return np.empty(0, numpy_dtype(dtype)).real.dtype
-
-
-def finfo(dtype: np.dtype) -> Any:
-    """`np.finfo`, for bfloat16 and float8 too."""
-    if dtype.type.__module__ == "numpy":
-        return np.finfo(dtype)
-    import ml_dtypes
-
-    return ml_dtypes.finfo(dtype)
 
 
 @functools.cache

@@ -10,10 +10,10 @@ import numpy as np
 
 from uniqbench.harness.workloads import Workload
 from uniqbench.harness.workloads import generators as g
-from uniqbench.impls.arrays import numpy_dtype
+from uniqbench.impls.arrays import finfo, numpy_dtype
 from uniqbench.impls.contract import FRAC, Options, Result
 
-from ..cases import families, palettes, patterns, specials
+from ..cases import families, palettes, patterns
 from ..cases.model import Case
 from ..cases.sampler import Sample, Sampler
 from ..laws import Violation
@@ -26,7 +26,7 @@ from .definition import Definition
 def special(s: Sampler) -> Iterator[Sample]:
     """Every binade, and both sides of each whole number where the fraction's bits run out."""
     for dtype in s.dtypes:
-        largest = min(specials.finfo(numpy_dtype(dtype)).maxexp - 1, 70)
+        largest = min(finfo(numpy_dtype(dtype)).maxexp - 1, 70)
         for power in range(largest):
             for sign in (1, -1):
                 edge = int(k.bits_of(np.array([sign * 2.0**power]).astype(numpy_dtype(dtype)))[0])

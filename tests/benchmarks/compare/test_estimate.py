@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from uniqbench.benchmarks.compare.cells import Cell
+from uniqbench.benchmarks.compare.cells import CaseSamples
 from uniqbench.benchmarks.compare.comparison import exit_status
 from uniqbench.benchmarks.compare.estimate import Estimate, estimate
 from uniqbench.benchmarks.compare.rules import Rules
-from uniqbench.benchmarks.workloads import cases
-from uniqbench.benchmarks.workloads.cases import BenchCase
+from uniqbench.benchmarks.timing import cases
+from uniqbench.benchmarks.timing.cases import BenchCase
 
 CASE = BenchCase("labels", "standard", "unique", None, 1000, "cpu")
 
 
 def simulated(rng, slowdown, luck=0.03, rules=Rules()):  # noqa: B008
     """A cell's record, where processes differ by `luck`, speed drifts, and some calls are interrupted."""
-    cell = Cell(CASE, "warm")
+    cell = CaseSamples(CASE, "warm")
     while not cell.stopped(1, rules):
         drift = np.repeat(rng.uniform(1, 2, 2), 3)
         times = drift * rng.lognormal(0, luck, (2, 1)) * rng.choice([1, 3], (2, 6), p=[0.95, 0.05])
@@ -88,7 +88,7 @@ def test_the_threshold_moves_the_verdict():
 def cell_of(ratios):
     (case,) = cases.of_workloads(["labels"], ["cpu"])
     pairs = [{"base": {"wall": [[1.0]]}, "new": {"wall": [[ratio]]}} for ratio in ratios]
-    return Cell(case, "warm", pairs=pairs, seconds=1e9)
+    return CaseSamples(case, "warm", pairs=pairs, seconds=1e9)
 
 
 def test_a_large_change_gets_pairs_past_the_budget_until_it_is_settled():

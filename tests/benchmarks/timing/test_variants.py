@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
+from uniqbench.benchmarks.timing import cases, inputs
 from uniqbench.benchmarks.timing.variants import Variants
-from uniqbench.benchmarks.workloads import cases, inputs
 from uniqbench.impls import arrays
 
 

@@ -1,4 +1,7 @@
-"""A named input to time. Each operator lists its own, and `generators` has the data behind them."""
+"""Workloads: the inputs that are timed. Each operator lists its named ones, with data from `generators`.
+
+`inline` makes a workload from a description, with data from `synthetic`. `problems` draws descriptions.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .generators import Data
+
+OUTPUTS = {"values": (), "inverse": ("inverse",), "counts": ("counts",), "both": ("inverse", "counts")}
+"""The optional outputs behind each choice of `--outputs`."""
+
+
+class UnknownWorkloadError(ValueError):
+    """A name or pattern that matches no workload, or a description that no array meets."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +41,10 @@ class Workload:
     outputs: str = ""
     """A choice of `--outputs` that it is always timed with."""
     order: str = ""
-    """What its entries' order means, and so how it may vary between calls. The operator's, if left empty.
+    """How its entries may be reordered between calls. If empty, the operator's `order` applies.
 
-    "random": nothing, so they are shuffled. "local": neighbours are alike, so they are rotated.
-    "fixed": it is the workload's point, and is kept.
+    "random": they are shuffled. "local": they are rotated, because neighbours are alike.
+    "fixed": the workload is order-sensitive, and keeps its order.
     """
     options: tuple[tuple[str, object], ...] = ()
     """Further options of the call, each with its value."""

@@ -14,7 +14,7 @@ import torch
 from numpy.testing import assert_array_equal
 
 import uniqbench
-from uniqbench.benchmarks.workloads import generate, select
+from uniqbench.benchmarks.timing.cases import select
 from uniqbench.impls.tuned.cpu.front import native
 
 SETTING = "UNIQBENCH_NUM_THREADS"
@@ -239,7 +239,8 @@ def test_read_only_mapped_swapped_and_misaligned_arrays(tmp_path):
 )
 def test_working_memory_is_within_24_bytes_a_row_and_a_copy(name, options, monkeypatch):
     monkeypatch.setenv(SETTING, "8")
-    x, dim = generate(name, LARGE), select([name])[0].dim
+    (workload,) = select([name])
+    x, dim = workload.generate(LARGE)[0], workload.dim
     uniqbench.unique(x, dim=dim, **options)
     tracemalloc.start()
     try:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from uniqbench.harness.workloads.generators import Data
-from uniqbench.impls.arrays import numpy_dtype
-from uniqbench.validation.cases.specials import finfo, part_dtype
+from uniqbench.impls.arrays import finfo, numpy_dtype, part_dtype
+
+from .generators import Data
 
 _MOST_CODES = 2**62  # within what Generator.choice takes
 

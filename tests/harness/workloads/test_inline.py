@@ -5,13 +5,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from uniqbench.benchmarks import workloads
-from uniqbench.benchmarks.workloads import cases, problems
-from uniqbench.impls.contract import ALL_DTYPES
+from uniqbench.benchmarks.timing import cases
+from uniqbench.harness import workloads
+from uniqbench.harness.workloads import problems
+from uniqbench.impls.contract import ALL_DTYPES, OPERATORS
 
 
 def made(text):
-    (workload,) = workloads.select([text])
+    (workload,) = cases.select([text])
     return workload.generate(0)[0]
 
 
@@ -95,32 +96,34 @@ def test_it_mixes_with_named_workloads_and_keeps_its_outputs():
 )
 def test_an_impossible_description_says_why(text, cause):
     with pytest.raises(workloads.UnknownWorkloadError, match=cause):
-        workloads.select([text])
+        cases.select([text])
 
 
 def test_the_operator_limits_the_description():
-    assert workloads.select(["shape=3"], "frac")[0].generate(0)[0].dtype == np.float32
+    assert cases.select(["shape=3"], "frac")[0].generate(0)[0].dtype == np.float32
     for text, cause in (("shape=3,dim=0", "takes no dim"), ("shape=3,outputs=both", "has no outputs")):
         with pytest.raises(workloads.UnknownWorkloadError, match=cause):
-            workloads.select([text], "frac")
+            cases.select([text], "frac")
 
 
 @pytest.mark.parametrize("op", ["unique", "unique_consecutive", "frac"])
 def test_each_random_problem_is_what_it_says(op):
-    for workload in workloads.select(problems.draw(60, 1, op, 3000), op):
+    for workload in cases.select(problems.draw(60, 1, OPERATORS[op], 3000), op):
         (x,) = workload.generate(0)
         assert x.size <= 3000
         assert f"uniques={len(frequencies(x, workload.dim))}," in workload.name
 
 
 def test_random_problems_repeat_and_spread():
-    drawn = problems.draw(400, 5, "unique", 3 * 10**6)
+    drawn = problems.draw(400, 5, OPERATORS["unique"], 3 * 10**6)
     assert (
-        drawn[:20] == problems.draw(20, 5, "unique", 3 * 10**6) != problems.draw(20, 6, "unique", 3 * 10**6)
+        drawn[:20]
+        == problems.draw(20, 5, OPERATORS["unique"], 3 * 10**6)
+        != problems.draw(20, 6, OPERATORS["unique"], 3 * 10**6)
     )
     fields = [dict(part.split("=") for part in text.split(",")) for text in drawn]
     shapes = [tuple(map(int, each["shape"].split("x"))) for each in fields]
     assert {len(str(np.prod(shape))) for shape in shapes} >= {3, 4, 5, 6, 7}
     assert max(min(shape) for shape in shapes if len(shape) == 2) > 100
     assert 160 < sum(each["outputs"] == "values" for each in fields) < 240
-    assert len(set(problems.draw(300, 0, "frac", 1))) == 300
+    assert len(set(problems.draw(300, 0, OPERATORS["frac"], 1))) == 300

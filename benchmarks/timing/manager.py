@@ -10,15 +10,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from uniqbench.harness.candidates import Candidate
+from uniqbench.harness.candidates import Candidate, loaded_files
+from uniqbench.harness.formats.documents import Files
 from uniqbench.harness.process import layout
 from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.harness.process.forkserver import ForkServer
 from uniqbench.validation.execute.pool import PRELOAD
 
-from ..workloads.inputs import Inputs
 from . import timer, worker
 from .failure import NotTimed
+from .inputs import Inputs
 from .settings import TimingSettings
 
 HARNESS_TIMEOUT = 1800.0
@@ -27,7 +28,7 @@ _CLOCK_TOLERANCE = 1e-3  # seconds, for CPUs whose counters are not quite in ste
 _THREAD_VARIABLES = tuple(f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS", "NUMBA", "UNIQBENCH"))
 
 
-class Contender(Child):
+class WorkerProcess(Child):
     """A child that runs one candidate. Requests are methods of `worker.Worker`, and raise NotTimed."""
 
     def __init__(self, server: ForkServer, candidate: Candidate, settings: TimingSettings) -> None:
@@ -64,16 +65,21 @@ class Contender(Child):
         self.request(method, *arguments)
         return self.reply()
 
+    def loaded_files(self) -> Files:
+        """The candidate's files that the process has loaded so far. Empty if it has ended."""
+        with contextlib.suppress(Crashed):
+            if self.running:
+                return self.call(HARNESS_TIMEOUT, loaded_files, self.candidate)
+        return {}
+
 
 def server_key(candidate: Candidate) -> tuple[str, str | None]:
     """Candidates with equal keys share a fork server, and so its hash seed and its libraries' addresses."""
     return candidate.python, candidate.packages
 
 
-class Testbed(contextlib.ExitStack):
+class WorkerManager(contextlib.ExitStack):
     """A context manager that leaves no process and no file behind."""
-
-    __test__ = False  # pytest would take it for a test class
 
     def __init__(
         self,
@@ -81,7 +87,7 @@ class Testbed(contextlib.ExitStack):
         threads: int | None = None,
         inputs: Inputs | None = None,
     ) -> None:
-        """`threads` limits its children to that many threads and CPUs. `inputs` are another testbed's."""
+        """`threads` limits its children to that many threads and CPUs. `inputs` are another manager's."""
         super().__init__()
         self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="uniqbench-"))).resolve()
         self.inputs = inputs or Inputs(self.scratch)
@@ -93,7 +99,7 @@ class Testbed(contextlib.ExitStack):
         self._preload = dict[tuple[str, str | None], list[str]]()
         self._servers = dict[tuple[str, str | None], ForkServer]()
 
-    def expect(self, candidates: Iterable[Candidate], devices: Iterable[str], style: str) -> None:
+    def preload(self, candidates: Iterable[Candidate], devices: Iterable[str], style: str) -> None:
         """Names what will be run, so that a server not yet started imports its frameworks once."""
         devices = set(devices)
         for candidate in candidates:
@@ -109,14 +115,14 @@ class Testbed(contextlib.ExitStack):
             self._servers[key] = self.enter_context(server)
         return self._servers[key]
 
-    def with_new_servers(self) -> Testbed:
-        """A testbed with the same settings and inputs, whose servers have yet to start."""
-        testbed = Testbed(self._environment, self._threads, self.inputs)
-        testbed._preload = self._preload
-        return testbed
+    def with_new_servers(self) -> WorkerManager:
+        """A manager with the same settings and inputs, whose servers have yet to start."""
+        manager = WorkerManager(self._environment, self._threads, self.inputs)
+        manager._preload = self._preload
+        return manager
 
-    def contender(self, candidate: Candidate, settings: TimingSettings) -> Contender:
-        return Contender(self.server(candidate), candidate, settings)
+    def process(self, candidate: Candidate, settings: TimingSettings) -> WorkerProcess:
+        return WorkerProcess(self.server(candidate), candidate, settings)
 
 
 @contextlib.contextmanager

@@ -7,21 +7,19 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from uniqbench.harness.candidates import Candidate
+from uniqbench.harness.formats.documents import Timing
 
-from ..workloads import inputs
-from ..workloads.cases import BenchCase
+from . import inputs
 from .audit import Audit
+from .cases import BenchCase
 from .failure import NotTimed
+from .manager import WorkerManager, WorkerProcess
 from .memory import Peak
 from .settings import TimingSettings
-from .testbed import Contender, Testbed
 from .worker import Worker
-
-Cell: TypeAlias = dict[str, Any]
-"""One implementation on one case: see `formats.documents.Timing`."""
 
 _TRIAL_DIVISOR = 32
 _TRIAL_FROM = 2**15  # elements or slices; shorter inputs are simply run
@@ -31,37 +29,43 @@ _TRACED = 5
 _COMPILER_BYTES = 2**24  # a candidate that keeps more after a tiny call would do so in every new process
 
 
-class Rivals(contextlib.ExitStack):
+class Measurement(Timing, total=False):
+    """One implementation on one case."""
+
+    output: str  # what a crashed process printed last; it is not stored
+
+
+class BenchRunner(contextlib.ExitStack):
     """A context manager. Keeps each candidate's process, and what has proved slow, from case to case."""
 
-    def __init__(self, testbed: Testbed) -> None:
+    def __init__(self, manager: WorkerManager) -> None:
         super().__init__()
-        self._testbed = testbed
-        self._contenders: dict[Candidate, Contender] = {}
+        self._manager = manager
+        self._processes: dict[Candidate, WorkerProcess] = {}
         self._seconds_per_item: dict[tuple[Candidate, BenchCase], float] = {}
         self._unknown_memory: set[Candidate] = set()
 
-    def contender(self, candidate: Candidate, settings: TimingSettings) -> Contender:
-        if candidate not in self._contenders:
-            self._contenders[candidate] = self._testbed.contender(candidate, settings)
-            self.enter_context(self._contenders[candidate])
-        return self._contenders[candidate]
+    def process(self, candidate: Candidate, settings: TimingSettings) -> WorkerProcess:
+        if candidate not in self._processes:
+            self._processes[candidate] = self._manager.process(candidate, settings)
+            self.enter_context(self._processes[candidate])
+        return self._processes[candidate]
 
     def measure(
         self, case: BenchCase, candidates: Sequence[Candidate], settings: TimingSettings
-    ) -> tuple[dict[str, Any], dict[Candidate, Cell]]:
+    ) -> tuple[dict[str, Any], dict[Candidate, Measurement]]:
         """The facts of the input, and a cell for each candidate. A crash's cell also has its `output`."""
         about: dict[str, Any] = {}
-        cells: dict[Candidate, Cell] = {candidate: {} for candidate in candidates}
+        cells: dict[Candidate, Measurement] = {candidate: {} for candidate in candidates}
         estimates, audits = dict[Candidate, float](), dict[Candidate, Audit]()
         for candidate, cell in cells.items():
             with _recording_failure(cell):
-                contender = self.contender(candidate, settings)
-                contender.ask(Worker.admit, case)  # before the input is made, which may take minutes
-                about = inputs.about(folder := self._testbed.inputs.folder(case))
-                contender.ask(Worker.start, case, str(folder))
-                audit = audits[candidate] = Audit(contender, settings)
-                estimate = self._qualify(contender, audit, cell, case, _length(about, case), settings)
+                process = self.process(candidate, settings)
+                process.ask(Worker.admit, case)  # before the input is made, which may take minutes
+                about = inputs.about(folder := self._manager.inputs.folder(case))
+                process.ask(Worker.start, case, str(folder))
+                audit = audits[candidate] = Audit(process, settings)
+                estimate = self._qualify(process, audit, cell, case, _length(about, case), settings)
                 if not cell["samples"]:
                     estimates[candidate] = estimate
         seconds = settings.budget / settings.rounds
@@ -73,7 +77,7 @@ class Rivals(contextlib.ExitStack):
                         optional = turn < settings.rounds - 1
                         checked = not optional or audits[candidate].affords_more()
                         how = seconds, settings.samples_per_round, estimates[candidate] < seconds / 4, checked
-                        cell["samples"] += self._contenders[candidate].ask(Worker.turn, *how, core)
+                        cell["samples"] += self._processes[candidate].ask(Worker.turn, *how, core)
                         if checked:
                             audits[candidate].check(optional)
         for candidate, cell in cells.items():
@@ -81,16 +85,16 @@ class Rivals(contextlib.ExitStack):
                 if cell["status"] == "ok":
                     self._conclude(candidate, audits[candidate], cell, case, about)
             with _recording_failure(cell):
-                if self._contenders[candidate].running:
-                    self._contenders[candidate].ask(Worker.finish)
+                if self._processes[candidate].running:
+                    self._processes[candidate].ask(Worker.finish)
         return about, cells
 
     def _conclude(
-        self, candidate: Candidate, audit: Audit, cell: Cell, case: BenchCase, about: dict[str, Any]
+        self, candidate: Candidate, audit: Audit, cell: Measurement, case: BenchCase, about: dict[str, Any]
     ) -> None:
         audit.complete(median := statistics.median(cell["samples"]))
         cell |= {"samples": [_round(sample) for sample in cell["samples"]], "checked": audit.checks}
-        peak = self._contenders[candidate].ask(Worker.peak_bandwidth)
+        peak = self._processes[candidate].ask(Worker.peak_bandwidth)
         if median < (about["bytes_in"] + cell["bytes_out"]) / peak:
             cell["under_floor"] = True
         if median > _OVERHEAD:
@@ -98,38 +102,38 @@ class Rivals(contextlib.ExitStack):
 
     def _qualify(
         self,
-        contender: Contender,
+        process: WorkerProcess,
         audit: Audit,
-        cell: Cell,
+        cell: Measurement,
         case: BenchCase,
         length: int,
         settings: TimingSettings,
     ) -> float:
         """Checks the first calls, and returns a call's seconds. A slow call becomes the only sample."""
-        expected = self._seconds_per_item.get((contender.candidate, replace(case, size=None)), 0.0) * length
+        expected = self._seconds_per_item.get((process.candidate, replace(case, size=None)), 0.0) * length
         one_off = 0.0
         if expected <= settings.limit < math.inf and length >= _TRIAL_FROM:
-            trials = contender.ask(Worker.trial, length // _TRIAL_DIVISOR, settings.limit / _TRIAL_DIVISOR)
+            trials = process.ask(Worker.trial, length // _TRIAL_DIVISOR, settings.limit / _TRIAL_DIVISOR)
             expected, one_off = min(trials) * _TRIAL_DIVISOR, trials[0] - min(trials)
         if expected > settings.limit:
             raise NotTimed(
                 "too slow", f"a call would take about {expected:.2g} s; the limit is {settings.limit:g} s"
             )
-        first, peak = contender.ask(Worker.call)
+        first, peak = process.ask(Worker.call)
         last, sizes = first, audit.check()
         if min(first, expected) < max(_LONG, settings.budget / 2):  # the first may have been compiling
             checked = first > settings.budget / 2 or audit.affords_more()  # it may be the only sample
-            last, peak = contender.ask(Worker.call, checked)
+            last, peak = process.ask(Worker.call, checked)
             if checked:
                 audit.check(optional=True)
             if expected < settings.budget / 2 < last:  # JAX compiles again for one unique fewer
-                last, peak = contender.ask(Worker.call)
+                last, peak = process.ask(Worker.call)
                 audit.check(optional=True)
         estimate = min(first, last)
-        if traced := contender.ask(Worker.traced_peak, _TRACED if estimate < _LONG / _TRACED else 1):
+        if traced := process.ask(Worker.traced_peak, _TRACED if estimate < _LONG / _TRACED else 1):
             peak = Peak(traced)
         elif peak.hidden > 0 and peak.working_bytes(sizes["bytes_out"]) is None:
-            peak = self._peak_in_new_process(contender.candidate, case, settings)
+            peak = self._peak_in_new_process(process.candidate, case, settings)
         cell |= {"status": "ok", **sizes, "first_call": _round(first + one_off)}
         cell["working_bytes"] = peak.working_bytes(sizes["bytes_out"])
         cell["samples"] = [last] if estimate > settings.budget / 2 else []
@@ -139,8 +143,8 @@ class Rivals(contextlib.ExitStack):
         """For a candidate whose allocators have kept memory from earlier calls, and reuse it unseen."""
         peak = Peak()
         if candidate not in self._unknown_memory:
-            with self._testbed.contender(candidate, settings) as fresh, contextlib.suppress(NotTimed):
-                fresh.ask(Worker.start, case, str(self._testbed.inputs.folder(case)))
+            with self._manager.process(candidate, settings) as fresh, contextlib.suppress(NotTimed):
+                fresh.ask(Worker.start, case, str(self._manager.inputs.folder(case)))
                 peak = fresh.ask(Worker.first_peak)
         if peak.bytes is None or peak.hidden > _COMPILER_BYTES:
             self._unknown_memory.add(candidate)
@@ -148,7 +152,7 @@ class Rivals(contextlib.ExitStack):
 
 
 @contextlib.contextmanager
-def _recording_failure(cell: Cell) -> Iterator[None]:
+def _recording_failure(cell: Measurement) -> Iterator[None]:
     try:
         yield
     except NotTimed as failure:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import astuple, replace
@@ -12,20 +11,14 @@ from typing import Any
 import numpy as np
 
 from uniqbench.harness import machine
-from uniqbench.harness.workloads import Workload
 from uniqbench.impls.arrays import numpy_dtype
 from uniqbench.impls.contract import Operator, check_dim
-from uniqbench.validation import operators
 
+from . import OUTPUTS, UnknownWorkloadError, Workload
+from .generators import Data
 from .synthetic import Recipe
 
-OUTPUTS = {"values": (), "inverse": ("inverse",), "counts": ("counts",), "both": ("inverse", "counts")}
-"""The optional outputs behind each choice of `--outputs`."""
 _COPIES, _BYTES_PER_ENTRY = 4, 32  # what making, storing and calling on an input take at least
-
-
-class UnknownWorkloadError(ValueError):
-    """A name or pattern that matches no workload, or a description that no array meets."""
 
 
 def _number(text: str, least: float = -math.inf, most: float = math.inf) -> Any:
@@ -74,23 +67,27 @@ _KEYS: dict[str, tuple[Callable[[str], Any], str]] = {
 """Each key's parser, and what it takes."""
 
 
-@functools.cache
-def workload(text: str, op: str) -> Workload:
-    """Its name is the text as typed. Its data depends on neither the order of the keys nor `outputs`."""
-    definition = operators.get(op)
+def workload(
+    text: str,
+    operator: Operator,
+    timed_inputs: Callable[[np.random.Generator, Data, int | None], tuple[Data, ...]],
+) -> Workload:
+    """Its name is the text as typed. Its data depends on neither the order of the keys nor `outputs`.
+
+    `timed_inputs` is the method of the operator's Definition that adds any further inputs to the first.
+    """
     try:
         fields = _fields(text)
-        recipe = _recipe(fields, definition.operator)
-        definition.timed_inputs(np.random.default_rng(0), np.zeros(1), None)  # raises if one is not enough
+        recipe = _recipe(fields, operator)
+        timed_inputs(np.random.default_rng(0), np.zeros(1), None)  # raises if one is not enough
     except (ValueError, IndexError) as error:
         raise UnknownWorkloadError(f"workload {text!r}: {error}") from None
     return Workload(
         text,
         _summary(recipe),
-        lambda rng, _: definition.timed_inputs(rng, recipe.make(rng), recipe.dim),
+        lambda rng, _: timed_inputs(rng, recipe.make(rng), recipe.dim),
         recipe.dim,
-        definition.spec,
-        (recipe.entries,),
+        sizes=(recipe.entries,),
         fixed=True,
         group="inline",
         data_of=repr((*astuple(recipe), fields.get("seed", 0))),

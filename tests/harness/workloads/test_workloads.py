@@ -1,14 +1,18 @@
 import numpy as np
 import pytest
 
-from uniqbench.benchmarks import workloads
-from uniqbench.benchmarks.timing import answers
-from uniqbench.benchmarks.workloads import WORKLOADS, cases, generate, inputs
+from uniqbench.benchmarks.timing import answers, cases, inputs
+from uniqbench.harness import workloads
 from uniqbench.harness.workloads import Workload
 from uniqbench.impls.arrays import numpy_dtype
 from uniqbench.impls.contract import Result
 
+WORKLOADS = {workload.name: workload for workload in cases.select(["all"])}
 N = 6400
+
+
+def generate(name, size):
+    return WORKLOADS[name].generate(size)[0]
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -61,7 +65,7 @@ def test_adversarial_workloads_are_what_they_claim():
 
 
 def test_selection_by_name_group_and_pattern():
-    chosen = workloads.select(["half", "seed", "frac_f[13]*", "half"])
+    chosen = cases.select(["half", "seed", "frac_f[13]*", "half"])
     assert [w.name for w in chosen] == [
         "half",
         "seed_rows",
@@ -71,7 +75,7 @@ def test_selection_by_name_group_and_pattern():
         "frac_f32",
     ]
     with pytest.raises(workloads.UnknownWorkloadError, match="lables"):
-        workloads.select(["lables"])
+        cases.select(["lables"])
 
 
 def test_cases_leave_out_what_an_operator_or_a_fixed_input_cannot_vary():

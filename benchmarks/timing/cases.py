@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import fnmatch
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from uniqbench.harness.workloads import OUTPUTS as OUTPUTS
+from uniqbench.harness.workloads import UnknownWorkloadError, Workload, inline
 from uniqbench.impls.contract import Operator
 from uniqbench.validation import operators
 
-from .. import workloads
-from .inline import OUTPUTS as OUTPUTS
+DEFAULT_SIZE = {"cpu": 10**6, "cuda": 10**7}
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,44 @@ class BenchCase:
         return f"{self.workload}{size}, {self.outputs}, {self.device}{threads}"
 
 
+def select(patterns: Iterable[str], op: str | None = None) -> list[Workload]:
+    """The workloads that names, groups, `all`, shell patterns or descriptions stand for, each once, in order.
+
+    Those of an operator that is not built in are known only if it is named as `op`.
+    A description, such as `shape=1000,uniques=10`, is for `op`, by default the first built-in one.
+    """
+    ops = [*operators.built_in(), op] if op else operators.built_in()
+    known = {w.name: w for each in ops for w in operators.get(each).workloads}
+    chosen: list[Workload] = []
+    for pattern in patterns:
+        if "=" in pattern:
+            chosen.append(_described(pattern, op or operators.built_in()[0]))
+            continue
+        found = [w for w in known.values() if w.group == pattern]
+        found = found or [known[name] for name in fnmatch.filter(known, "*" if pattern == "all" else pattern)]
+        if not found:
+            groups = ", ".join(dict.fromkeys(w.group for w in known.values()))
+            raise UnknownWorkloadError(
+                f"no workload matches {pattern!r}; choose a group ({groups}, all) "
+                "or a name from `uniqbench list`, or describe one, as in shape=1000x3,dim=0"
+            )
+        chosen += found
+    return list({workload.name: workload for workload in chosen}.values())
+
+
+@functools.cache  # so that the check for free memory is made once, before the run
+def _described(text: str, op: str) -> Workload:
+    definition = operators.get(op)
+    workload = inline.workload(text, definition.operator, definition.timed_inputs)
+    return dataclasses.replace(workload, op=definition.spec)
+
+
+def default_patterns(op: str) -> list[str]:
+    """What is timed for `op` when no workload is named."""
+    definition = operators.get(op)
+    return [w.name for w in definition.workloads if w.group in definition.default_groups]
+
+
 def of_workloads(
     patterns: Iterable[str],
     devices: Sequence[str],
@@ -80,7 +121,7 @@ def of_workloads(
     op: str | None = None,
 ) -> list[BenchCase]:
     """Every combination, with the cases that share an input side by side and sizes ascending."""
-    chosen = workloads.select(patterns, op)
+    chosen = select(patterns, op)
     return [
         BenchCase(
             w.name,
@@ -103,10 +144,10 @@ def of_workloads(
 
 def overview(devices: Sequence[str]) -> list[BenchCase]:
     """The main job's cases: enough for every section of the report, and few enough to take minutes."""
-    others = [name for op in operators.built_in()[1:] for name in workloads.default_patterns(op)]
+    others = [name for op in operators.built_in()[1:] for name in default_patterns(op)]
     cases = []
     for device in devices:
-        usual = workloads.DEFAULT_SIZE[device]
+        usual = DEFAULT_SIZE[device]
         cases += of_workloads(["seed_rows", "seed_flat"], [device], outputs=list(OUTPUTS))
         cases += of_workloads(["seed_rows_f32", "standard", "real", "order_ids_hashed", *others], [device])
         cases += of_workloads(["labels", "ids_hashed"], [device], [usual // 1000, usual // 100, usual // 10])
@@ -114,10 +155,10 @@ def overview(devices: Sequence[str]) -> list[BenchCase]:
     return cases
 
 
-def _sizes(workload: workloads.Workload, device: str, asked: Sequence[int]) -> Sequence[int | None]:
+def _sizes(workload: Workload, device: str, asked: Sequence[int]) -> Sequence[int | None]:
     if workload.fixed:
         return (None,)
-    return sorted({*(asked or workload.sizes or (workloads.DEFAULT_SIZE[device],))})
+    return sorted({*(asked or workload.sizes or (DEFAULT_SIZE[device],))})
 
 
 def variants(op: str, outputs: Sequence[str], sorted: bool = True) -> list[tuple[str, bool]]:

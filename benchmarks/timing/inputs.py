@@ -26,8 +26,8 @@ from uniqbench.harness.workloads.generators import Data
 from uniqbench.impls.arrays import numpy_dtype
 from uniqbench.validation import operators
 
-from .. import timing, workloads
-from . import rare
+from .. import timing
+from . import cases, rare
 from .cases import BenchCase
 
 CACHE_VARIABLE = "UNIQBENCH_CACHE"
@@ -109,7 +109,7 @@ class Inputs:
 
 
 def _generate(case: BenchCase, draw: int) -> Sequence[Data]:
-    (workload,) = workloads.select([case.workload], case.op)
+    (workload,) = cases.select([case.workload], case.op)
     return workload.generate(case.size or 0, draw)
 
 
@@ -130,7 +130,7 @@ def _make_draws(case: BenchCase, first: Sequence[Data], count: int) -> Iterator[
 @functools.cache
 def _code_digest(op: str) -> str:
     """Of the code that makes an input or checks an answer, since the folder also notes right answers."""
-    modules = (validation, generators, workloads, timing)
+    modules = (validation, generators, timing)
     files = [file for module in modules for file in sorted(Path(module.__file__ or "").parent.rglob("*.py"))]
     digest = hashlib.sha256(f"{sys.version} {np.__version__}".encode())
     for file in (*files, Path(inspect.getfile(type(operators.get(op))))):

@@ -8,13 +8,12 @@ import psutil
 import pytest
 
 import uniqbench
-from uniqbench.benchmarks.timing import audit, memory, outputs, timer
+from uniqbench.benchmarks.timing import audit, cases, memory, outputs, timer
 from uniqbench.benchmarks.timing.binding import Binding
-from uniqbench.benchmarks.timing.rivals import Rivals
+from uniqbench.benchmarks.timing.manager import WorkerManager, WorkerProcess
+from uniqbench.benchmarks.timing.runner import BenchRunner
 from uniqbench.benchmarks.timing.settings import TimingSettings
-from uniqbench.benchmarks.timing.testbed import Contender, Testbed
 from uniqbench.benchmarks.timing.worker import Worker
-from uniqbench.benchmarks.workloads import cases
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls import arrays, registry
 from uniqbench.impls.contract import Result
@@ -36,19 +35,19 @@ def case(workload="labels", size=1000, device="cpu", outputs="values"):
 
 
 @pytest.fixture(scope="module")
-def testbed():
-    with Testbed() as shared:
+def manager():
+    with WorkerManager() as shared:
         shared.expect([Candidate("torch", "torch")], ["cpu"], "torch")
         yield shared
 
 
 @pytest.fixture
-def measure(testbed, monkeypatch):
+def measure(manager, monkeypatch):
     monkeypatch.setattr(audit, "_USERS_SECONDS", math.inf)  # so that load cannot cut the checks short
 
     def run(specs, settings=QUICK, **about):
-        with Rivals(testbed) as rivals:
-            facts, cells = rivals.measure(case(**about), [Candidate(spec, spec) for spec in specs], settings)
+        with BenchRunner(manager) as runner:
+            facts, cells = runner.measure(case(**about), [Candidate(spec, spec) for spec in specs], settings)
         return [facts | cell for cell in cells.values()]
 
     return run
@@ -92,12 +91,12 @@ def test_an_answer_that_is_stale_or_from_a_part_of_the_input_is_wrong(measure, w
 
 
 def test_a_call_that_compiles_for_a_new_size_of_output_is_not_the_only_sample(measure, monkeypatch):
-    def ask(self, method, *arguments, ask=Contender.ask):
+    def ask(self, method, *arguments, ask=WorkerProcess.ask):
         reply = ask(self, method, *arguments)
         return (next(seconds), reply[1]) if method is Worker.call else reply
 
     seconds = iter([3.0, 2.0, 0.001])
-    monkeypatch.setattr(Contender, "ask", ask)
+    monkeypatch.setattr(WorkerProcess, "ask", ask)
     assert len(measure([kernel("right")])[0]["samples"]) >= QUICK.rounds
 
 
@@ -145,10 +144,10 @@ def test_a_large_input_gets_its_checks_too(measure, device):
 
 @pytest.mark.parametrize(("bandwidth", "flagged"), [(1.0, True), (1e30, False)])
 def test_a_time_under_the_floor_is_flagged(measure, monkeypatch, bandwidth, flagged):
-    def ask(self, method, *arguments, ask=Contender.ask):
+    def ask(self, method, *arguments, ask=WorkerProcess.ask):
         return bandwidth if method is Worker.peak_bandwidth else ask(self, method, *arguments)
 
-    monkeypatch.setattr(Contender, "ask", ask)
+    monkeypatch.setattr(WorkerProcess, "ask", ask)
     (cell,) = measure([kernel("right")])
     assert (cell["status"], "under_floor" in cell) == ("ok", flagged)
 
@@ -188,11 +187,11 @@ def test_work_left_on_another_stream_is_inside_the_time(measure):
 def test_rivals_take_turns(measure, monkeypatch):
     turns = []
 
-    def request(self, method, *arguments, request=Contender.request):
+    def request(self, method, *arguments, request=WorkerProcess.request):
         turns.extend([self.candidate.spec] * (method is Worker.turn))
         request(self, method, *arguments)
 
-    monkeypatch.setattr(Contender, "request", request)
+    monkeypatch.setattr(WorkerProcess, "request", request)
     measure(["numpy", "torch"], TimingSettings(budget=1000, rounds=3, samples_per_round=1))
     assert turns == ["numpy", "torch", "torch", "numpy", "numpy", "torch"]
 
@@ -237,7 +236,7 @@ def test_working_memory_includes_what_an_allocator_keeps(measure):
     assert premapped["working_bytes"] is None
 
 
-def test_tuned_is_charged_what_it_allocates_whatever_the_heap_did_before(testbed, monkeypatch):
+def test_tuned_is_charged_what_it_allocates_whatever_the_heap_did_before(manager, monkeypatch):
     def wasteful(x):
         for _ in range(3):
             np.empty(10**6, np.uint8)  # never touched, so never resident
@@ -245,7 +244,7 @@ def test_tuned_is_charged_what_it_allocates_whatever_the_heap_did_before(testbed
 
     monkeypatch.setattr(uniqbench, "unique", wasteful)
     worker = Worker(Candidate("tuned", "tuned"), None, "torch")
-    worker.start(case(size=10), str(testbed.inputs.folder(case(size=10))))
+    worker.start(case(size=10), str(manager.inputs.folder(case(size=10))))
     assert 0.99e6 < worker.traced_peak(2) < 1.01e6
     assert 8e6 <= memory.traced(lambda: np.empty(10**6)) < 8.01e6
 

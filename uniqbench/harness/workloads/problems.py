@@ -10,9 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from uniqbench.impls.contract import Operator
-from uniqbench.validation import operators
 
-from .inline import OUTPUTS
+from . import OUTPUTS
 from .synthetic import Recipe
 
 _FEWEST, _WIDEST, _WIDEST_RANGE = 100, 400, 2**40
@@ -30,9 +29,9 @@ _DTYPES = {
 }
 
 
-def draw(count: int, seed: int, op: str, most: int, outputs: bool = True) -> list[str]:
+def draw(count: int, seed: int, operator: Operator, most: int, outputs: bool = True) -> list[str]:
     """`count` different problems of up to `most` elements. A larger count only adds to them."""
-    rng, operator = random.Random(seed), operators.get(op).operator
+    rng = random.Random(seed)
     texts: dict[str, None] = {}
     while len(texts) < count:
         text = _describe(rng, operator, most)

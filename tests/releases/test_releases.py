@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 import torch
 
-from uniqbench.harness.formats import INSPECTION, recording
+from uniqbench.harness.formats import INSPECTION, PROGRESS, recording
 from uniqbench.reports.html import page
 from uniqbench.reports.load import collection
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/commands.txt"))
+HERE = Path(__file__).parent
 # The kinds of each release's stored runs, its asv times, and some words that a report of them shows.
 STORED = {
     "353b23e": (
@@ -29,6 +29,17 @@ STORED = {
         [("kernel.py:unique", 0.0020205), ("torch", 0.002462)],
         ["numpy against torch", "Lose the ones", "mean_labels", "shape=100x2,dim=0"],
     ),
+    "cca762a": (
+        ["comparison", "history", "timings", "verdicts"],
+        [
+            ("kernel.py:unique", 8.819e-05),
+            ("kernel.py:unique", 0.00015285),
+            ("numpy", 6.607e-05),
+            ("numpy", 7.296e-05),
+            ("numpy", 0.0001293),
+        ],
+        ["numpy against torch", "Lose the ones", "mean_labels", "shape=100x2,dim=0"],
+    ),
 }
 ENTRY_POINTS = """[uniqbench.implementations]
 acme = plugin:unique
@@ -37,9 +48,13 @@ acme-full = plugin:IMPLEMENTATION
 """
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+@pytest.fixture(params=STORED)
 def release(request):
-    return request.param
+    return HERE / request.param
+
+
+# cca762a has the public functions and flags of 06a47b9, so its folder holds only what it stored.
+with_programs = pytest.mark.parametrize("release", ["353b23e", "06a47b9"], indirect=True)
 
 
 @pytest.fixture
@@ -69,8 +84,9 @@ def test_its_results_open_whole(release):
     assert found.skipped == {}
     kinds, times, words = STORED[release.name]
     assert sorted(run.kind for run in found.runs()) == kinds
-    (snapshot,), (bench,) = found.snapshots.values(), found.benches
-    assert [(k.impl, round(v[0], 9)) for k, v in snapshot.values.items() if k.metric == "time"] == times
+    values = [item for snapshot in found.snapshots.values() for item in snapshot.values.items()]
+    assert sorted((key.impl, round(value[0], 9)) for key, value in values if key.metric == "time") == times
+    (bench,) = found.benches
     cells = [cell for case in json.loads(bench.path.read_text())["cases"] for cell in case["cells"].values()]
     assert bench.table["median"].dropna().tolist() == [
         np.median(c["samples"]) for c in cells if "samples" in c
@@ -100,11 +116,29 @@ def test_the_calls_in_its_exported_programs_still_bind(release):
 
 
 @pytest.mark.slow
+def test_a_program_exported_with_the_keyed_operators_runs():
+    program = torch.export.load(HERE / "cca762a/keyed.pt2").module()
+    outputs = program(torch.tensor([3, 1, 3, 3]), torch.tensor([1.0, 5, 2, 6]))
+    assert [output.tolist() for output in outputs] == [[1, 3], [5, 3], [1, 3, 3], [0, 2, 3], [1, 0, 2, 3], 2]
+
+
+def test_the_progress_of_a_history_opens():
+    points = PROGRESS.read(HERE / "cca762a/progress")["points"].values()
+    assert {point["subject"]: point["status"] for point in points} == {
+        "Call NumPy": "measured",
+        "Lose the ones": "wrong",
+        "Keep the ones": "measured",
+    }
+
+
+@pytest.mark.slow
+@with_programs
 def test_its_program_runs(python):
     python("program.py")
 
 
 @pytest.mark.thorough
+@with_programs
 def test_its_command_lines_run(release, python, tmp_path):
     commands = (release / "commands.txt").read_text()
     for line in commands.splitlines():
@@ -115,6 +149,7 @@ def test_its_command_lines_run(release, python, tmp_path):
 
 
 @pytest.mark.slow
+@with_programs
 def test_its_flags_remain(release, python):
     for command, flags in json.loads((release / "flags.json").read_text()).items():
         assert set(flags) <= set(re.findall(r"--[\w-]+", python("-m", "uniqbench", command, "--help"))), (

@@ -26,7 +26,7 @@ ALLOWED = {
     "testing": ("harness", "validation"),
     "asv_plugin": ("benchmarks",),
     "cli": (*MAPPED, "harness", "__version__"),
-    "__init__": ("_api", "_import_hook", "_overloads", "numpy", "torch"),
+    "__init__": ("impls", "_api", "_import_hook", "_overloads", "numpy", "torch"),
     "__main__": ("cli",),
 }
 FRAMEWORKS = {"torch", "numpy", "cupy", "jax", "numba", "pandas", "matplotlib", "scipy", "fastremap", "dask"}
@@ -82,6 +82,14 @@ def test_the_scan_sees_relative_and_deferred_imports():
 def test_imports_run_one_way():
     assert {file[0] for file, _ in IMPORTS} <= set(ALLOWED), "say in ALLOWED what a new package may import"
     assert [(file, name) for file, name in IMPORTS if not within(name, file[0], *ALLOWED[file[0]])] == []
+
+
+@pytest.mark.parametrize("folder", MAPPED)
+def test_a_module_has_one_name_in_a_checkout(folder):
+    done = subprocess.run(
+        [sys.executable, "-c", f"import {folder}"], cwd=ROOT, capture_output=True, text=True
+    )
+    assert f"ImportError: import this package as uniqbench.{folder}" in done.stderr
 
 
 def test_no_implementation_is_imported_by_another_or_by_shared_code():

@@ -1,7 +1,7 @@
 # make run    validate, benchmark and write the report; ARGS="--input pairs.npy --dim 0" passes flags
-# make test   run CI's tests on every core; ARGS="-k xla" passes flags
+# make test   run the tests on every core; ARGS="-k xla" passes flags
 # make quick  the same without the slow ones
-# make thorough  the tests that do not fit in CI's time; run them before a release
+# make thorough  the longest tests, which `make test` leaves out; CI runs both
 # make lint   ruff, mypy, clang-format and clang-tidy
 # make native rebuild the C++ extensions in place
 # Each first installs what it needs into VENV.

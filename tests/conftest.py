@@ -22,16 +22,40 @@ if (
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     # The longest tests go first, so that no core is left to finish one alone.
     items.sort(key=lambda item: item.path.name != "test_wrong_kernels.py")
     for item in items:
         if item.get_closest_marker("thorough"):
             item.add_marker(pytest.mark.slow)
-    if reason := missing("cuda", ("torch", "cupy")):
-        for item in items:
-            if item.get_closest_marker("gpu"):
-                item.add_marker(pytest.mark.skip(reason=reason))
+    if missing("cuda", ("torch", "cupy")):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
+        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
+def pytest_report_header():
+    reason = missing("cuda", ("torch", "cupy"))
+    return f"GPU tests are deselected: {reason}" if reason else None
+
+
+def _fail_if_skipped_in_ci(report):
+    """CI installs every tool and package, so there a test may skip only for the hardware or the kernel."""
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if not reason.startswith(("this CPU", "this system")):
+            report.outcome = "failed"
+            report.longrepr = f"CI must run this test, but it was skipped: {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped_in_ci((yield))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -152,8 +152,9 @@ def _by_value(joined: Part, rules: Rules) -> tuple[Part, Array]:
         first = _reduce(np.minimum, np.iinfo(np.int64).max, first, found.inverse, len(found.values))
         if rules.first and rules.codec.floating:  # keep the zero or NaN that comes first in the whole input
             rows[moved] = rows[tied]
-            earliest = joined.first == first[found.inverse]
-            found.values[found.inverse[earliest]] = rows[earliest]
+            groups: Array = found.inverse
+            earliest = joined.first == first[groups]
+            found.values[groups[earliest]] = rows[earliest]
     if reduced is not None:
         reduced = _combine(reduced, found, _partial_reduction(rules))
     if mean is not None:

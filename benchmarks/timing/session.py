@@ -136,7 +136,7 @@ def _first_calls(
     with tempfile.TemporaryDirectory(prefix="uniqbench-") as caches, contextlib.suppress(NotTimed):
         for name in ("first_call_cold", "first_call_cached"):
             with WorkerManager(dict.fromkeys(_COMPILER_CACHES, caches), case.threads) as fresh:
-                fresh.expect([_TORCH], ["cpu"], settings.style)
+                fresh.preload([_TORCH], ["cpu"], settings.style)
                 with fresh.process(candidate, settings) as process:
                     process.ask(Worker.start, case, folder)
                     times[name] = round(process.ask(Worker.first_call), 6)

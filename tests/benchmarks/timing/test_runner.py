@@ -37,7 +37,7 @@ def case(workload="labels", size=1000, device="cpu", outputs="values"):
 @pytest.fixture(scope="module")
 def manager():
     with WorkerManager() as shared:
-        shared.expect([Candidate("torch", "torch")], ["cpu"], "torch")
+        shared.preload([Candidate("torch", "torch")], ["cpu"], "torch")
         yield shared
 
 

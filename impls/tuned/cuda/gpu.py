@@ -9,10 +9,9 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...arrays import dtype_name
 from ..keys import Codec, codec_for
@@ -74,14 +73,6 @@ def variant(
     }
 
 
-class Kind(NamedTuple):
-    """The functions of host/module.cpp, for one dtype of one library on one GPU."""
-
-    native: object
-    group: Callable[..., tuple[Any, ...] | None]
-    frac: Callable[..., Any]
-
-
 class Device:
     """One GPU. Its methods need it to be the current one."""
 
@@ -119,7 +110,8 @@ class Device:
             self._builds.setdefault(key, build)
         return self._builds[key]
 
-    def kind(self, library: Library, dtype: Any) -> Kind:
+    def kind(self, library: Library, dtype: Any) -> object:
+        """The capsule of a Kind, as in host/call.hpp."""
         name = dtype_name(dtype)
         codec = codec_for(name)
 
@@ -132,8 +124,7 @@ class Device:
                 raise StillCompilingError(kernel)
             return build.result()[0]
 
-        native = host().make_kind(self.native, codec, name == "bool", dtype, library, load)
-        return Kind(native, functools.partial(host().group, native), functools.partial(host().frac, native))
+        return host().make_kind(self.native, codec, name == "bool", dtype, library, load)
 
 
 device_at = functools.cache(Device)

@@ -15,21 +15,7 @@ namespace nb = nanobind;
 
 namespace uniqbench {
 
-// The structures of DLPack 1.2's C exchange API.
-struct ManagedTensor {
-    u32 major, minor;
-    void* context;
-    void (*deleter)(ManagedTensor*);
-    u64 flags;
-    nb::dlpack::dltensor tensor;
-};
-
-struct TensorExchange {
-    u32 major, minor;
-    void *previous, *allocate, *export_managed;
-    int (*import_managed)(ManagedTensor*, void** object);
-    int (*describe)(void* object, nb::dlpack::dltensor*);
-};
+using binding::ManagedTensor;
 
 namespace {
 
@@ -97,59 +83,14 @@ void give_to_array(void* data, i64 bytes, PyArrayObject* array) {
     if (track) track(kNumpyTraceDomain, reinterpret_cast<uintptr_t>(data), bytes);  // NumPy untracks it
 }
 
-// The caches below hold their objects for good, and the GIL guards them.
-struct {
-    PyTypeObject* type = nullptr;
-    const TensorExchange* exchange = nullptr;
-    PyObject *is_neg = nullptr, *is_conj = nullptr, *storage_offset = nullptr, *requires_grad = nullptr;
-} tensors;
-
-// Whether `type` is torch.Tensor itself, and has the exchange API.
-bool is_tensor_type(PyTypeObject* type) {
-    if (tensors.type) return type == tensors.type;
+// The reader of torch.Tensor, once a call has had one and if it has the exchange API. Otherwise null.
+const binding::TensorReader* tensor_reader(nb::handle type) {
+    static const binding::TensorReader* reader = nullptr;  // never freed; the GIL guards it
+    if (reader) return reader;
     PyObject* torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
-    if (!torch) return false;
-    const nb::object tensor = nb::getattr(torch, "Tensor", nb::none());
-    if (tensor.ptr() != reinterpret_cast<PyObject*>(type)) return false;
-    const nb::object capsule = nb::getattr(tensor, "__dlpack_c_exchange_api__", nb::none());
-    if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) return false;
-    const auto* exchange =
-        static_cast<TensorExchange*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-    if (exchange->major != 1 || !exchange->describe) return false;
-    tensors = {reinterpret_cast<PyTypeObject*>(tensor.inc_ref().ptr()),
-               exchange,
-               nb::getattr(tensor, "is_neg").release().ptr(),
-               nb::getattr(tensor, "is_conj").release().ptr(),
-               nb::getattr(tensor, "storage_offset").release().ptr(),
-               PyUnicode_InternFromString("requires_grad")};
-    return true;
-}
-
-// Whether a call's result, which this releases, is that very object. An error counts as another answer.
-bool answers(PyObject* result, PyObject* expected) {
-    if (!result) PyErr_Clear();
-    Py_XDECREF(result);
-    return result == expected;
-}
-
-bool denies(PyObject* method, PyObject* tensor) {
-    return answers(PyObject_CallFunctionObjArgs(method, tensor, nullptr), Py_False);
-}
-
-// A tensor with no memory, such as a wrapper, gives its offset as its address. No offset reaches 16 TiB.
-bool has_memory(PyObject* tensor, const Array& array) {
-    const auto address = reinterpret_cast<uintptr_t>(array.data);
-    if (address >> 44) return true;
-    return address && address != nb::cast<u64>(nb::handle(tensors.storage_offset)(nb::handle(tensor))) *
-                                     array.dtype->bytes();
-}
-
-bool all_hold(PyObject* guards) {
-    for (Py_ssize_t i = 0, count = PyTuple_Size(guards); i < count; ++i) {
-        PyObject* guard = PyTuple_GetItem(guards, i);
-        if (!answers(PyObject_CallNoArgs(PyTuple_GetItem(guard, 0)), PyTuple_GetItem(guard, 1))) return false;
-    }
-    return true;
+    if (!torch || !nb::getattr(torch, "Tensor", nb::none()).is(type)) return nullptr;
+    if (auto found = binding::TensorReader::for_type(type)) reader = new binding::TensorReader(*found);
+    return reader;
 }
 
 const Dtype* find_dtype(PyArray_Descr* descr) {
@@ -185,9 +126,7 @@ Layout::Layout(const i64* lengths, int count, int outermost) : dims(count) {
 bool Input::open(nb::handle object, const nb::tuple& guards) {
     if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
     PyTypeObject* type = Py_TYPE(object.ptr());
-    if (!(type == &PyArray_Type ? open_numpy(object.ptr())
-                                : is_tensor_type(type) && open_tensor(object.ptr(), guards)))
-        return false;
+    if (!(type == &PyArray_Type ? open_numpy(object.ptr()) : open_tensor(object, guards))) return false;
     auto offsets = reinterpret_cast<uintptr_t>(array.data);
     for (int dim = 0; dim < array.dims; ++dim) offsets |= array.shape[dim] > 1 ? array.steps[dim] : 0;
     return (offsets & (array.dtype->codec.width - 1)) == 0;
@@ -206,27 +145,21 @@ bool Input::open_numpy(PyObject* object) {
     return true;
 }
 
-bool Input::open_tensor(PyObject* object, const nb::tuple& guards) {
+bool Input::open_tensor(nb::handle object, const nb::tuple& guards) {
     nb::dlpack::dltensor tensor;
-    exchange_ = tensors.exchange;
-    if (exchange_->describe(object, &tensor) != 0) return PyErr_Clear(), false;
-    if (tensor.device.device_type != kCpu || tensor.ndim > kMostDims || tensor.dtype.lanes != 1) return false;
+    const binding::TensorReader* reader = tensor_reader(object.type());
+    if (!reader || !reader->read(object, kCpu, guards, tensor) || tensor.ndim > kMostDims) return false;
+    exchange_ = &reader->exchange();
     array.dtype = std::find_if(std::begin(kDtypes), std::end(kDtypes), [&](const Dtype& dtype) {
         return dtype.dlpack_code == tensor.dtype.code && 8 * dtype.bytes() == tensor.dtype.bits;
     });
-    if (array.dtype == std::end(kDtypes) || !tensor.data) return false;
+    if (array.dtype == std::end(kDtypes)) return false;
     array.data = static_cast<const u8*>(tensor.data) + tensor.byte_offset;
     array.dims = tensor.ndim;
     for (int dim = 0; dim < array.dims; ++dim) {
         array.shape[dim] = tensor.shape[dim], array.steps[dim] = tensor.strides[dim] * array.dtype->bytes();
     }
-    if (!has_memory(object, array)) return false;
-    // Lazy negation and conjugation are not in the description.
-    if (!denies(tensors.is_neg, object) || (array.dtype->parts == 2 && !denies(tensors.is_conj, object)))
-        return false;
-    return !guards.size() ||
-           (all_hold(guards.ptr()) &&
-            (!array.dtype->has_nan() || answers(PyObject_GetAttr(object, tensors.requires_grad), Py_False)));
+    return true;
 }
 
 nb::object Input::values(Buffer<u8> data, const Layout& layout, const Dtype* dtype) const {

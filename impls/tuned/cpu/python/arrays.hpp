@@ -3,11 +3,10 @@
 
 #include <nanobind/nanobind.h>
 
+#include "../../binding.hpp"
 #include "../core/matrix.hpp"
 
 namespace uniqbench {
-
-struct TensorExchange;
 
 // The shape and steps of an output.
 struct Layout {
@@ -35,12 +34,12 @@ public:
 
 private:
     bool open_numpy(PyObject* object);
-    bool open_tensor(PyObject* object, const nanobind::tuple& guards);
+    bool open_tensor(nanobind::handle object, const nanobind::tuple& guards);
     nanobind::object wrap(void* data, i64 bytes, const Layout& layout, const Dtype& dtype,
                           bool like_input) const;
 
     nanobind::object numpy_dtype_;
-    const TensorExchange* exchange_ = nullptr;
+    const binding::TensorExchange* exchange_ = nullptr;
 };
 
 // Makes tracemalloc's peak include memory that a call has already freed.

@@ -14,42 +14,16 @@ namespace {
 // For `frac`, they are elements of four bytes.
 constexpr i64 kBriefSort = 1 << 12, kBriefRuns = 1 << 14, kBriefFrac = 1 << 16;
 
-// The positions in `contract.Options` and `contract.ReduceOptions`.
-enum Option : u8 {
-    kInverse = 1,
-    kCounts,
-    kDim,
-    kIndex,
-    kEqualNan,
-    kMaintainOrder,
-    kSize,
-    kOrder = 9,
-    kReduction = 0,
-    kReduceDim,
-    kReduceInverse,
-    kReduceCounts
-};
+using binding::flag;
+using binding::Option;
+using binding::option;
+using binding::ReduceOption;
 
-PyObject* option(const nb::tuple& options, Option index) {
-    PyObject* value = PyTuple_GetItem(options.ptr(), index);
-    if (!value) throw nb::python_error();
-    return value;
-}
-
-// Flags that are left off the end are false.
-bool flag(const nb::tuple& options, Option index) {
-    if (index >= options.size()) return false;
-    const int truth = PyObject_IsTrue(option(options, index));
-    if (truth < 0) throw nb::python_error();
-    return truth != 0;
-}
-
-bool parse_dim(const Array& array, PyObject* given, Request& request) {
-    if (given == Py_None) return true;
-    int dim = 0;
-    if (!PyLong_CheckExact(given) || !nb::try_cast(nb::handle(given), dim)) return false;
-    if (dim < -array.dims || dim >= array.dims) return false;
-    request.dim = dim < 0 ? dim + array.dims : dim;
+bool parse_dim(const Array& array, nb::handle given, Request& request) {
+    const auto dim = binding::parse_dim(given, array.dims);
+    if (!dim) return false;
+    if (*dim < 0) return true;
+    request.dim = *dim;
     for (int other = 0; other < array.dims; ++other) {
         if (other != request.dim && array.shape[other] == 0) return false;
     }
@@ -57,20 +31,14 @@ bool parse_dim(const Array& array, PyObject* given, Request& request) {
 }
 
 bool parse(const Array& array, const nb::tuple& options, Request& request) {
-    request.inverse = flag(options, kInverse), request.counts = flag(options, kCounts);
-    request.first = flag(options, kIndex), request.order = flag(options, kOrder);
-    request.equal_nan = flag(options, kEqualNan), request.maintain_order = flag(options, kMaintainOrder);
-    return option(options, kSize) == Py_None && parse_dim(array, option(options, kDim), request);
-}
-
-bool parse_reduction(PyObject* given, Reduction& reduction) {
-    constexpr const char* kNames[] = {"sum", "mean", "min", "max"};
-    if (!PyUnicode_CheckExact(given)) return false;
-    const auto* name = std::find_if(std::begin(kNames), std::end(kNames), [&](const char* known) {
-        return PyUnicode_CompareWithASCIIString(given, known) == 0;
-    });
-    reduction = static_cast<Reduction>(name - kNames);
-    return name != std::end(kNames);
+    request.inverse = flag(options, Option::kInverse);
+    request.counts = flag(options, Option::kCounts);
+    request.first = flag(options, Option::kIndex);
+    request.order = flag(options, Option::kOrder);
+    request.equal_nan = flag(options, Option::kEqualNan);
+    request.maintain_order = flag(options, Option::kMaintainOrder);
+    return option(options, Option::kSize).is_none() &&
+           parse_dim(array, option(options, Option::kDim), request);
 }
 
 // The values alone, or a tuple of them, `second` if given, and those asked for among inverse, counts, index
@@ -119,8 +87,10 @@ nb::object group_array(nb::handle x, const nb::tuple& options, bool consecutive,
 nb::object count_array(nb::handle x, const nb::tuple& options, int force, const nb::tuple& guards) {
     Input input;
     Request request;
-    if (!input.open(x, guards) || !parse_dim(input.array, option(options, kDim), request)) return nb::none();
-    request.equal_nan = flag(options, kEqualNan), request.force = static_cast<Strategy>(force);
+    if (!input.open(x, guards) || !parse_dim(input.array, option(options, Option::kDim), request))
+        return nb::none();
+    request.equal_nan = flag(options, Option::kEqualNan);
+    request.force = static_cast<Strategy>(force);
     Buffer<i64> total(1);
     run(input.array.size(), kBriefSort, [&] { total[0] = count_unique(input.array, request); });
     return input.indices(std::move(total), Layout(nullptr, 0));
@@ -136,8 +106,10 @@ nb::object segment_array(nb::handle x, nb::handle offsets, const nb::tuple& opti
                     array.dims == 1))
         return nb::none();
     Request request;
-    request.inverse = flag(options, kInverse), request.counts = flag(options, kCounts);
-    request.first = flag(options, kIndex), request.equal_nan = flag(options, kEqualNan);
+    request.inverse = flag(options, Option::kInverse);
+    request.counts = flag(options, Option::kCounts);
+    request.first = flag(options, Option::kIndex);
+    request.equal_nan = flag(options, Option::kEqualNan);
     Groups groups;
     Buffer<i64> value_offsets;
     run(array.size() + (ragged ? cuts.array.size() : 0), kBriefSort, [&] {
@@ -153,18 +125,20 @@ nb::object reduce_array(nb::handle given_keys, nb::handle given_values, const nb
                         const nb::tuple& guards) {
     Input keys, values;
     Request request;
-    Reduction reduction{};
+    const auto named = binding::parse_reduction(option(options, ReduceOption::kReduction));
     if (!keys.open(given_keys, guards) || !values.open(given_values, guards) ||
-        keys.is_tensor() != values.is_tensor() || !parse_reduction(option(options, kReduction), reduction) ||
-        !parse_dim(keys.array, option(options, kReduceDim), request)) {
+        keys.is_tensor() != values.is_tensor() || !named ||
+        !parse_dim(keys.array, option(options, ReduceOption::kDim), request)) {
         return nb::none();
     }
+    const auto reduction = static_cast<Reduction>(*named);
     const Array& rows = values.array;
     if ((request.dim == kFlat && keys.array.dims != 1) || !rows.dtype->is_reducible() || rows.dims == 0 ||
         rows.shape[0] != keys.array.shape[std::max(request.dim, 0)]) {
         return nb::none();
     }
-    request.inverse = flag(options, kReduceInverse), request.counts = flag(options, kReduceCounts);
+    request.inverse = flag(options, ReduceOption::kInverse);
+    request.counts = flag(options, ReduceOption::kCounts);
     request.force = static_cast<Strategy>(force);
     Groups groups;
     Buffer<u8> reduced;

@@ -1,7 +1,6 @@
 #include "run.hpp"
 
 #include <sched.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <string>
@@ -12,22 +11,6 @@
 namespace nb = nanobind;
 
 namespace uniqbench {
-namespace {
-
-// While the interpreter exits, a daemon thread that asks for the GIL is unwound, which would abort the
-// process from within C++. It sleeps instead, as Python 3.14 makes it.
-void take_gil(PyThreadState* state) {
-    struct Guard {
-        bool returned = false;
-        ~Guard() {
-            while (!returned) pause();
-        }
-    } guard;
-    PyEval_RestoreThread(state);
-    guard.returned = true;
-}
-
-}  // namespace
 
 int thread_count() {
     long count = 0;
@@ -56,20 +39,17 @@ void run(i64 size, i64 brief_size, Callback<> work) {
     const bool brief = size < std::min(brief_size, 2 * limits.grain);
     Call call(brief ? 1 : thread_count());
     if (brief) return work(), report_peak(call.peak_bytes());
-    call.interrupted = [](void* state) {
-        take_gil(static_cast<PyThreadState*>(state));
-        const bool raised = PyErr_CheckSignals() != 0;
-        PyEval_SaveThread();
-        return raised;
-    };
     std::exception_ptr error;
-    call.context = PyEval_SaveThread();
     try {
+        binding::ReleasedGil gil;
+        call.context = &gil;
+        call.interrupted = [](void* context) {
+            return static_cast<binding::ReleasedGil*>(context)->interrupted();
+        };
         work();
     } catch (...) {
         error = std::current_exception();
     }
-    take_gil(static_cast<PyThreadState*>(call.context));
     if (PyErr_Occurred()) throw nb::python_error();  // from a signal handler
     if (error) std::rethrow_exception(error);
     report_peak(call.peak_bytes());

@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "../../binding.hpp"
 #include "driver.hpp"
 #include "tuning.hpp"
 
@@ -113,6 +114,21 @@ public:
         return mailbox;
     }
 
+    // Waits until `poll` is true. False if a signal's handler has raised an exception first.
+    template <class Poll>
+    bool wait_without_gil(Poll poll, Handle stream) const {
+        constexpr u32 POLLS_PER_SIGNAL_CHECK = 1000;  // about a tenth of a second
+        binding::ReleasedGil gil;
+        for (u32 polls = 1; !poll(); ++polls) {
+            int status = driver.query_stream(stream);
+            if (status != Driver::NOT_READY) driver.check(status);
+            if (!status && !poll()) throw std::runtime_error("a kernel of tuned ended without a result");
+            if (polls % POLLS_PER_SIGNAL_CHECK == 0 && gil.interrupted()) return false;
+            std::this_thread::yield();
+        }
+        return true;
+    }
+
     // The kernel may still be running when this returns. A long wait lets other threads run.
     u64 receive(u64* mailbox, Handle stream) {
         const volatile u64& word = *mailbox;
@@ -121,16 +137,8 @@ public:
             while (word == SILENT && std::chrono::steady_clock::now() < end) continue;
             return word != SILENT;
         };
-        if (!poll()) {
-            nb::gil_scoped_release unlocked;
-            while (!poll()) {
-                int status = driver.query_stream(stream);
-                if (status != Driver::NOT_READY) driver.check(status);
-                if (!status && word == SILENT)
-                    throw std::runtime_error("a kernel of tuned ended without a result");
-                std::this_thread::yield();
-            }
-        }
+        // The kernel will still write to the mailbox of an interrupted call, so that one is never used again.
+        if (!poll() && !wait_without_gil(poll, stream)) throw nb::python_error();
         mailboxes.push_back(mailbox);
         return word;
     }

@@ -1,20 +1,20 @@
-// The extension module that front.py calls. Objects cross as capsules, not as classes: nanobind registers a
-// class once for a process, and two revisions of this module may be loaded side by side.
+// The extension module, with the same operators as the CPU's. Each takes its `Inputs` first, and returns None
+// for a call that it cannot take as it is. front.py then converts the arguments, or raises the error.
+//
+// Objects cross as capsules, not as classes: nanobind registers a class once for a process, and two revisions
+// of this module may be loaded side by side.
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/function.h>
 
+#include "inputs.hpp"
 #include "labels.hpp"
 #include "segments.hpp"
-#include "tensors.hpp"
 
 namespace {
-
-Dims dims_of(nb::handle tuple) {
-    Dims dims(nb::len(tuple));
-    for (std::size_t i = 0; i < dims.size(); ++i)
-        dims[i] = nb::cast<i64>(nb::handle(PyTuple_GetItem(tuple.ptr(), i)));
-    return dims;
-}
+using binding::flag;
+using binding::Option;
+using binding::option;
+using binding::ReduceOption;
 
 template <class T>
 nb::capsule capsule_of(T* object) {
@@ -26,153 +26,171 @@ T& inside(const nb::capsule& capsule) {
     return *static_cast<T*>(capsule.data());
 }
 
-// These return None if the input has to be made contiguous first.
-
-nb::object group(nb::capsule of_kind, nb::handle input, nb::tuple shape, nb::tuple steps,
-                 std::uintptr_t stream, int dim, bool inverse, bool counts, bool first, bool equal_nan,
-                 int order, int force, i64 size, std::array<u64, 2> fill) {
-    Kind& kind = inside<Kind>(of_kind);
-    Dims dims = dims_of(shape);
-    auto matrix = matrix_of(kind.data_of(input), dims, dims_of(steps), dim, kind.codec, equal_nan);
-    if (!matrix) return nb::none();
-    Request request{inverse, counts, first, Order(order), Strategy(force)};
-    return Call(kind, input, *matrix, dims, dim, Handle(stream)).group(request, size, fill);
-}
-
-nb::object frac(nb::capsule of_kind, nb::handle input, nb::tuple shape, nb::tuple steps,
-                std::uintptr_t stream) {
-    Kind& kind = inside<Kind>(of_kind);
-    Dims dims = dims_of(shape);
-    auto matrix = matrix_of(kind.data_of(input), dims, dims_of(steps), -1, kind.codec, false);
-    return matrix ? Call(kind, input, *matrix, dims, -1, Handle(stream)).frac() : nb::none();
-}
-
-// `offsets` is the address, step, width and signedness of the offsets, or zeros for rows. False means that
-// they are bad.
-nb::object segments(nb::capsule of_kind, nb::handle input, nb::tuple shape, nb::tuple steps,
-                    std::uintptr_t stream, std::array<i64, 4> offsets, u64 count, bool inverse, bool counts,
-                    bool first, bool equal_nan, nb::capsule of_uint64) {
-    Kind& kind = inside<Kind>(of_kind);
-    Dims dims = dims_of(shape);
-    auto matrix = matrix_of(kind.data_of(input), dims, dims_of(steps), -1, kind.codec, equal_nan);
-    if (!matrix) return nb::none();
-    Offsets given{reinterpret_cast<const void*>(offsets[0]),
-                  offsets[1],
-                  u32(offsets[2]),
-                  bool(offsets[3]),
-                  count,
-                  u64(dims.back())};
-    Request request{inverse, counts, first, Order::ASCENDING, Strategy::AUTOMATIC};
-    return SegmentsCall(kind, input, *matrix, dims, -1, Handle(stream))
-        .segments(given, request, inside<Kind>(of_uint64));
-}
-
-// `groups` is the inverse, and the counts or None.
-nb::object reduce(nb::capsule of_kind, nb::handle values, nb::tuple shape, nb::tuple steps,
-                  std::uintptr_t stream, int reduction, nb::tuple groups, u64 uniques, nb::handle dtype,
-                  bool repeatable) {
-    Kind& kind = inside<Kind>(of_kind);
-    Dims dims = dims_of(shape);
-    auto matrix = matrix_of(kind.data_of(values), dims, dims_of(steps), 0, kind.codec, false);
-    if (!matrix) return nb::none();
-    return LabelsCall(kind, values, *matrix, dims, 0, Handle(stream))
-        .reduce(Reduction(reduction), groups[0], groups[1], uniques, dtype, repeatable);
-}
-
-nb::object order(nb::capsule of_int64, nb::handle inverse, i64 rows, std::uintptr_t stream, u64 uniques,
-                 nb::handle total) {
-    Kind& kind = inside<Kind>(of_int64);
-    Dims dims{rows};
-    Matrix matrix = *matrix_of(kind.data_of(inverse), dims, {1}, -1, kind.codec, false);
-    return LabelsCall(kind, inverse, matrix, dims, -1, Handle(stream)).order(uniques, total);
-}
-
-// The fields of OrderedOptions.
-enum Option {
-    SORTED,
-    INVERSE,
-    COUNTS,
-    DIM,
-    INDEX,
-    EQUAL_NAN,
-    MAINTAIN_ORDER,
-    SIZE,
-    FILL_VALUE,
-    RETURN_ORDER
-};
-
-// The first five fields of a result, without those that are None.
-nb::tuple present(nb::tuple fields) {
+// What an operator returns. front.py gets every field. A public function gets its own answer: the fields that
+// are not None, or the only one by itself.
+nb::object answer(const Inputs& inputs, std::initializer_list<nb::handle> fields) {
     nb::list outputs;
-    for (std::size_t i = 0; i < 5; ++i)
-        if (!fields[i].is_none()) outputs.append(fields[i]);
+    for (nb::handle field : fields)
+        if (inputs.reads_descriptions || !field.is_none()) outputs.append(field);
+    if (outputs.size() == 1) return outputs[0];
     return nb::tuple(outputs);
 }
 
-// These three take the arguments of a public function, and give its answer. They return None for all but
-// plain calls.
-
-nb::object group_tensor(nb::capsule tensors, nb::handle x, nb::tuple options, bool consecutive, int force,
-                        nb::tuple guards) {
-    auto option = [&](int field) { return nb::handle(PyTuple_GetItem(options.ptr(), field)); };
-    auto is_set = [&](int field) { return bool(nb::bool_(option(field))); };
-    auto is_int = [&](int field) { return PyLong_CheckExact(option(field).ptr()); };
-    auto is_zero = [&](int field) { return is_int(field) && !is_set(field); };
-    int dim = option(DIM).is_none() ? -1 : 0;
-    if (is_set(RETURN_ORDER) || (!dim && !is_zero(DIM))) return nb::none();
-    i64 size = -1;
-    if (!option(SIZE).is_none() &&
-        !(is_int(SIZE) && nb::try_cast(option(SIZE), size) && size >= 0 && is_zero(FILL_VALUE)))
-        return nb::none();
-    auto input = inside<Tensors>(tensors).read(x, guards);
-    if (!input || dim >= int(input->shape.size())) return nb::none();
-    auto matrix =
-        matrix_of(input->data, input->shape, input->steps, dim, input->kind->codec, is_set(EQUAL_NAN));
-    if (!matrix) return nb::none();
-    Order order = consecutive              ? Order::CONSECUTIVE
-                  : is_set(MAINTAIN_ORDER) ? Order::APPEARANCE
-                  : is_set(SORTED)         ? Order::ASCENDING
-                                           : Order::ANY;
-    Request request{is_set(INVERSE), is_set(COUNTS), is_set(INDEX), order, Strategy(force)};
-    nb::tuple fields =
-        Call(*input->kind, x, *matrix, input->shape, dim, input->stream).group(request, size, {});
-    if (!request.inverse && !request.counts && !request.first && size < 0) return fields[0];
-    return present(fields);
+// Slices come out along dim 0. Only front.py moves them back to another dim.
+std::optional<int> parse_dim(const Inputs& inputs, const Input& input, nb::handle given) {
+    auto dim = binding::parse_dim(given, int(input.shape.size()));
+    return dim > 0 && !inputs.reads_descriptions ? std::nullopt : dim;
 }
 
-nb::object segments_tensor(nb::capsule tensors, nb::handle x, nb::handle offsets, nb::tuple options,
-                           nb::tuple guards) {
-    auto is_set = [&](int field) { return bool(nb::bool_(nb::object(options[field]))); };
-    Tensors& reader = inside<Tensors>(tensors);
-    auto input = reader.read(x, guards);
-    if (!input || input->shape.empty()) return nb::none();
-    auto matrix =
-        matrix_of(input->data, input->shape, input->steps, -1, input->kind->codec, is_set(EQUAL_NAN));
+// The options `size` and `fill_value`.
+struct Padding {
+    i64 size = -1;  // negative for none
+    std::array<u64, 2> fill{};
+};
+
+// A fill value other than the int 0 is for front.py, which turns it into a tuple of two words.
+std::optional<Padding> parse_padding(const Inputs& inputs, const nb::tuple& options) {
+    Padding padding;
+    nb::handle size = option(options, Option::kSize), fill = option(options, Option::kFillValue);
+    if (size.is_none()) return padding;
+    if (inputs.reads_descriptions) return Padding{nb::cast<i64>(size), nb::cast<std::array<u64, 2>>(fill)};
+    if (!PyLong_CheckExact(size.ptr()) || !nb::try_cast(size, padding.size) || padding.size < 0) return {};
+    if (!PyLong_CheckExact(fill.ptr()) || flag(options, Option::kFillValue)) return {};
+    return padding;
+}
+
+// The fields of the tuple that Call::group returns.
+constexpr int VALUES = 0, INVERSE = 1, COUNTS = 2, FIRST = 3, TOTAL = 4, STRATEGY = 5;
+
+nb::object order_of(const Inputs& inputs, const Input& input, u64 rows, const nb::tuple& groups) {
+    Kind& kind = inputs.find_kind(input.kind->int64, input.device);
+    nb::object inverse = groups[INVERSE], total = groups[TOTAL];
+    Dims shape{i64(rows)};
+    Matrix matrix = *matrix_of(kind.data_of(inverse), shape, {1}, -1, kind.codec, false);
+    u64 max_uniques = total.is_none() ? nb::len(nb::object(groups[VALUES])) : rows;
+    return LabelsCall(kind, inverse, matrix, shape, -1, input.stream).order(max_uniques, total);
+}
+
+// Values, inverse, counts, index, order and the number of uniques. front.py also gets the strategy's number.
+nb::object group(nb::capsule source, nb::handle x, nb::tuple options, bool consecutive, int force,
+                 nb::tuple guards) {
+    Inputs& inputs = inside<Inputs>(source);
+    auto input = inputs.read(x, guards);
+    if (!input) return nb::none();
+    auto dim = parse_dim(inputs, *input, option(options, Option::kDim));
+    auto padding = parse_padding(inputs, options);
+    auto matrix = dim ? input->matrix(*dim, flag(options, Option::kEqualNan)) : std::nullopt;
+    if (!matrix || !padding) return nb::none();
+    bool wants_inverse = flag(options, Option::kInverse), wants_order = flag(options, Option::kOrder);
+    Order order = consecutive                             ? Order::CONSECUTIVE
+                  : flag(options, Option::kMaintainOrder) ? Order::APPEARANCE
+                  : flag(options, Option::kSorted)        ? Order::ASCENDING
+                                                          : Order::ANY;
+    Request request{wants_inverse || wants_order, flag(options, Option::kCounts),
+                    flag(options, Option::kIndex), order, Strategy(force)};
+    nb::tuple groups = Call(*input->kind, input->array, *matrix, input->shape, *dim, input->stream)
+                           .group(request, padding->size, padding->fill);
+    nb::object permutation = wants_order ? order_of(inputs, *input, matrix->rows, groups) : nb::none();
+    nb::object inverse = wants_inverse ? nb::object(groups[INVERSE]) : nb::none();
+    nb::object strategy = inputs.reads_descriptions ? nb::object(groups[STRATEGY]) : nb::none();
+    return answer(inputs, {groups[VALUES], inverse, groups[COUNTS], groups[FIRST], permutation, groups[TOTAL],
+                           strategy});
+}
+
+// A result of fixed size holds the true number of uniques, and one of size 0 holds nothing else.
+nb::object count(nb::capsule source, nb::handle x, nb::tuple options, int force, nb::tuple guards) {
+    auto input = inside<Inputs>(source).read(x, guards);
+    if (!input) return nb::none();
+    auto dim = binding::parse_dim(option(options, Option::kDim), int(input->shape.size()));
+    auto matrix = dim ? input->matrix(*dim, flag(options, Option::kEqualNan)) : std::nullopt;
     if (!matrix) return nb::none();
-    u64 row_length = input->shape.back();
-    Offsets given{nullptr, 0, 0, false, matrix->rows / row_length, row_length};
-    if (!offsets.is_none()) {
-        auto read = reader.read(offsets, guards);
-        if (!read || read->shape.size() != 1 || input->shape.size() != 1) return nb::none();
-        const Codec& codec = read->kind->codec;
-        if (codec.floating || codec.boolean) return nb::none();
-        given = {read->data,      read->steps[0],          codec.width,
-                 codec.sign != 0, u64(read->shape[0] - 1), row_length};
+    Request request{false, false, false, Order::ANY, Strategy(force)};
+    return Call(*input->kind, input->array, *matrix, input->shape, *dim, input->stream)
+        .group(request, 0, {})[TOTAL];
+}
+
+// Nothing unless `given` is None, or the 1-d integer offsets of a 1-d input.
+std::optional<Offsets> parse_offsets(Inputs& inputs, const Input& input, nb::handle given,
+                                     const nb::tuple& guards) {
+    u64 row_length = input.shape.back();
+    if (given.is_none()) {
+        u64 rows = 1;
+        for (std::size_t dim = 0; dim + 1 < input.shape.size(); ++dim) rows *= input.shape[dim];
+        return Offsets{nullptr, 0, 0, false, rows, row_length};
     }
-    Request request{is_set(INVERSE), is_set(COUNTS), is_set(INDEX), Order::ASCENDING, Strategy::AUTOMATIC};
-    nb::object fields = SegmentsCall(*input->kind, x, *matrix, input->shape, -1, input->stream)
-                            .segments(given, request, reader.uint64_kind(x));
-    if (!nb::isinstance<nb::tuple>(fields)) return nb::none();  // the general path names the bad offset
-    return present(nb::borrow<nb::tuple>(fields));
+    auto offsets = inputs.read(given, guards);
+    if (!offsets || offsets->shape.size() != 1 || !offsets->shape[0] || input.shape.size() != 1) return {};
+    const Codec& codec = offsets->kind->codec;
+    if (codec.floating || codec.boolean) return {};
+    return Offsets{offsets->data,   offsets->steps[0],          codec.width,
+                   codec.sign != 0, u64(offsets->shape[0] - 1), row_length};
 }
 
-nb::object frac_tensor(nb::capsule tensors, nb::handle x, nb::tuple guards) {
-    auto input = inside<Tensors>(tensors).read(x, guards);
+// Values, their offsets, inverse, counts and index. It also returns None if the kernel finds the offsets bad.
+nb::object segments(nb::capsule source, nb::handle x, nb::handle given_offsets, nb::tuple options,
+                    nb::tuple guards) {
+    Inputs& inputs = inside<Inputs>(source);
+    auto input = inputs.read(x, guards);
+    if (!input || input->shape.empty()) return nb::none();
+    auto matrix = input->matrix(-1, flag(options, Option::kEqualNan));
+    auto offsets = parse_offsets(inputs, *input, given_offsets, guards);
+    if (!matrix || !offsets) return nb::none();
+    Request request{flag(options, Option::kInverse), flag(options, Option::kCounts),
+                    flag(options, Option::kIndex), Order::ASCENDING, Strategy::AUTOMATIC};
+    Kind& pair_kind = inputs.find_kind(inputs.library.attr("uint64"), input->device);
+    nb::object fields = SegmentsCall(*input->kind, input->array, *matrix, input->shape, -1, input->stream)
+                            .segments(*offsets, request, pair_kind);
+    if (fields.is_none()) return fields;
+    return answer(inputs, {fields[0], fields[1], fields[2], fields[3], fields[4]});
+}
+
+// As `reduced_dtype` in contract.py.
+nb::object reduced_dtype(const Inputs& inputs, const Kind& kind, Reduction reduction) {
+    const Codec& codec = kind.codec;
+    if (codec.floating || reduction == Reduction::MIN || reduction == Reduction::MAX) return kind.dtype;
+    if (reduction == Reduction::MEAN) return inputs.library.attr("float64");
+    return codec.width == 8 ? kind.dtype : kind.int64;
+}
+
+// The unique keys, the reduced rows, inverse and counts.
+nb::object reduce(nb::capsule source, nb::handle given_keys, nb::handle given_values, nb::tuple options,
+                  int force, nb::tuple guards) {
+    Inputs& inputs = inside<Inputs>(source);
+    auto keys = inputs.read(given_keys, guards);
+    auto values = keys ? inputs.read(given_values, guards) : std::nullopt;
+    if (!values || values->shape.empty()) return nb::none();
+    auto dim = parse_dim(inputs, *keys, option(options, ReduceOption::kDim));
+    auto number = binding::parse_reduction(option(options, ReduceOption::kReduction));
+    const Codec& codec = values->kind->codec;
+    bool is_reducible = codec.parts == 1 && !(codec.floating && codec.width == 1);
+    if (!dim || !number || !is_reducible || (*dim < 0 && keys->shape.size() != 1)) return nb::none();
+    auto key_matrix = keys->matrix(*dim), value_matrix = values->matrix(0);
+    if (!key_matrix || !value_matrix || key_matrix->rows != value_matrix->rows) return nb::none();
+
+    auto reduction = Reduction(*number);
+    bool wants_inverse = flag(options, ReduceOption::kInverse),
+         wants_counts = flag(options, ReduceOption::kCounts);
+    Request request{true, wants_counts || reduction == Reduction::MEAN, false, Order::ASCENDING,
+                    Strategy(force)};
+    nb::tuple groups =
+        Call(*keys->kind, keys->array, *key_matrix, keys->shape, *dim, keys->stream).group(request, -1, {});
+    nb::object inverse = groups[INVERSE], counts = groups[COUNTS];
+    bool repeatable = nb::cast<bool>(inputs.library.attr("wants_repeatable")());
+    nb::object reduced =
+        LabelsCall(*values->kind, values->array, *value_matrix, values->shape, 0, keys->stream)
+            .reduce(reduction, inverse, counts, nb::len(nb::object(groups[VALUES])),
+                    reduced_dtype(inputs, *values->kind, reduction), repeatable);
+    return answer(inputs, {groups[VALUES], reduced, wants_inverse ? inverse : nb::none(),
+                           wants_counts ? counts : nb::none()});
+}
+
+nb::object frac(nb::capsule source, nb::handle x, nb::tuple guards) {
+    auto input = inside<Inputs>(source).read(x, guards);
     if (!input) return nb::none();
     const Codec& codec = input->kind->codec;
-    auto matrix = matrix_of(input->data, input->shape, input->steps, -1, codec, false);
+    auto matrix = input->matrix(-1);
     if (!matrix || !codec.floating || codec.width == 1 || codec.parts == 2) return nb::none();
-    return Call(*input->kind, x, *matrix, input->shape, -1, input->stream).frac();
+    return Call(*input->kind, input->array, *matrix, input->shape, -1, input->stream).frac();
 }
 
 // `gpu` must outlive the result.
@@ -226,16 +244,15 @@ NB_MODULE(_host, module) {
     module.def("pool", [](nb::capsule gpu) { return inside<Gpu>(gpu).pool; });
     module.def("tune", tune);
     module.def("make_kind", make_kind);
+    module.def(
+        "open_inputs",
+        [](nb::handle tensor_type, nb::object library, nb::object kind_of) {
+            return capsule_of(new Inputs(tensor_type, library, kind_of));
+        },
+        nb::arg().none(), nb::arg(), nb::arg());
     module.def("group", group);
+    module.def("count", count);
+    module.def("segments", segments, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+    module.def("reduce", reduce, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
     module.def("frac", frac);
-    module.def("segments", segments);
-    module.def("reduce", reduce);
-    module.def("order", order, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
-    module.def("open_tensors", [](nb::handle type, nb::handle library, nb::object kind_of) {
-        return capsule_of(new Tensors(type, library, kind_of));
-    });
-    module.def("group_tensor", group_tensor);
-    module.def("segments_tensor", segments_tensor, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-               nb::arg());
-    module.def("frac_tensor", frac_tensor);
 }

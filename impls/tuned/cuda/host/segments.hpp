@@ -181,7 +181,7 @@ class SegmentsCall : Call {
 public:
     using Call::Call;
 
-    // The fields of a SegmentsResult, or False if the offsets are bad.
+    // The fields of a SegmentsResult, or None if the offsets are bad.
     nb::object segments(const Offsets& given, const Request& wanted, Kind& of_uint64) {
         if (graph)
             throw std::runtime_error(
@@ -193,7 +193,7 @@ public:
             throw std::length_error("unique_segments on CUDA takes fewer than 2^35 elements");
         open(given, wanted, of_uint64);
         Reply reply = run_segments();
-        if (reply.verdict == Verdict::BAD_OFFSETS) return nb::bool_(false);
+        if (reply.verdict == Verdict::BAD_OFFSETS) return nb::none();
         if (reply.verdict == Verdict::DONE)
             trim(reply.number);
         else

@@ -1,5 +1,9 @@
 """`tuned` among other users of the GPU: graphs, streams, threads and memory."""
 
+import _thread
+import subprocess
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -117,6 +121,32 @@ def test_threads_on_their_own_streams():
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
+
+
+def test_ctrl_c_interrupts_a_call_that_waits_for_its_stream():
+    x = ids((1000,), 10)
+    uniqbench.unique(x, **BOTH)
+    torch.cuda._sleep(4_000_000_000)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.05, _thread.interrupt_main).start()
+        uniqbench.unique(x, **BOTH)
+    assert not torch.cuda.current_stream().query()
+    assert_as_torch(uniqbench.unique(x, **BOTH), x)
+
+
+def test_the_interpreter_can_exit_while_a_daemon_thread_waits():
+    program = """
+import threading, torch, uniqbench
+x, started = torch.arange(1000, device="cuda"), threading.Event()
+def work():
+    while True:
+        torch.cuda._sleep(20_000_000)
+        uniqbench.unique(x)
+        started.set()
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=120).returncode == 0
 
 
 def test_a_thread_that_has_not_used_cuda():

@@ -1,7 +1,5 @@
 """The way from a public function straight into the native host code, which plain torch tensors take."""
 
-import mmap
-
 import numpy as np
 import pytest
 from emulated_tensor import Tensor
@@ -9,7 +7,7 @@ from emulated_tensor import Tensor
 import uniqbench
 from uniqbench import _api
 from uniqbench.impls import tuned
-from uniqbench.impls.contract import Options, OrderedOptions
+from uniqbench.impls.contract import Options, OrderedOptions, ReduceOptions
 from uniqbench.impls.tuned.cuda import front
 
 ROWS = np.random.default_rng(0).integers(0, 9, (300, 2)).astype("float32")
@@ -18,8 +16,7 @@ EVERYTHING = {"return_inverse": True, "return_counts": True, "return_index": Tru
 
 
 def tensor(x, **attributes):
-    """A copy in mapped memory, since the host code takes an address under 2^32 for a wrapper's offset."""
-    copy = Tensor(x.shape, x.dtype, mmap.mmap(-1, x.nbytes + 1))
+    copy = Tensor(x.shape, x.dtype)
     copy[...] = x
     vars(copy).update(attributes)
     return copy
@@ -43,6 +40,8 @@ def shortcut(host_memory, monkeypatch):
         {"equal_nan": True, **EVERYTHING},
         {"maintain_order": True, **EVERYTHING},
         {"size": 5},
+        {"return_order": True},
+        {"size": 5, "return_order": True, **EVERYTHING},
         {"size": 200, **EVERYTHING},
     ],
     ids=str,
@@ -90,6 +89,31 @@ def test_other_segments_are_left_to_the_general_path(shortcut, shape, offsets):
     assert shortcut.segments(tensor(np.zeros(shape, "float32")), offsets, Options(), ()) is None
 
 
+@pytest.mark.parametrize("dim", [None, 0])
+def test_reduce_by_key_answers_as_the_general_path_does(shortcut, dim):
+    keys, values = ROWS[:, 0] if dim is None else ROWS, np.arange(len(ROWS), dtype="float32")
+    expected = front.reduce(keys, values, ReduceOptions("mean", dim, False, True), None).public()
+    found = uniqbench.reduce_by_key(tensor(keys), tensor(values), "mean", dim, return_counts=True)
+    np.testing.assert_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("keys", "values", "reduction"),
+    [
+        (ROWS, tensor(ROWS), "sum"),
+        (ROWS[:, 0], ROWS, "sum"),
+        (ROWS[:, 0], None, "sum"),
+        (ROWS[:, 0], tensor(ROWS[1:]), "sum"),
+        (ROWS[:, 0], tensor(ROWS.astype("complex64")), "sum"),
+        (ROWS[:, 0], tensor(ROWS, index=1), "sum"),
+        (ROWS[:, 0], tensor(ROWS), "median"),
+    ],
+    ids=["2-d-keys", "numpy", "none", "short", "complex", "other-device", "unknown"],
+)
+def test_other_reductions_are_left_to_the_general_path(shortcut, keys, values, reduction):
+    assert shortcut.reduce(tensor(keys), values, ReduceOptions(reduction), 0, ()) is None
+
+
 def test_consecutive_and_frac_of_a_view(shortcut):
     x = tensor(np.array([1.5, 0, 1.5, 0, -2.25, 0, 1.5], "float32"))[::2]
     values, counts = uniqbench.unique_consecutive(x, return_counts=True)
@@ -110,7 +134,6 @@ def test_it_uses_the_tensors_stream(shortcut, emulator, monkeypatch):
     [
         {"dim": 1},
         {"dim": False},
-        {"return_order": True},
         {"size": -1},
         {"size": True},
         {"size": 2.0},
@@ -128,7 +151,7 @@ def test_other_options_are_left_to_the_general_path(shortcut, options):
     ("x", "attributes", "guards"),
     [
         (ROWS[:0], {}, ()),
-        (ROWS, {"requires_grad": True}, ()),
+        (ROWS, {"requires_grad": True}, ((lambda: 0, 0),)),
         (ROWS, {"negated": True}, ()),
         (ROWS.astype("complex64"), {"conjugated": True}, ()),
         (ROWS, {"index": 1}, ()),

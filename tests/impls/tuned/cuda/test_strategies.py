@@ -39,9 +39,9 @@ def check(request):
                 partial(host().tune, device.native, name, host().tune(device.native, name, value))
             )
         options = options._replace(dim=0) if x.ndim > 1 and options.dim is None else options
-        *outputs, strategy = front._run(upload(x), options, op != "unique", force)
-        assert problem(op, x, options, Result(*outputs)) is None
-        return front._STRATEGIES[strategy]
+        result, strategy = front._run(upload(x), options, op != "unique", force)
+        assert problem(op, x, options, result) is None
+        return strategy
 
     return run
 

@@ -59,8 +59,8 @@ class Tensor(np.ndarray):
     is_cuda, index, stream = True, 0, 0
     requires_grad = negated = conjugated = False
 
-    def get_device(self):
-        return self.index
+    def storage_offset(self):
+        return 0
 
     def is_neg(self):
         return self.negated

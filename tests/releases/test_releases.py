@@ -85,7 +85,8 @@ def test_its_results_open_whole(release):
     kinds, times, words = STORED[release.name]
     assert sorted(run.kind for run in found.runs()) == kinds
     values = [item for snapshot in found.snapshots.values() for item in snapshot.values.items()]
-    assert sorted((key.impl, round(value[0], 9)) for key, value in values if key.metric == "time") == times
+    medians = [(key.impl, round(value[0], 9)) for key, value in values if key.metric == "time"]
+    assert sorted(item for item in medians if not np.isnan(item[1])) == times  # a wrong commit has NaN
     (bench,) = found.benches
     cells = [cell for case in json.loads(bench.path.read_text())["cases"] for cell in case["cells"].values()]
     assert bench.table["median"].dropna().tolist() == [

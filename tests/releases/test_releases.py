@@ -38,7 +38,7 @@ STORED = {
             ("numpy", 7.296e-05),
             ("numpy", 0.0001293),
         ],
-        ["numpy against torch", "Lose the ones", "mean_labels", "shape=100x2,dim=0"],
+        ["torch against numpy", "Lose the ones", "mean_labels", "shape=100x2,dim=0"],
     ),
 }
 ENTRY_POINTS = """[uniqbench.implementations]

@@ -1,4 +1,4 @@
-"""Gives cells fresh processes until each is done, and builds the document that stores the result."""
+"""Times each case in fresh pairs of processes until it has a verdict, and builds the stored document."""
 
 from __future__ import annotations
 
@@ -6,22 +6,21 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from uniqbench.harness import machine
 from uniqbench.harness.formats import COMPARISON, documents
+from uniqbench.harness.process.servers import server_key
 
-from ..timing import inputs
+from ..timing import inputs, limits
 from ..timing.cases import BenchCase
-from ..timing.manager import WorkerManager, server_key
+from ..timing.manager import WorkerManager
 from ..timing.settings import METHOD, TimingSettings
 from .batch import Batch, Side
-from .cells import ROLES, USUAL_PAIRS, CaseSamples
+from .cells import ROLES, CaseSamples
 from .estimate import pair_logs
 from .rules import Rules
-
-_LARGE = 2**28  # bytes; with a larger input, only one pair is alive at a time
 
 
 class Comparison:
@@ -59,7 +58,7 @@ class Comparison:
                 batch.load()
                 self._measure(batch, pending, (time.perf_counter() - start) / len(pending), after)
 
-    def run_one_pair(self) -> dict[str, Any]:
+    def run_one_pair(self) -> Mapping[str, Any]:
         """For a comparison of one cell: its `ratio` in a single pair of processes, or else its `problems`."""
         (cell,) = self._cells
         with self._batch(1) as batch:
@@ -88,9 +87,11 @@ class Comparison:
     def _batch_size(self, pending: Sequence[CaseSamples]) -> int:
         if not self._one_server:
             return 1  # pairs from the same two servers would not be independent
-        size = max(1, min(USUAL_PAIRS, machine.usable_threads() // 4))
+        size = max(1, min(limits.USUAL_PAIRS, machine.usable_threads() // 4))
         folders = (self._manager.inputs.folder(cell.case) for cell in pending)
-        return 1 if size == 1 or any(inputs.about(f)["bytes_in"] > _LARGE for f in folders) else size
+        if size > 1 and any(inputs.about(f)["bytes_in"] > limits.LARGE_INPUT_BYTES for f in folders):
+            return 1
+        return size
 
     def _measure(
         self, batch: Batch, cells: Sequence[CaseSamples], overhead: float, after: Callable[[], None]

@@ -18,8 +18,8 @@ Turns = Sequence[Sequence[float]]
 Samples = Sequence[Turns]
 """One side's, by process. The two sides' processes, and their turns, pair up by position."""
 
-_CLEAR = 5  # a change of this many times its interval's reach needs no more digits
-_WIDEST = 50.0  # keeps an interval's ends finite
+_CLEAR_CHANGE = 5  # a change of this many half-widths of its interval needs no more precision
+_MAX_REACH = 50.0  # keeps an interval's ends finite
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Estimate:
         return self.ratio * math.exp(-self.reach), self.ratio * math.exp(self.reach)
 
     def precise(self, rules: Rules) -> bool:
-        enough = max(math.log1p(rules.noise), abs(math.log(self.ratio)) / _CLEAR)
+        enough = max(math.log1p(rules.noise), abs(math.log(self.ratio)) / _CLEAR_CHANGE)
         return self.reach <= enough and self.verdict(rules) != "too noisy"
 
     def verdict(self, rules: Rules) -> str:
@@ -66,7 +66,7 @@ def estimate(base: Samples, new: Samples, cells: int, confidence: float) -> Esti
     error = changes.clip(kept[0], kept[-1]).std(ddof=1) * math.sqrt(pairs) / len(kept)
     reach = error * stdtrit(len(kept) - 1, 1 - (1 - confidence) / cells / 2)
     level, half = np.median(levels), kept.mean() / 2
-    return Estimate(math.exp(level - half), math.exp(level + half), min(float(reach), _WIDEST))
+    return Estimate(math.exp(level - half), math.exp(level + half), min(float(reach), _MAX_REACH))
 
 
 def lower_quartile(samples: Sequence[float]) -> float:

@@ -7,8 +7,9 @@ import fnmatch
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
+from uniqbench.harness.formats.documents import Case
 from uniqbench.harness.workloads import OUTPUTS as OUTPUTS
 from uniqbench.harness.workloads import UnknownWorkloadError, Workload, inline
 from uniqbench.impls.contract import Operator
@@ -61,12 +62,12 @@ class BenchCase:
             options["sorted"] = False
         return options | dict(self.further_options)
 
-    def record(self) -> dict[str, Any]:
-        """As stored. Results get shared, so they hold none of their author's folders."""
+    def record(self) -> Case:
+        """As stored. Results get shared, so the path of a user's input is left out."""
         fields = dataclasses.asdict(self) | {"op": self.operator.name}
         unset = [name for name in ("threads", "site", "calls") if fields[name] is None]
         left_out = ("path", "order", "further_options", *unset)
-        return {name: value for name, value in fields.items() if name not in left_out}
+        return cast(Case, {name: value for name, value in fields.items() if name not in left_out})
 
     def __str__(self) -> str:
         size = f" n={self.size:,}" if self.size else ""

@@ -7,7 +7,7 @@ FAILURES = ("wrong", "crashed", "timed out")
 
 
 class NotTimed(Exception):
-    """A cell's status other than `ok`, and the reason."""
+    """A result's status other than `ok`, and the reason."""
 
     def __init__(self, status: str, reason: str, output: str = "") -> None:
         super().__init__(status, reason, output)

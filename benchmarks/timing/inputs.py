@@ -16,7 +16,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -31,8 +31,8 @@ from . import cases, rare
 from .cases import BenchCase
 
 CACHE_VARIABLE = "UNIQBENCH_CACHE"
-_LARGEST_CACHED, _SCRATCH_BYTES = 2**28, 2**32  # so that a sweep of sizes cannot fill the disk
-_MOST_DRAWS, _ELEMENTS_IN_DRAWS = 16, 2**20  # a small workload is drawn many times, a large one twice
+_MAX_CACHED_BYTES, _SCRATCH_BYTES = 2**28, 2**32  # so that a sweep of sizes cannot fill the disk
+_MAX_DRAWS, _ELEMENTS_IN_DRAWS = 16, 2**20  # a small workload is drawn many times, a large one twice
 
 
 class Draw(NamedTuple):
@@ -41,6 +41,14 @@ class Draw(NamedTuple):
     arrays: list[Data]
     rare: list[int]
     """The positions of the first array's entries that `rare.plant` left with one occurrence."""
+
+
+class InputFacts(TypedDict, total=False):
+    """What stored results say of an input: see `documents.Case`."""
+
+    shape: list[int]
+    dtype: str
+    bytes_in: int
 
 
 def save(arrays: Sequence[Data], folder: Path) -> None:
@@ -61,8 +69,7 @@ def draws(folder: Path) -> list[Draw]:
     return [Draw(load(each), json.loads((each / "rare.json").read_text())) for each in folders]
 
 
-def about(folder: Path) -> dict[str, Any]:
-    """What stored results say of an input."""
+def about(folder: Path) -> InputFacts:
     first, *others = load(folder)
     size = sum(array.nbytes for array in (first, *others))
     return {"shape": list(first.shape), "dtype": first.dtype.name, "bytes_in": size}
@@ -83,11 +90,11 @@ class Inputs:
             return made
         arrays = load(Path(case.path)) if case.path else _generate(case, 0)
         size = sum(array.nbytes for array in arrays)
-        if case.path or size > _LARGEST_CACHED:
+        if case.path or size > _MAX_CACHED_BYTES:
             folder, count = self._scratch / name, 1
         else:
             folder = self._cache / name
-            count = min(max(2, _ELEMENTS_IN_DRAWS // (arrays[0].size or 1)), _MOST_DRAWS)
+            count = min(max(2, _ELEMENTS_IN_DRAWS // (arrays[0].size or 1)), _MAX_DRAWS)
         self._make_room(folder, size * (1 + count))
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as partial:

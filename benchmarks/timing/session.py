@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from uniqbench.harness import machine
-from uniqbench.harness.candidates import Candidate, loaded_files, users_commit
+from uniqbench.harness.candidates import Candidate, users_commit
 from uniqbench.harness.formats import TIMINGS
-from uniqbench.harness.formats.documents import Timings
+from uniqbench.harness.formats.documents import TimedCase, Timing, Timings
 from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.impls.registry import UnknownImplementationError
 
 from . import timer
 from .cases import BenchCase
 from .failure import NotTimed
-from .manager import HARNESS_TIMEOUT, WorkerManager, WorkerProcess
-from .runner import BenchRunner, Measurement
+from .inputs import Inputs
+from .limits import HARNESS_TIMEOUT
+from .manager import WorkerManager, WorkerProcess
+from .runner import BenchRunner
 from .settings import METHOD, TimingSettings
 from .worker import Worker
 
@@ -49,52 +52,63 @@ def run(
     """
     devices = list(dict.fromkeys(case.device for case in cases))
     stock = {name for case in cases for name in case.operator.stock}
-    hung: dict[tuple[object, ...], Measurement] = {}
-    with WorkerManager() as manager, BenchRunner(manager) as runner, contextlib.ExitStack() as limited:
+    timed_out: dict[tuple[object, ...], dict[Candidate, BenchCase]] = {}
+    with WorkerManager() as manager, BenchRunner(manager) as runner:
         manager.preload([_TORCH, *candidates], devices, settings.style)
         about = {c.label: _describe(runner.process(c, settings), c.spec in stock) for c in candidates}
-        threads, bandwidth = _probe_machine(manager, devices)
+        torch_threads, bandwidth = _probe_machine(manager, devices)
         document = TIMINGS.new(
             complete=False,
             method=METHOD,
             provenance=machine.describe()
             | users_commit(c for c in candidates if about[c.label]["origin"] == "user"),
-            settings=dataclasses.asdict(settings) | {"caches": "warm", "threads": threads},
+            settings=dataclasses.asdict(settings) | {"caches": "warm", "threads": torch_threads},
             bandwidth=bandwidth,
             implementations=about,
             cases=[],
         )
         document["settings"]["op"] = settings.op and cases[0].operator.name
-        current, current_threads = runner, None
-        for case in cases:
-            before(case)
-            if case.threads != current_threads:  # a library fixes its number of threads when it is imported
-                limited.close()
-                bed = limited.enter_context(WorkerManager(threads=case.threads, inputs=manager.inputs))
-                bed.preload([_TORCH, *candidates], devices, settings.style)
-                current, current_threads = limited.enter_context(BenchRunner(bed)), case.threads
-            known = {
-                c: hung[key]
-                for c in candidates
-                if (key := (c, case.workload, case.device, case.threads)) in hung
-            }
-            about_input, cells = current.measure(case, [c for c in candidates if c not in known], settings)
-            for candidate, cell in cells.items():
-                cell.pop("output", None)
-                _note_files(about[candidate.label], current.process(candidate, settings))
-                if cell["status"] == "timed out":
-                    hung[candidate, case.workload, case.device, case.threads] = NotTimed(
-                        "too slow", f"timed out on {case}"
-                    ).record()
-                elif first_calls and cell["status"] == "ok":
-                    cell |= _first_calls(case, str(manager.inputs.folder(case)), candidate, settings)
-            record: Any = (
-                case.record() | about_input | {"cells": {c.label: (known | cells)[c] for c in candidates}}
-            )
-            document["cases"].append(record)
-            document["complete"] = len(document["cases"]) == len(cases)
-            after(document)
+        for threads, group in itertools.groupby(cases, lambda case: case.threads):
+            with contextlib.ExitStack() as stack:
+                current = runner
+                if threads:  # new servers, since a library fixes its number of threads when it is imported
+                    limited = stack.enter_context(WorkerManager(threads=threads, inputs=manager.inputs))
+                    limited.preload([_TORCH, *candidates], devices, settings.style)
+                    current = stack.enter_context(BenchRunner(limited))
+                for case in group:
+                    before(case)
+                    record = _measure(current, case, candidates, settings, timed_out)
+                    for candidate in candidates:
+                        _note_files(about[candidate.label], current.process(candidate, settings))
+                        cell = record["cells"][candidate.label]
+                        if first_calls and cell["status"] == "ok":
+                            _add_first_calls(cell, case, manager.inputs, candidate, settings)
+                    document["cases"].append(record)
+                    document["complete"] = len(document["cases"]) == len(cases)
+                    after(document)
     return document
+
+
+def _measure(
+    runner: BenchRunner,
+    case: BenchCase,
+    candidates: Sequence[Candidate],
+    settings: TimingSettings,
+    timed_out: dict[tuple[object, ...], dict[Candidate, BenchCase]],
+) -> TimedCase:
+    """A candidate that times out is noted in `timed_out`, and skips the workload's other cases."""
+    skipped = timed_out.setdefault((case.workload, case.device, case.threads), {})
+    facts, results = runner.measure(case, [c for c in candidates if c not in skipped], settings)
+    cells: dict[str, Timing] = {}
+    for candidate in candidates:
+        if candidate in skipped:
+            cells[candidate.label] = {"status": "too slow", "reason": f"timed out on {skipped[candidate]}"}
+            continue
+        results[candidate].pop("output", None)
+        cells[candidate.label] = results[candidate]
+        if results[candidate]["status"] == "timed out":
+            skipped[candidate] = case
+    return {**case.record(), **facts, "cells": cells}
 
 
 def _describe(process: WorkerProcess, is_stock: bool) -> dict[str, Any]:
@@ -113,9 +127,7 @@ def _describe(process: WorkerProcess, is_stock: bool) -> dict[str, Any]:
 
 def _note_files(about: dict[str, Any], process: WorkerProcess) -> None:
     """Adds the files that it has loaded by now."""
-    with contextlib.suppress(Crashed):
-        files = process.call(HARNESS_TIMEOUT, loaded_files, process.candidate) if process.running else {}
-        about["files"] = files | about.get("files", {})
+    about["files"] = process.loaded_files() | about.get("files", {})
 
 
 def _probe_machine(manager: WorkerManager, devices: Sequence[str]) -> tuple[int, dict[str, float]]:
@@ -128,16 +140,18 @@ def _probe_machine(manager: WorkerManager, devices: Sequence[str]) -> tuple[int,
             raise ChildProcessError(f"cannot measure the memory's bandwidth: {end}\n{end.output}") from None
 
 
-def _first_calls(
-    case: BenchCase, folder: str, candidate: Candidate, settings: TimingSettings
-) -> dict[str, float]:
-    """The first call of a new process: with empty compiler caches, then with what that left in them."""
-    times = {}
+def _add_first_calls(
+    cell: Timing, case: BenchCase, inputs: Inputs, candidate: Candidate, settings: TimingSettings
+) -> None:
+    """Times the first call of a new process: with empty compiler caches, then with filled ones."""
+
+    def first_call(caches: str) -> float:
+        with WorkerManager(dict.fromkeys(_COMPILER_CACHES, caches), case.threads) as manager:
+            manager.preload([_TORCH], ["cpu"], settings.style)
+            with manager.process(candidate, settings) as process:
+                process.ask(Worker.start, case, str(inputs.folder(case)))
+                return round(float(process.ask(Worker.first_call)), 6)
+
     with tempfile.TemporaryDirectory(prefix="uniqbench-") as caches, contextlib.suppress(NotTimed):
-        for name in ("first_call_cold", "first_call_cached"):
-            with WorkerManager(dict.fromkeys(_COMPILER_CACHES, caches), case.threads) as fresh:
-                fresh.preload([_TORCH], ["cpu"], settings.style)
-                with fresh.process(candidate, settings) as process:
-                    process.ask(Worker.start, case, folder)
-                    times[name] = round(process.ask(Worker.first_call), 6)
-    return times
+        cell["first_call_cold"] = first_call(caches)
+        cell["first_call_cached"] = first_call(caches)

@@ -17,7 +17,7 @@ class TimingSettings:
     timeout: float = 90.0
     """A call that has not returned after this many seconds, apart from compiling, is killed."""
     rounds: int = 5
-    """How often each rival gets its turn, and so its least number of samples."""
+    """How many turns each implementation gets, and so its minimum number of samples."""
     samples_per_round: int = 8
     net_of_waiting: bool = False
     """Leave out the time that a call waited for a core, for times that are compared across runs."""
@@ -25,3 +25,7 @@ class TimingSettings:
     """The signature of the functions named by SPEC."""
     op: str | None = None
     """Their operator, where their names do not tell."""
+
+    @property
+    def turn_seconds(self) -> float:
+        return self.budget / self.rounds

@@ -18,8 +18,8 @@ from . import inputs, rare
 from .cases import BenchCase
 from .inputs import Draw
 
-_MOST_SHUFFLED = 2**16  # entries; a branch predictor cannot learn more, so rotating them is enough
-_FEWEST_ALTERED = 100  # entries; among fewer, one repeated entry would change the distribution
+_MAX_SHUFFLED = 2**16  # entries; a branch predictor cannot learn more, so rotating them is enough
+_MIN_ALTERED = 100  # entries; among fewer, one repeated entry would change the distribution
 _ENDS_RARE_EVERY = 4  # variants; chance alone would seldom expose a kernel that skips a short tail
 
 
@@ -41,7 +41,7 @@ class Variants:
         self._draws = inputs.draws(folder)
         self._random = np.random.RandomState()  # unlike a Generator's, its numbers are the same in any NumPy
         self._length = len(rare.entries(self.first[0], case.dim))
-        self.small = self.first[0].size <= _MOST_SHUFFLED
+        self.small = self.first[0].size <= _MAX_SHUFFLED
         self.needs_probes = not all(draw.rare for draw in self._draws)
 
     def on_host(self, number: int) -> list[Data]:
@@ -84,7 +84,7 @@ class Variants:
         if rare_positions and self._order == "random" and number % _ENDS_RARE_EVERY == 1:
             at = new_position(rare_positions[left_out - 1])
             target[at], target[-1] = target[-1].copy(), target[at].copy()
-        if self._length >= _FEWEST_ALTERED:
+        if self._length >= _MIN_ALTERED:
             at, other = sorted(self._random.randint(self._length, size=2).tolist())
             if self._order == "random":
                 target[at] = target[other]
@@ -95,7 +95,7 @@ class Variants:
     def _reorder(self, source: Array, target: Array, xp: Any) -> Callable[[int], int]:
         """Fills `target` from `source`. Returns a function from an entry's old position to its new one."""
         n = self._length
-        if self._order == "random" and n <= _MOST_SHUFFLED:
+        if self._order == "random" and n <= _MAX_SHUFFLED:
             permutation = self._random.permutation(n)
             target[...] = source.take(xp.asarray(permutation), axis=0)
             return lambda position: int((permutation == position).argmax())

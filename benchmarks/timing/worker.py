@@ -10,7 +10,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -22,19 +22,30 @@ from uniqbench.impls.contract import AnyResult, Array
 from uniqbench.impls.registry import UnknownImplementationError
 from uniqbench.validation import operators
 
-from . import answers, memory, outputs, timer, waiting
+from . import answers, limits, memory, outputs, timer, waiting
 from .binding import Binding
 from .cases import BenchCase
 from .failure import NotTimed
 from .variants import Variants
 
-_WARM_UP = 0.005  # seconds; lets the last rival's threads stop spinning and the clocks rise
-_UNCHECKED_FROM = 2**20
+_FIRST_UNCHECKED_VARIANT = 2**20
 _PROBES = 6  # different ones, for each case
 _WARM_UP_LENGTH = 64  # elements or slices
 
-Setup: TypeAlias = tuple[candidates.Candidate, str | None, str]
-"""The arguments of a Worker."""
+
+class Setup(NamedTuple):
+    """What a Worker loads."""
+
+    candidate: candidates.Candidate
+    op: str | None = None
+    style: str = "torch"
+    slowdown: float | None = None
+    """For calibration: each call is prolonged by this share of its time."""
+
+
+class OutputSizes(TypedDict):
+    length_out: int
+    bytes_out: int
 
 
 class Worker:
@@ -44,7 +55,8 @@ class Worker:
     and an answer is often known to be right from its digest.
     """
 
-    def __init__(self, candidate: candidates.Candidate, op: str | None, style: str) -> None:
+    def __init__(self, setup: Setup) -> None:
+        candidate, op, style, self._slowdown = setup
         self._candidate = candidate
         if op:
             operators.get(op)  # today's definition, before imports are redirected to the revision
@@ -61,33 +73,33 @@ class Worker:
         return {"origin": self._impl.origin, "summary": self._impl.summary}
 
     def environment(self) -> dict[str, Any]:
+        """The versions of Python and of the loaded libraries, and torch's number of threads."""
         loaded = {name: sys.modules[name] for name in machine.LIBRARIES if sys.modules.get(name)}
         versions = {name: str(getattr(module, "__version__", "unknown")) for name, module in loaded.items()}
         threads = loaded["torch"].get_num_threads() if "torch" in loaded else None
         return {"versions": {"python": platform.python_version()} | versions, "threads": threads}
 
     def admit(self, case: BenchCase, dtype: str | None = None, shape: Sequence[int] | None = None) -> None:
-        """Raises NotTimed if the implementation sits this case out."""
+        """Raises NotTimed if the implementation does not support this case."""
         options = case.operator.options_type(**case.options())
         if skip := skip_reason(self._impl, case.operator.name, case.device, dtype, shape, options):
             raise NotTimed(skip.kind, skip.reason)
 
-    def start(
-        self, case: BenchCase, folder: str, flushed: bool = False, slowdown: float | None = None
-    ) -> None:
-        """Takes up a case. `slowdown`, for calibration, prolongs each call by that share of its time."""
+    def start(self, case: BenchCase, folder: str, flushed: bool = False) -> None:
+        """Loads a case's input from `folder`. With `flushed`, the caches are emptied before each call."""
         self.finish()
-        self._case, self._folder, self._slowdown = case, Path(folder), slowdown
+        self._case, self._folder = case, Path(folder)
         self._variants = Variants(case, self._folder)
-        self._checked, self._unchecked, self._calls, self._pace = 0, itertools.count(_UNCHECKED_FROM), 0, 0.0
-        self._extra_calls = 0
+        self._calls = self._checked = self._extra_calls = 0
+        self._unchecked = itertools.count(_FIRST_UNCHECKED_VARIANT)
+        self._pace = 0.0  # the seconds that the last call took, with the making of its input
         self._heap_prepared = False
         self.admit(case, arrays.dtype_of(self._variants.first[0]), self._variants.first[0].shape)
         self.device, self._binding = case.device, Binding(self._candidate, self._impl, case)
         self._before_call = timer.flusher(case.device) if flushed else lambda: None
 
     def finish(self) -> None:
-        """Hands the case's memory back, so that one rival's pool cannot starve another's."""
+        """Frees the case's memory, so that one process's memory pool cannot starve another's."""
         self._arrays, self._returned, self._answer = [], None, None
         vars(self).pop("_variants", None)
         memory.trim_heap()
@@ -99,7 +111,8 @@ class Worker:
     def _next_call(self, checked: bool = False, number: int | None = None) -> Callable[[], Any]:
         if number is None:
             number = self._checked if checked else next(self._unchecked)
-            self._checked += checked
+            if checked:
+                self._checked += 1
         self._number, self._calls = number, self._calls + 1
         self._returned = self._answer = None
         # The last input is still held, so the new one differs in its address too.
@@ -123,7 +136,9 @@ class Worker:
             return [0.0]
         call = self._call_on_part(length)
         seconds = [timer.once(call, self.device)[0] for _ in range(2)]
-        return seconds + [timer.once(call, self.device)[0] for _ in range(min(seconds) > longest)]
+        if min(seconds) > longest:
+            seconds.append(timer.once(call, self.device)[0])
+        return seconds
 
     def call(self, checked: bool = True) -> tuple[float, memory.Peak]:
         """The seconds and the peak memory of one call. `checked` says that `check` will follow."""
@@ -137,7 +152,7 @@ class Worker:
         return self._pace, peak
 
     def first_peak(self) -> memory.Peak:
-        """In a new process, the peak memory of a call before which no allocator has had much to keep."""
+        """The peak memory of a call in a new process, whose allocators hold little spare memory so far."""
         with contextlib.suppress(Exception):  # this only loads the code, which may refuse so short an input
             self._call_on_part(_WARM_UP_LENGTH)()
         return self.call(checked=False)[1]
@@ -160,13 +175,14 @@ class Worker:
         arrays.convert(np.zeros(1), "torch", self.device)  # starts the device outside the clock
         return self._loading + timer.once(self._next_call(checked=True), self.device)[0]
 
-    def check(self) -> dict[str, int]:
+    def check(self) -> OutputSizes:
         """The sizes of the last call's answer. Raises NotTimed if it is wrong."""
         if _timer_globals() != self._timer_globals:
             raise NotTimed("wrong", "it changes uniqbench's timer")
         candidates.check_libraries(self._candidate)
         mutable = self._arrays if self._binding.library != "jax" else ()
-        host, when = self._variants.on_host(self._number), f" (call {self._calls})" * (self._calls > 1)
+        host = self._variants.on_host(self._number)
+        when = f" (call {self._calls})" if self._calls > 1 else ""
         if not all(map(answers.identical, map(arrays.to_numpy, mutable), host)):
             raise NotTimed("wrong", f"changes its input{when}")
         result = self._answer or self._binding.snapshot(self._returned)
@@ -189,14 +205,14 @@ class Worker:
         return timer.peak_bandwidth(self.device)
 
     def traced_peak(self, calls: int) -> int | None:
-        """The exact peak memory, where it can be had: the most of a few calls, as threads may overlap."""
+        """The largest exact peak memory of `calls` calls, or None if tracemalloc cannot see it all."""
         traceable = self._binding.traceable
         return max(memory.traced(self._next_call()) for _ in range(calls)) if traceable else None
 
     def turn(
-        self, seconds: float, most: int, warm_up: bool, checked: bool, core: int | None = None
+        self, seconds: float, max_calls: int, warm_up: bool, checked: bool, core: int | None = None
     ) -> list[float]:
-        """One to `most` samples in about `seconds`. `checked` says that `check` will follow.
+        """One to `max_calls` samples in about `seconds`. `checked` says that `check` will follow.
 
         With `core`, it starts there and leaves out time spent waiting for a core.
         """
@@ -206,11 +222,11 @@ class Worker:
         start, samples = timer.clock(), list[float]()
         if core is not None:
             waiting.move_to(core)
-        while warm_up and timer.clock() - start < min(_WARM_UP, seconds / 4):
+        while warm_up and timer.clock() - start < min(limits.WARM_UP, seconds / 4):
             timer.once(self._next_call(), self.device)
         while True:
             now = timer.clock()
-            last = len(samples) + 1 == most or now - start + 2 * self._pace > seconds
+            last = len(samples) + 1 == max_calls or now - start + 2 * self._pace > seconds
             call = self._next_call(checked and last)
             sample, self._returned = (timer if core is None else waiting).once(call, self.device)
             self._pace = timer.clock() - now
@@ -221,6 +237,7 @@ class Worker:
                 return samples
 
     def gpu_time(self) -> float:
+        """The seconds of one call, by CUDA events."""
         return timer.on_gpu(self._next_call())[0]
 
 
@@ -243,7 +260,7 @@ def serve(setup: Setup, method: Callable[..., Any], *arguments: Any) -> tuple[fl
 def _reply(setup: Setup, method: Callable[..., Any], *arguments: Any) -> Any:
     """The result of a method of this process's Worker, or else a NotTimed that says what it raised."""
     try:
-        return method(_worker(*setup), *arguments)
+        return method(_worker(setup), *arguments)
     except NotTimed as failure:
         return failure
     except UnknownImplementationError as error:

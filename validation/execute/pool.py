@@ -13,6 +13,7 @@ from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.machine import usable_threads
 from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.harness.process.forkserver import ForkServer
+from uniqbench.harness.process.servers import ServerPool
 
 from .sanitizer import SanitizedServer
 
@@ -54,13 +55,13 @@ class Task(NamedTuple):
 
 
 class Pool(contextlib.ExitStack):
-    """Starts a fork server for each interpreter and device as it is needed, unless it is lent `server`."""
+    """Runs up to `size` tasks at a time. Workers are forked from `server`, or else from its own servers."""
 
     def __init__(self, size: int, tested: Sequence[Candidate], style: str, server: ForkServer | None) -> None:
         super().__init__()
         self.size, self._tested, self._style, self._lent = size, tested, style, server
         self.cancelled: set[Candidate] = set()
-        self._servers: dict[tuple[object, ...], ForkServer] = {}
+        self._server_pools: dict[str, ServerPool] = {}
         self._workers: set[Worker] = set()
 
     def run(self, tasks: Sequence[Task], width: int | None = None) -> Iterator[tuple[Any, Any]]:
@@ -85,35 +86,30 @@ class Pool(contextlib.ExitStack):
             if worker.candidate in candidates:
                 worker.kill()
 
-    def _work(self, task: Task, shared: ForkServer, report: Callable[[Any], None]) -> None:
+    def _work(self, task: Task, server: ForkServer, report: Callable[[Any], None]) -> None:
         if task.candidate in self.cancelled:
             return
         with contextlib.ExitStack() as stack, contextlib.suppress(Cancelled):
-            # A sanitizer's reports do not name their process, so its task gets a server to itself.
-            own = task.sanitizer and stack.enter_context(SanitizedServer(task.sanitizer, **self._setup(task)))
-            worker = stack.enter_context(Worker(own or shared, task.candidate, self.cancelled))
+            if task.sanitizer:  # its reports do not name their process, so the task gets a server to itself
+                arguments = self._server_pools[task.device].server_arguments(task.candidate)
+                server = stack.enter_context(SanitizedServer(task.sanitizer, **arguments))
+            worker = stack.enter_context(Worker(server, task.candidate, self.cancelled))
             self._workers.add(worker)
             stack.callback(self._workers.remove, worker)
             for event in task.events(worker):
                 report((task.key, event))
 
     def _server(self, task: Task) -> ForkServer:
-        key = task.candidate.python, task.candidate.packages, task.device
-        if self._lent is None and key not in self._servers:
-            self._servers[key] = self.enter_context(ForkServer(**self._setup(task)))
-        return self._lent or self._servers[key]
+        servers = self._server_pool(task.device)
+        return self._lent or servers.server(task.candidate)
 
-    def _setup(self, task: Task) -> dict[str, Any]:
-        threads = str(max(2, usable_threads() // self.size))  # never one: parallel paths must run
-        defaults = {"OMP_NUM_THREADS": threads, "OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
-        frameworks = [name for each in self._tested for name in each.frameworks(task.device, self._style)]
-        return {
-            "preload": (*PRELOAD, *frameworks),
-            "python": task.candidate.python,
-            "packages": task.candidate.packages,
-            "environment": {
-                **defaults,
-                **os.environ,
-                **({"JAX_PLATFORMS": "cpu"} if task.device == "cpu" else {}),
-            },
-        }
+    def _server_pool(self, device: str) -> ServerPool:
+        if device not in self._server_pools:
+            threads = str(max(2, usable_threads() // self.size))  # never one: parallel paths must run
+            defaults = {"OMP_NUM_THREADS": threads, "OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
+            environment = {**defaults, **os.environ}
+            if device == "cpu":
+                environment["JAX_PLATFORMS"] = "cpu"
+            self._server_pools[device] = self.enter_context(ServerPool(PRELOAD, environment))
+            self._server_pools[device].preload(self._tested, [device], self._style)
+        return self._server_pools[device]

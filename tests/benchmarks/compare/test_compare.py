@@ -16,6 +16,7 @@ from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
 from uniqbench.benchmarks.compare import batch, calibrate, setups
+from uniqbench.benchmarks.timing import limits
 from uniqbench.cli.compare import command
 from uniqbench.harness.candidates import parse, resolve
 
@@ -58,8 +59,8 @@ def invoke(function, *arguments):
 def compare(tmp_path, monkeypatch):
     """Runs the command beside k.py, and returns its result and its document."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(batch, "_TURNS", {"cpu": 3, "cuda": 3})
-    monkeypatch.setattr(batch, "_AUDIT_SECONDS", 1000)
+    monkeypatch.setattr(limits, "PAIR_ROUNDS", {"cpu": 3, "cuda": 3})
+    monkeypatch.setattr(limits, "PAIR_CHECK_SECONDS", 1000)
     Path("k.py").write_text(KERNELS)
     before = set(psutil.Process().children(recursive=True))
 

@@ -8,12 +8,12 @@ import psutil
 import pytest
 
 import uniqbench
-from uniqbench.benchmarks.timing import audit, cases, memory, outputs, timer
+from uniqbench.benchmarks.timing import cases, limits, memory, outputs, timer
 from uniqbench.benchmarks.timing.binding import Binding
 from uniqbench.benchmarks.timing.manager import WorkerManager, WorkerProcess
 from uniqbench.benchmarks.timing.runner import BenchRunner
 from uniqbench.benchmarks.timing.settings import TimingSettings
-from uniqbench.benchmarks.timing.worker import Worker
+from uniqbench.benchmarks.timing.worker import Setup, Worker
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls import arrays, registry
 from uniqbench.impls.contract import Result
@@ -43,7 +43,7 @@ def manager():
 
 @pytest.fixture
 def measure(manager, monkeypatch):
-    monkeypatch.setattr(audit, "_USERS_SECONDS", math.inf)  # so that load cannot cut the checks short
+    monkeypatch.setattr(limits, "USER_CHECK_SECONDS", math.inf)  # so that load cannot cut the checks short
 
     def run(specs, settings=QUICK, **about):
         with BenchRunner(manager) as runner:
@@ -139,7 +139,7 @@ def test_jax_arrays_are_computed_inside_the_clock():
 
 def test_a_large_input_gets_its_checks_too(measure, device):
     bad, good = measure([kernel("wrong_on_every_fifth_call"), kernel("right")], size=100_000, device=device)
-    assert (bad["status"], good["checked"]) == ("wrong", audit.CHECKS)
+    assert (bad["status"], good["checked"]) == ("wrong", limits.CHECKS)
 
 
 @pytest.mark.parametrize(("bandwidth", "flagged"), [(1.0, True), (1e30, False)])
@@ -184,7 +184,7 @@ def test_work_left_on_another_stream_is_inside_the_time(measure):
     assert min(measure([kernel("finishes_on_a_side_stream")], device="cuda")[0]["samples"]) >= 0.005
 
 
-def test_rivals_take_turns(measure, monkeypatch):
+def test_each_round_gives_every_implementation_one_turn(measure, monkeypatch):
     turns = []
 
     def request(self, method, *arguments, request=WorkerProcess.request):
@@ -193,7 +193,7 @@ def test_rivals_take_turns(measure, monkeypatch):
 
     monkeypatch.setattr(WorkerProcess, "request", request)
     measure(["numpy", "torch"], TimingSettings(budget=1000, rounds=3, samples_per_round=1))
-    assert turns == ["numpy", "torch", "torch", "numpy", "numpy", "torch"]
+    assert [sorted(turns[start : start + 2]) for start in range(0, len(turns), 2)] == [["numpy", "torch"]] * 3
 
 
 def test_a_slow_candidate_is_marked_from_a_small_trial(measure):
@@ -243,7 +243,7 @@ def test_tuned_is_charged_what_it_allocates_whatever_the_heap_did_before(manager
         return x.unique()
 
     monkeypatch.setattr(uniqbench, "unique", wasteful)
-    worker = Worker(Candidate("tuned", "tuned"), None, "torch")
+    worker = Worker(Setup(Candidate("tuned", "tuned")))
     worker.start(case(size=10), str(manager.inputs.folder(case(size=10))))
     assert 0.99e6 < worker.traced_peak(2) < 1.01e6
     assert 8e6 <= memory.traced(lambda: np.empty(10**6)) < 8.01e6

@@ -1,0 +1,151 @@
+"""The one sampling loop: processes take turns at timed calls, and their answers are checked in between."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from .failure import NotTimed
+from .manager import WorkerProcess
+from .worker import OutputSizes, Worker
+
+Clocks = dict[str, list[list[float]]]
+"""One process's seconds by turn, for each clock: wall, and on a GPU also gpu."""
+
+
+@dataclass
+class Series:
+    """One process's samples and checks on one case. After a failure, it takes no further part."""
+
+    process: WorkerProcess
+    check_seconds: float = 0.0
+    """The time that is left for optional checks."""
+    warm_up: bool = False
+    """Whether each turn starts with untimed calls."""
+    samples: Clocks = field(default_factory=dict)
+    checks: int = 0
+    failure: NotTimed | None = None
+    sizes: OutputSizes = field(init=False)
+    """Of the last answer that was checked."""
+    _last_check_cost: float = 0.0
+
+    @contextlib.contextmanager
+    def recording_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except NotTimed as failure:
+            self.failure = self.failure or failure
+
+    def affords_check(self) -> bool:
+        return self._last_check_cost < self.check_seconds
+
+    def check(self, optional: bool = False) -> None:
+        """Raises NotTimed if the last call's answer is wrong."""
+        start = time.perf_counter()
+        self.sizes = self.process.ask(Worker.check)
+        self.checks += 1
+        self._last_check_cost = time.perf_counter() - start
+        if optional:
+            self.check_seconds -= self._last_check_cost
+
+
+class StoppingRule(Protocol):
+    def is_last_round(self, rounds_done: int, elapsed: float) -> bool:
+        """Asked before each round, since the last round's answers must be kept for their check."""
+
+
+class FixedRounds(NamedTuple):
+    rounds: int
+
+    def is_last_round(self, rounds_done: int, elapsed: float) -> bool:
+        return rounds_done + 1 >= self.rounds
+
+
+class TimeLimit(NamedTuple):
+    """Stops with the round that is expected to pass `seconds`, or after `max_rounds`."""
+
+    seconds: float
+    max_rounds: int
+    first_round_seconds: float
+
+    def is_last_round(self, rounds_done: int, elapsed: float) -> bool:
+        next_round = elapsed / rounds_done if rounds_done else self.first_round_seconds
+        return rounds_done + 1 >= self.max_rounds or elapsed + next_round > self.seconds
+
+
+class Turns(NamedTuple):
+    """What each process does in a round."""
+
+    seconds: float
+    max_calls: int
+    cores: Iterator[int] | None = None
+    """The core that each round starts on. If given, the samples leave out time spent waiting for a core."""
+    gpu_events: bool = False
+    """Whether one more call is timed by CUDA events."""
+
+
+def sample(group: Sequence[Series], turns: Turns, rule: StoppingRule) -> None:
+    """Adds rounds of samples until `rule` says to stop. The last timed answer of each process is checked."""
+    start = time.perf_counter()
+    for rounds_done in itertools.count():
+        last = rule.is_last_round(rounds_done, time.perf_counter() - start)
+        core = next(turns.cores) if turns.cores else None
+        active = _active(group)
+        random.shuffle(active)  # a fixed order can fall into step with the scheduler
+        for series in active:
+            with series.recording_failure():
+                _take_turn(series, turns, core, last)
+        if last:
+            break
+    for series in _active(group):
+        with series.recording_failure():
+            series.check()
+
+
+def _take_turn(series: Series, turns: Turns, core: int | None, last: bool) -> None:
+    process, checked = series.process, last or series.affords_check()
+    gpu_seconds = process.ask(Worker.gpu_time) if turns.gpu_events else None
+    seconds = process.ask(Worker.turn, turns.seconds, turns.max_calls, series.warm_up, checked, core)
+    series.samples.setdefault("wall", []).append(seconds)
+    if gpu_seconds is not None:
+        series.samples.setdefault("gpu", []).append([gpu_seconds])
+    if checked and not last:
+        series.check(optional=True)
+
+
+def audit(group: Sequence[Series], checks: int, seconds: float) -> None:
+    """Checks up to `checks` further calls of each process, since some kernels go wrong only now and then."""
+    deadline = time.perf_counter() + seconds
+    for _ in range(checks):
+        if any(series.failure for series in group) or time.perf_counter() >= deadline:
+            return
+        ask_all(group, Worker.extra_call)
+        check_all(group)
+
+
+def check_all(group: Sequence[Series]) -> None:
+    """Checks each process's last answer, all at the same time."""
+    sizes = ask_all(group, Worker.check)
+    for series, found in zip(_active(group), sizes, strict=True):
+        series.sizes = found
+        series.checks += 1
+
+
+def ask_all(group: Sequence[Series], method: Callable[..., Any], *arguments: Any) -> list[Any]:
+    """The replies of the processes that do not fail. They all work at the same time."""
+    for series in _active(group):
+        series.process.request(method, *arguments)
+    replies = []
+    for series in _active(group):
+        with series.recording_failure():
+            replies.append(series.process.reply())
+    return replies
+
+
+def _active(group: Sequence[Series]) -> list[Series]:
+    return [series for series in group if not series.failure]

@@ -1,0 +1,71 @@
+"""The sampling loop, on processes that only note what they are asked."""
+
+import itertools
+import math
+
+import pytest
+
+from uniqbench.benchmarks.timing import sampling
+from uniqbench.benchmarks.timing.failure import NotTimed
+from uniqbench.benchmarks.timing.sampling import FixedRounds, Series, TimeLimit, Turns
+from uniqbench.benchmarks.timing.worker import Worker
+
+
+class FakeProcess:
+    def __init__(self, fails_at=None):
+        self.requests, self.turns, self.fails_at = [], [], fails_at
+
+    def request(self, method, *arguments):
+        self.requests.append(method.__name__)
+        if method is Worker.turn:
+            self.turns.append(arguments)
+
+    def reply(self):
+        if len(self.requests) == self.fails_at:
+            raise NotTimed("wrong", "planted")
+        return {"turn": [1.0, 2.0], "gpu_time": 0.5}.get(self.requests[-1])
+
+    def ask(self, method, *arguments):
+        self.request(method, *arguments)
+        return self.reply()
+
+
+@pytest.mark.parametrize(
+    ("check_seconds", "checked"), [(0, [False, False, True]), (math.inf, [True, True, True])]
+)
+def test_the_last_answer_is_always_checked_and_the_others_if_time_allows(check_seconds, checked):
+    series = Series(FakeProcess(), check_seconds)
+    sampling.sample([series], Turns(1, 2), FixedRounds(3))
+    assert [keeps_answer for *_, keeps_answer, _ in series.process.turns] == checked
+    assert (series.checks, series.process.requests[-1]) == (sum(checked), "check")
+    assert series.samples == {"wall": [[1.0, 2.0]] * 3}
+
+
+def test_gpu_events_come_before_the_turn_whose_answer_is_checked():
+    series = Series(FakeProcess())
+    sampling.sample([series], Turns(1, 2, gpu_events=True), FixedRounds(2))
+    assert series.process.requests == ["gpu_time", "turn", "gpu_time", "turn", "check"]
+    assert series.samples["gpu"] == [[0.5], [0.5]]
+
+
+def test_a_failure_ends_only_its_own_series_and_a_round_shares_its_core():
+    bad, good = Series(FakeProcess(fails_at=2)), Series(FakeProcess())
+    sampling.sample([bad, good], Turns(1, 2, itertools.count()), FixedRounds(4))
+    assert (bad.failure.reason, good.failure) == ("planted", None)
+    assert [[core for *_, core in series.process.turns] for series in (bad, good)] == [[0, 1], [0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize(("fails_at", "checks"), [(None, 5), (4, 1)])
+def test_an_audit_checks_each_further_call_until_one_fails(fails_at, checks):
+    series = Series(FakeProcess(fails_at))
+    sampling.audit([series], 5, math.inf)
+    assert series.checks == checks
+    assert series.process.requests == ["extra_call", "check"] * (2 if fails_at else 5)
+
+
+@pytest.mark.parametrize(
+    ("first_round", "done", "elapsed", "last"),
+    [(2, 0, 0, True), (0.1, 0, 0, False), (2, 2, 0.6, False), (0.1, 2, 0.7, True), (0.1, 9, 0.1, True)],
+)
+def test_a_time_limit_forecasts_the_next_round(first_round, done, elapsed, last):
+    assert TimeLimit(1, 10, first_round).is_last_round(done, elapsed) == last

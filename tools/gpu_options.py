@@ -1,52 +1,49 @@
 """Times `unique` on a GPU with inverse and counts, and prints what each further option multiplies that by.
 
-python tools/gpu_options.py --workload seed_rows --workload standard
+    python tools/gpu_options.py --workload seed_rows --workload standard
 
-Calls alternate between two rotations of the workload, and each is timed until the device is idle.
+It uses the timer of `uniqbench bench`, so every call gets fresh input and the answers are checked.
 """
 
 from __future__ import annotations
 
 import argparse
-import functools
 import statistics
-from typing import Any
+from dataclasses import replace
 
-import torch
-
-import uniqbench
-from uniqbench.benchmarks.timing import timer
-from uniqbench.benchmarks.timing.cases import select
+from uniqbench.benchmarks.timing import cases
+from uniqbench.benchmarks.timing.manager import WorkerManager
+from uniqbench.benchmarks.timing.runner import BenchRunner, Measurement
+from uniqbench.benchmarks.timing.settings import TimingSettings
+from uniqbench.harness.candidates import Candidate
 
 OPTIONS = ("sorted", "return_index", "maintain_order", "size")
+TUNED = Candidate("tuned", "tuned")
 
 
-def microseconds(inputs: list[torch.Tensor], calls: int, **options: Any) -> float:
-    bound = [functools.partial(uniqbench.unique, x, **options) for x in inputs]
-    return 1e6 * statistics.median(timer.once(bound[i % len(bound)], "cuda")[0] for i in range(calls))
+def measure(runner: BenchRunner, case: cases.BenchCase, **options: object) -> Measurement:
+    case = replace(case, further_options=tuple(options.items()))
+    result = runner.measure(case, [TUNED], TimingSettings(budget=0.1))[1][TUNED]
+    if result["status"] != "ok":
+        raise SystemExit(f"{case} {options}: {result['status']}: {result['reason']}")
+    return result
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--workload", action="append", required=True)
     parser.add_argument("--size", default=10**7, type=lambda text: int(float(text)))
-    parser.add_argument("--calls", type=int, default=41, help="for each figure")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda")
     args = parser.parse_args()
     print(f"{'workload':15}{'plain_µs':>9}", *(f"{name:>14}" for name in OPTIONS))
-    for workload in select(args.workload):
-        x = torch.from_numpy(workload.generate(args.size)[0]).cuda()
-        time = functools.partial(
-            microseconds,
-            [x, x.roll(x.shape[workload.dim or 0] // 3, workload.dim or 0)],
-            args.calls,
-            dim=workload.dim,
-            return_inverse=True,
-            return_counts=True,
-        )
-        plain, uniques = time(), int(uniqbench.count_unique(x, workload.dim))
-        settings = zip(OPTIONS, (False, True, True, uniques), strict=True)
-        ratios = (time(**{name: value}) / plain for name, value in settings)
-        print(f"{workload.name:15}{plain:9.0f}", *(f"{ratio:14.2f}" for ratio in ratios), flush=True)
+    with WorkerManager() as manager, BenchRunner(manager) as runner:
+        for case in cases.of_workloads(args.workload, [args.device], [args.size]):
+            plain = measure(runner, case)
+            settings = zip(OPTIONS, (False, True, True, plain["length_out"]), strict=True)
+            results = [measure(runner, case, **{name: value}) for name, value in settings]
+            seconds = statistics.median(plain["samples"])
+            ratios = (statistics.median(result["samples"]) / seconds for result in results)
+            print(f"{case.workload:15}{1e6 * seconds:9.0f}", *(f"{r:14.2f}" for r in ratios), flush=True)
 
 
 if __name__ == "__main__":

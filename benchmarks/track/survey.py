@@ -21,7 +21,8 @@ from ..asv_support.service import settings_for
 from ..compare.estimate import lower_quartile
 from ..timing.cases import BenchCase
 from ..timing.failure import FAILURES, NotTimed
-from ..timing.manager import HARNESS_TIMEOUT, WorkerManager, WorkerProcess
+from ..timing.limits import HARNESS_TIMEOUT
+from ..timing.manager import WorkerManager, WorkerProcess
 from ..timing.runner import BenchRunner, Measurement
 from ..timing.worker import Worker
 from . import surroundings

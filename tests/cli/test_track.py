@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from uniqbench.benchmarks.compare import batch
+from uniqbench.benchmarks.timing import limits
 from uniqbench.benchmarks.track import survey
 from uniqbench.harness import git
 
@@ -31,7 +31,7 @@ TRACK = f"{SMALL} --dtype int32 --tag shape --threshold 400 --json history.json"
 @pytest.fixture
 def repository(uniqbench, commit, monkeypatch):
     """Commits the files that it is given, and returns the new hash."""
-    monkeypatch.setattr(batch, "_TURNS", {"cpu": 3})
+    monkeypatch.setattr(limits, "PAIR_ROUNDS", {"cpu": 3})
     Path(".gitignore").write_text("history.json\n*.md\n*.so\n")
 
     def add(subject, files):
@@ -135,7 +135,7 @@ def wheel(version, text):
 
 @pytest.mark.thorough
 def test_releases_make_a_history(uniqbench, monkeypatch):
-    monkeypatch.setattr(batch, "_TURNS", {"cpu": 3})
+    monkeypatch.setattr(limits, "PAIR_ROUNDS", {"cpu": 3})
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(Path.cwd()))
     wheel("1.0", SLOW)

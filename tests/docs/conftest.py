@@ -4,14 +4,14 @@ import pytest
 import scaled_down
 
 from uniqbench import cli
-from uniqbench.benchmarks.compare import batch
+from uniqbench.benchmarks.timing import limits
 
 
 @pytest.fixture
 def uniqbench(capsys, monkeypatch):
     """Runs a command scaled down, and returns its exit status and what it printed."""
     monkeypatch.setenv("COLUMNS", "120")
-    monkeypatch.setattr(batch, "_TURNS", {"cpu": 3})
+    monkeypatch.setattr(limits, "PAIR_ROUNDS", {"cpu": 3})
 
     def run(line):
         monkeypatch.setattr(sys, "argv", ["uniqbench", *scaled_down.arguments(line)])

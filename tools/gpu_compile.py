@@ -2,51 +2,52 @@
 
     python tools/gpu_compile.py
 
-Run it before the validator, whose workers would otherwise each compile the same kernels.
+Run it before the validator, whose workers would otherwise each compile the same kernels. It leaves out those
+for inputs of tens of millions of rows, and those that reduce values by key.
 """
 
 from __future__ import annotations
 
-import itertools
-import multiprocessing
 from collections.abc import Iterator
 
-from uniqbench.impls.tuned.cuda.gpu import device_at, host, source_of, variant
+from uniqbench.impls.tuned.cuda.gpu import device_at, host, variant
 from uniqbench.impls.tuned.keys import CODECS, Codec
 
 FLAT, NARROW, WIDE = (True, False), (False, False), (False, True)
+WITH_APPEARANCE, WITH_COUNTERS = 2, 4  # as StepOption in kernels/params.h
+SORT_STEPS = (("partition", 0), ("buckets", 0), ("results", 0), ("results", WITH_APPEARANCE))
 
 
-def kernels_for(codec: Codec) -> Iterator[tuple[str, tuple[bool, bool], bool]]:
-    """Each kernel, with its kind of row and whether it hashes."""
-    real = codec.parts == 1
-    rows = (FLAT, NARROW, WIDE) if real else (NARROW, WIDE)
-    yield from itertools.product(("group", "deliver"), rows, (False, True))
-    yield from itertools.product(("single",), rows, (False,))
-    yield from itertools.product(("segments", "pairs"), rows[:1], (False,))
-    if real:
-        yield "consecutive", FLAT, False
-    if real and codec.width > 1 and codec.floating:
-        yield "frac", FLAT, False
-    if codec == CODECS["int64"]:
-        yield "order", FLAT, False
-
-
-def compile_one(job: tuple[str, tuple[bool, bool], bool, Codec]) -> None:
-    kernel, row, hashed, codec = job
-    device = device_at(0)
-    defines = variant(codec, host().pool(device.native), *row, hashed, False)
-    device.compile(kernel, source_of(kernel, defines))
+def kernels_for(codec: Codec, row: tuple[bool, bool]) -> Iterator[tuple[str, bool, int]]:
+    """Each kernel, with whether it hashes, and its option."""
+    for kernel, option in (("hash_rows", 0), *SORT_STEPS):
+        yield kernel, True, option
+    for kernel, option in (("single", 0), ("choose", 0), *SORT_STEPS):
+        yield kernel, False, option
+    if row != WIDE:
+        yield "choose", False, WITH_COUNTERS
+        yield "bitmap", False, 0
+    if row == FLAT:
+        yield "consecutive", False, 0
+        yield "segments", False, 0
+    if row == FLAT and codec.width >= 4:
+        yield "hash_set", False, 0
+    if row == FLAT and codec.width > 1 and codec.floating:
+        yield "frac", False, 0
 
 
 def main() -> None:
-    # Dtypes that differ only in what the host passes share their kernels.
-    codecs = {(c.width, c.floating, c.parts): c for c in reversed([CODECS["int64"], *CODECS.values()])}
-    jobs = [(*kernel, codec) for codec in codecs.values() for kernel in kernels_for(codec)]
-    jobs.sort(key=lambda job: job[0] != "group")  # the slowest first
-    with multiprocessing.get_context("spawn").Pool() as pool:
-        pool.map(compile_one, jobs, 1)
-    print(f"{len(jobs)} kernels are in the cache")
+    device = device_at(0)
+    pool = host().pool(device.native)
+    builds = {
+        device.build(kernel, variant(codec, pool, *row, hashed, False, option))
+        for codec in CODECS.values()
+        for row in ((FLAT, NARROW, WIDE) if codec.parts == 1 else (NARROW, WIDE))
+        for kernel, hashed, option in kernels_for(codec, row)
+    }
+    for build in builds:
+        build.result()
+    print(f"{len(builds)} kernels are in the cache")
 
 
 if __name__ == "__main__":

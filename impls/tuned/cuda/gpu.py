@@ -11,7 +11,7 @@ import re
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...arrays import dtype_name
 from ..keys import Codec, codec_for
@@ -73,12 +73,28 @@ def variant(
     }
 
 
+class Card(NamedTuple):
+    """The limits of a smaller GPU, which a larger one can simulate to test the kernels."""
+
+    processors: int
+    shared_kib: int
+    architecture: int
+    """As `__CUDA_ARCH__`."""
+
+
+CARDS = {"t4": Card(40, 64, 750), "rtx4090": Card(128, 99, 890), "a100": Card(108, 163, 800)}
+
+
 class Device:
     """One GPU. Its methods need it to be the current one."""
 
-    def __init__(self, index: int) -> None:
+    def __init__(self, index: int, simulated: Card | None = None) -> None:
         self.native = host().open_gpu(self.driver_function, index)
         self.index = index
+        self.simulated = simulated
+        if simulated:
+            host().tune(self.native, "max_processors", simulated.processors)
+            host().tune(self.native, "max_shared_bytes", simulated.shared_kib << 10)
         self._builds: dict[tuple[Any, ...], Future[tuple[int, object]]] = {}
 
     def driver_function(self, name: str) -> int:
@@ -90,6 +106,8 @@ class Device:
         """The kernel's handle, and what keeps it loaded."""
         import cupy
 
+        if self.simulated:
+            source = source.replace("__CUDA_ARCH__", str(self.simulated.architecture))
         with cupy.cuda.Device(self.index):
             module = cupy.RawModule(code=source, options=("--std=c++17",))
             return module.get_function(kernel).kernel.ptr, module
@@ -127,4 +145,9 @@ class Device:
         return host().make_kind(self.native, codec, name == "bool", dtype, library, load)
 
 
-device_at = functools.cache(Device)
+@functools.cache
+def device_at(index: int) -> Device:
+    name = os.environ.get("UNIQBENCH_SIMULATE_GPU")
+    if name and name not in CARDS:
+        raise ValueError(f"UNIQBENCH_SIMULATE_GPU is {name!r}: choose from {', '.join(CARDS)}")
+    return Device(index, CARDS[name] if name else None)

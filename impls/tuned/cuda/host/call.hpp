@@ -27,6 +27,12 @@ inline constexpr bool HAS_BARRIER = false;
 template <class Params>
 inline constexpr bool HAS_BARRIER<Params, std::void_t<decltype(Params::barrier)>> = true;
 
+// What the last call on input of some kind and size found. The next one is prepared for the same.
+struct History {
+    u64 uniques;
+    u32 route;  // as in Found
+};
+
 // One dtype of one library on one GPU.
 struct Kind {
     Gpu& gpu;
@@ -34,9 +40,9 @@ struct Kind {
     nb::object dtype;
     nb::object empty, address, head, int64, uint8;  // of the Library in libraries.py
     bool graph_safe;
-    nb::object load;  // see Device.kind in gpu.py
+    nb::object load;                                                  // see Device.kind in gpu.py
     std::map<std::pair<u64, std::string_view>, Handle> kernels = {};  // by the macros' values and the name
-    u64 last_uniques[3][64] = {};  // see Call::last_uniques
+    History history[3][64] = {};                                      // see Call::history
 
     void* data_of(nb::handle array) const {
         return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(address(array)));
@@ -184,20 +190,19 @@ protected:
 
     u64* mailbox() { return out.total ? nullptr : gpu.open_mailbox(); }
 
-    u64 receive(u64* mailbox) {
-        u64 word = gpu.receive(mailbox, stream);
-        strategy = Strategy(word & 0xff);
-        return word >> 8;
+    Message receive(u64* mailbox) {
+        Message message = Message::unpack(gpu.receive(mailbox, stream));
+        strategy = message.strategy;
+        return message;
     }
 
-    // How many uniques the last call on input of about this size found, or zero.
-    u64& last_uniques() const {
+    History& history() const {
         int size_class = 0;
         for (u64 rest = m.rows; rest >>= 1;) ++size_class;
-        return kind.last_uniques[request.order == Order::CONSECUTIVE ? 2 : m.columns > 1][size_class];
+        return kind.history[request.order == Order::CONSECUTIVE ? 2 : m.columns > 1][size_class];
     }
 
-    u64 likely_uniques() const { return last_uniques() ? least(last_uniques(), m.rows) : m.rows; }
+    u64 likely_uniques() const { return history().uniques ? least(history().uniques, m.rows) : m.rows; }
 
     // The length of outputs that are made before the count is known. Too short costs a launch, and too long a
     // copy.
@@ -212,21 +217,23 @@ protected:
         for (u64 uniques = likely_room();;) {
             open_outputs(uniques);
             if (!m.rows) return;
-            uniques = receive(attempt());
-            last_uniques() = uniques;
+            uniques = receive(attempt()).total;
+            history().uniques = uniques;
             if (uniques <= out.capacity) return trim(uniques);
         }
     }
 
     u64* launch_single() {
+        load(SINGLE);  // which may throw, and must then not lose a mailbox
         SingleParams params{m, request, out, mailbox()};
         launch(SINGLE, 1, params, false);
         return params.mailbox;
     }
 
     u64* launch_consecutive() {
+        load(CONSECUTIVE);
         u64 tiles = divide_up<u64>(m.rows, RUN_ITEMS * THREADS);
-        ConsecutiveParams params{m, out, {nullptr, gpu.next_ticket()}, nullptr, nullptr};
+        ConsecutiveParams params{m, out, {}, nullptr, nullptr};
         nb::object scratch;
         if (tiles > 1) {
             scratch = allocate({i64(sizeof(Control) + 4 * tiles)}, kind.uint8, params.barrier.control);
@@ -237,8 +244,8 @@ protected:
         return params.mailbox;
     }
 
-    // Long outputs wait for `deliver`, when part of the scratch has been freed, unless they can serve as
-    // scratch.
+    // Long outputs wait for a second launch of `results`, when part of the scratch has been freed, unless
+    // they can serve as scratch.
     void open_outputs_for(Plan& plan) {
         if (plan.can_borrow() && 6 * likely_uniques() >= m.rows)
             open_outputs(m.rows), plan.lent = out.values;
@@ -246,10 +253,49 @@ protected:
             open_outputs(likely_room());
     }
 
+    static Kernel kernel_for(const Plan& plan, Step step) {
+        static constexpr std::string_view NAMES[] = {"choose",    "hash_rows", "bitmap",
+                                                     "hash_set",  "pages",     "distribute",
+                                                     "partition", "buckets",   "results"};
+        static_assert(std::size(NAMES) == u32(Step::DONE));
+        return {NAMES[u32(step)], THREADS, true, plan.option_for(step), plan.hashed};
+    }
+
+    template <class Use>
+    static void each_step(u32 steps, Use use) {
+        for (u32 step = 0; step < u32(Step::DONE); ++step)
+            if (steps & bit_of(Step(step))) use(Step(step));
+    }
+
+    // If one of `steps` has to be compiled, all that the call may need are, side by side.
+    void load_steps(const Plan& plan, u32 steps) {
+        bool ready = true;
+        each_step(steps, [&](Step step) { ready &= load(kernel_for(plan, step), false) != nullptr; });
+        if (ready) return;
+        each_step(plan.possible_steps(), [&](Step step) { load(kernel_for(plan, step), false); });
+        each_step(steps, [&](Step step) { load(kernel_for(plan, step)); });
+    }
+
+    void launch_steps(const Plan& plan, u32 steps, GroupParams& params, bool waits) {
+        load_steps(plan, steps);
+        params.queued = steps;
+        params.mailbox = waits ? gpu.open_mailbox() : nullptr;
+        each_step(steps, [&](Step step) {
+            launch(kernel_for(plan, step), plan.blocks, params, true);
+            ++params.turn;
+        });
+    }
+
+    // See kernels/common/steps.cuh.
     void run_group() {
         Plan plan(m, kind.codec, request, gpu.tuning, room(), gpu.processors(stream));
+        u32 possible = plan.possible_steps();
+        u32 expected = out.total ? possible : bit_of(plan.first_step()) | (history().route & possible);
         if (!out.total) open_outputs_for(plan);
-        GroupParams params{m, request, out, {}, {nullptr, gpu.next_ticket()}, nullptr, gpu.seed};
+
+        GroupParams params{m, request, out};
+        params.seed = gpu.seed;
+        params.shares_work = m.rows >= gpu.tuning.shared_work_rows;
         Arena kept{0}, brief{0};
         plan.place(params.barrier.control, kept, brief);
         u64 kept_bytes = kept.next, brief_bytes = brief.next;
@@ -260,17 +306,21 @@ protected:
         kept = {u64(memory)}, brief = {u64(memory) + kept_bytes};
         if (apart) brief_memory = allocate({i64(brief_bytes)}, kind.uint8, memory), brief = {u64(memory)};
         params.scratch = plan.place(params.barrier.control, kept, brief);
-        params.mailbox = mailbox();
-        launch({"group", THREADS, true, 0, plan.hashed}, plan.blocks, params, true);
+
+        launch_steps(plan, expected, params, !out.total);
+        if (out.total) return;
+        Message message = receive(params.mailbox);
+        while (message.needs != Step::DONE) {
+            if (!(possible & bit_of(message.needs))) throw std::logic_error("tuned planned too few steps");
+            launch_steps(plan, possible & ~(bit_of(message.needs) - 1), params, true);
+            message = receive(params.mailbox);
+        }
         brief_memory.reset();
-        if (!params.mailbox) return;
-        u64 uniques = receive(params.mailbox);
-        last_uniques() = uniques;
-        if (uniques <= out.capacity) return trim(uniques);
-        open_outputs(uniques);
-        DeliverParams second{m, request, out, params.scratch, {params.barrier.control, gpu.next_ticket()}};
-        launch({"deliver", THREADS, true, 0, plan.hashed}, plan.blocks, second,
-               m.columns > NARROW_COLUMNS || request.order == Order::APPEARANCE);
+        history() = {message.total, message.route};
+        if (message.total <= out.capacity) return trim(message.total);
+        open_outputs(message.total);
+        params.out = out;
+        launch_steps(plan, bit_of(Step::RESULTS), params, false);
     }
 
 public:

@@ -7,6 +7,7 @@
 #include <list>
 #include <random>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "../../binding.hpp"
@@ -36,6 +37,12 @@ class Gpu {
         return value;
     }
 
+    void apply_limits() {
+        device_processors = least<u64>(attribute(Driver::PROCESSOR_COUNT), tuning.max_processors);
+        u32 shared = least<u64>(attribute(Driver::SHARED_BYTES_OPT_IN), tuning.max_shared_bytes);
+        pool = (shared - STATIC_SHARED_BYTES) / THREADS;
+    }
+
 public:
     const Driver driver;
     Tuning tuning;
@@ -45,15 +52,23 @@ public:
     Gpu(const std::function<std::uintptr_t(const char*)>& address_of, int index) : driver(address_of) {
         driver.check(driver.init(0));
         driver.check(driver.device_get(&device, index));
-        device_processors = attribute(Driver::PROCESSOR_COUNT);
-        u32 shared = attribute(Driver::SHARED_BYTES_OPT_IN);
-        pool = least<u64>(tuning.most_pool, (shared - STATIC_SHARED_BYTES) / THREADS);
-        if (shared < 64 << 10)
+        if (attribute(Driver::SHARED_BYTES_OPT_IN) < 64 << 10)
             throw std::runtime_error(
                 "tuned needs a GPU with 64 KiB of shared memory for a block: sm_70 or later");
+        apply_limits();
         std::random_device random;
         seed = u64(random()) << 32 | random();
         tickets = u64(random()) << 32 | random() | 1;
+    }
+
+    // Sets a field of `tuning`, and returns its old value. Shared memory must not change after the first
+    // call.
+    u64 tune(const char* name, u64 value) {
+        u64* field = tuning.field(name);
+        if (!field) throw nb::key_error(name);
+        u64 old = std::exchange(*field, value);
+        apply_limits();
+        return old;
     }
 
     // Odd, and far from zero and from every recent ticket in its high bits: see Seat.
@@ -76,7 +91,7 @@ public:
         if (!driver.green_context || driver.green_context(stream, &green) || !green) return device_processors;
         Driver::Resource resource{};
         driver.check(driver.green_resource(green, &resource, Driver::PROCESSOR_RESOURCE));
-        return resource.processors;
+        return least(resource.processors, device_processors);
     }
 
     // The graph that is capturing this stream, or null.

@@ -209,30 +209,7 @@ nb::capsule make_kind(nb::capsule gpu, nb::handle codec, bool boolean, nb::objec
                                nb::cast<bool>(library.attr("graph_safe")), load});
 }
 
-// For tests and experiments: set a field of Tuning, and return its old value.
-u64 tune(nb::capsule gpu, const char* name, u64 value) {
-#define FIELD(field) \
-    if (std::string(name) == #field) return std::exchange(inside<Gpu>(gpu).tuning.field, value)
-    FIELD(single_rows);
-    FIELD(block_rows);
-    FIELD(ordered_rows);
-    FIELD(least_dense_bins);
-    FIELD(least_bitmap_bins);
-    FIELD(bitmap_bins_per_byte);
-    FIELD(many_set_rows);
-    FIELD(skewed_set_rows);
-    FIELD(span_rows);
-    FIELD(counted_rows);
-    FIELD(blind_bytes);
-    FIELD(least_bucket);
-    FIELD(bucket_percent);
-    FIELD(longest_percent);
-    FIELD(block_sort_rows);
-    FIELD(gather_row_bytes);
-    FIELD(gather_bytes);
-    FIELD(wide_index_rows);
-    throw nb::key_error(name);
-}
+u64 tune(nb::capsule gpu, const char* name, u64 value) { return inside<Gpu>(gpu).tune(name, value); }
 
 }  // namespace
 

@@ -42,12 +42,13 @@ class Plan {
     const Tuning& tuning;
     Room room;
     u64 n = m.rows, key = room.key_bytes, index = room.index_bytes, capacity = room.items() * THREADS;
+    PageRoom page_room{room.pool_bytes};
     bool flat = m.columns == 1, wide = m.columns > NARROW_COLUMNS;
     bool by_appearance = request.order == Order::APPEARANCE,
          consecutive = request.order == Order::CONSECUTIVE;
     bool with_first = request.first || by_appearance;
     bool paired = wide && n <= PAIRED_ROWS && m.columns >= tuning.paired_columns;
-    u64 dense_bins = 0, bitmap_bins = 0, set_slots = 0;
+    u64 dense_bins = 0, bitmap_bins = 0, set_slots = 0, page_bins = 0;
     bool sorts, runs;
     SortSpace sort{};  // without its addresses
 
@@ -84,21 +85,45 @@ class Plan {
         bool values_alone = !request.inverse && !request.counts && !with_first;
         if (flat && sorts && values_alone && request.force == Strategy::AUTOMATIC)
             set_slots = least(n / 4, tuning.cached_bytes / 8);
+        if (sorts && !hashed && !wide && values_alone && index == 4 && allows(Strategy::BITMAP) &&
+            n >= tuning.page_rows)
+            page_bins =
+                least<u64>(MAX_PAGES * (u64(1) << page_room.page_bits()), tuning.page_bins_per_row * n);
+    }
+
+    // With two levels: the buckets in each group, which one block samples for.
+    u32 group_buckets(const SortRules& rules) const {
+        u64 buckets = divide_up<u64>(n, rules.usual_bucket);
+        u64 one_level = least<u64>(rules.max_buckets(), tuning.one_level_buckets);
+        if (buckets <= one_level && rules.max_tiles(n, blocks) <= SEGMENTS_PER_THREAD * THREADS) return 0;
+        u64 samples = 1;
+        while (2 * samples <= capacity) samples *= 2;
+        // Groups get more buckets, and less precise splitters, rather than too small a share of each tile.
+        u64 wanted = most(samples / tuning.group_oversampling, buckets * tuning.group_run / rules.max_tile);
+        return least<u64>(most<u64>(wanted, 2), least(MAX_LOCAL_BUCKETS, rules.max_buckets()));
     }
 
     void size_sort() {
         SortSpace& s = sort;
-        s.rules = {u32(capacity), u32(least<u64>(tuning.block_rows, THREADS)), room.tile_items() * THREADS,
-                   u32(tuning.least_bucket), u32(capacity * tuning.bucket_percent / 100)};
-        s.cuts = s.rules.cuts(n, blocks), s.span_rows = tuning.span_rows;
-        u64 buckets = s.cuts.buckets, mean = divide_up(n, buckets), label_limit = ~u64(0) >> (64 - 8 * index);
-        for (u64 rest = buckets; rest; rest >>= 1) label_limit >>= 1;
-        s.range_length = least(capacity, 4 * OVERSAMPLING * buckets / least<u64>(buckets / 2, MOST_RANGES));
-        s.slice_length =
-            least(least(n, label_limit), most(capacity * 3 / 2, tuning.longest_percent * mean / 100));
-        s.slices = 4 * mean <= capacity      ? 0
-                   : 3 * mean > 2 * capacity ? blocks
-                                             : least<u64>(blocks, buckets / 64 + 1);
+        SortRules& rules = s.rules;
+        rules.capacity = capacity;
+        rules.min_tile = least<u64>(tuning.block_rows, THREADS);
+        rules.max_tile = room.tile_items() * THREADS;
+        rules.min_bucket = tuning.least_bucket;
+        rules.usual_bucket = capacity * tuning.bucket_percent / 100;
+        rules.oversampling = tuning.oversampling;
+        rules.group_buckets = group_buckets(rules);
+        s.cuts = rules.cuts(n, blocks);
+        s.offset_tiles = rules.max_tiles(n, blocks);
+        if (rules.group_buckets) {
+            s.offset_tiles = n / rules.max_tile + s.cuts.buckets;
+            u64 max_samples = MAX_RANGES * capacity / tuning.range_slack;
+            while (rules.oversampling < tuning.distribute_oversampling &&
+                   2 * rules.oversampling * s.cuts.buckets <= max_samples)
+                rules.oversampling *= 2;
+        }
+        u64 samples = rules.oversampling * s.cuts.buckets;
+        s.range_length = least(capacity, tuning.range_slack * samples / rules.ranges(s.cuts.buckets));
     }
 
     void place_table(TableSpace& table, u64 bins, u64 counters, Arena& arena) const {
@@ -117,8 +142,24 @@ class Plan {
         set.least_repeats = most<u64>(3, THREADS * THREADS / 2 / (uniques + THREADS / 2));
         set.least_skewed_repeats =
             most(set.least_repeats, n >= tuning.skewed_set_rows ? THREADS / 5 : THREADS * 15 / 16);
-        arena.take(set.table, (n / 2 + 2) * key);  // sorting the list overwrites no more than this
+        arena.take(set.table, (set_slots + 2) * key);
         arena.take(set.list, (set_slots + 1) * key);
+    }
+
+    void place_pages(PageSpace& s, Arena& kept, Arena& brief) const {
+        u64 max_tile = page_room.tile_items() * THREADS;
+        u64 tiles = divide_up(n, blocks * max_tile) * blocks;
+        s.bins = page_bins;
+        s.min_pages = least<u64>(tuning.min_pages, MAX_PAGES);
+        s.tile_length = divide_up(n, 32 * tiles) * 32;
+        s.tiles = divide_up<u64>(n, s.tile_length);
+        s.min_part = most<u64>(tuning.min_page_part, s.tile_length);
+        kept.take(s.list, n * key, !lent);
+        if (lent) s.list = lent;
+        s.items = static_cast<u32*>(s.list);
+        (lent ? kept : brief).take(s.uniques, 4 * n);
+        brief.take(s.offsets, 2 * u64(s.tiles) * (MAX_PAGES + OFFSET_RUN));
+        for (u32** array : {&s.sizes, &s.parts_done, &s.distinct}) brief.take(*array, 4 * MAX_PAGES);
     }
 
     void place_pile(Pile& pile, u64 length, bool rows, Arena& arena) const {
@@ -129,31 +170,33 @@ class Plan {
     void place_sort(SortSpace& s, Arena& kept, Arena& brief) const {
         s = sort;
         bool rows = !flat || with_first || hashed, labels = request.inverse && !hashed;
-        u64 buckets = s.cuts.buckets, spare = s.slices * s.slice_length;
-        place_pile(s.uniques, n + buckets, hashed || by_appearance ? key < index : with_first, kept);
-        kept.take(s.counts, (n + buckets) * index, request.counts && !hashed);
-        for (void** array : {&s.starts, &s.distinct}) kept.take(*array, buckets * index);
-        place_pile(s.splitters, buckets, true, brief);
-        brief.take(s.splitter_counts, buckets * index);
-        brief.take(s.cursors, 8 * index);
-        place_pile(s.picked, buckets, true, brief);
-        brief.take(s.is_picked, buckets);
+        u64 groups = s.rules.group_buckets ? s.cuts.buckets : 0;
+        u64 buckets = groups ? s.rules.group_buckets : s.cuts.buckets;  // in a tile
+        u64 slots = most<u64>(groups, 1) * buckets;
+        place_pile(s.uniques, n + slots, hashed || by_appearance ? key < index : with_first, kept);
+        kept.take(s.counts, (n + slots) * index, request.counts && !hashed);
+        for (void** array : {&s.starts, &s.distinct}) kept.take(*array, slots * index);
+        kept.take(s.bases, (slots + 1) * index, groups);
+        place_pile(s.splitters, slots, true, brief);
+        brief.take(s.splitter_counts, slots * index);
+        place_pile(s.picked, s.cuts.buckets, true, brief);
+        brief.take(s.is_picked, s.cuts.buckets);
+        brief.take(s.groups, groups * sizeof(Group), groups);
 
         Turns turns(brief);
-        bool shared_sample = !s.cuts.sample_bits || ((hashed || set_slots) && 16 * buckets > capacity / 2);
-        turns.next().take(s.range_sizes, 8 * MOST_RANGES, shared_sample);
-        brief.take(s.samples, MOST_RANGES * s.range_length * index, shared_sample);
-        bool parks = labels && index == 4;
+        turns.next().take(s.range_sizes, 2 * MAX_RANGES * sizeof(u32));
+        brief.take(s.samples, s.rules.ranges(s.cuts.buckets) * s.range_length * index);
+        bool parks = labels && index == 4 && !groups;
         turns.next().take(s.items, n * key, !lent);
         if (lent) s.items = lent;
         brief.take(s.origins, 2 * n, rows && !parks);
         brief.take(s.places, 2 * n, labels && !parks);
         bool may_have_tails =
             !wide && !hashed && codec.width <= 4 && m.columns * codec.width > key && index == 4;
-        brief.take(s.tails, 4 * n, may_have_tails && !labels);
-        brief.take(s.offsets, 2 * s.rules.most_tiles(n, blocks) * (buckets + BUCKET_GROUP));
-        brief.take(s.spare_keys, spare * key);
-        brief.take(s.spare_sources, 2 * spare * index, rows || labels);
+        brief.take(s.tails, 4 * n, may_have_tails && !labels && !groups);
+        brief.take(s.offsets, 2 * s.offset_tiles * (buckets + OFFSET_RUN));
+        brief.take(s.moved_rows, n * index, groups && rows);
+        brief.take(s.labels, (n + groups) * index, groups && labels);
     }
 
     u32 team() const {
@@ -192,7 +235,30 @@ public:
                (request.inverse || !request.counts);
     }
 
-    // `deliver` needs what lies in `kept`. The rest, in `brief`, can be freed once `group` is launched.
+    Step first_step() const { return hashed ? Step::HASH : Step::CHOOSE; }
+
+    // A bit for each step that the call may need.
+    u32 possible_steps() const {
+        u32 steps = bit_of(first_step()) | bit_of(Step::RESULTS);
+        bool may_tally = request.counts || with_first || (!flat && codec.floating);
+        if (bitmap_bins && (dense_bins || may_tally || bitmap_bins > 8 * room.pool_bytes * THREADS))
+            steps |= bit_of(Step::BITMAP);
+        if (set_slots) steps |= bit_of(Step::SET);
+        if (page_bins) steps |= bit_of(Step::PAGES);
+        if (sorts) steps |= bit_of(Step::PARTITION) | bit_of(Step::BUCKETS);
+        if (sort.rules.group_buckets) steps |= bit_of(Step::DISTRIBUTE);
+        return steps;
+    }
+
+    // The bits of StepOption for a step's kernel.
+    u32 option_for(Step step) const {
+        if (step == Step::CHOOSE) return dense_bins ? WITH_COUNTERS : 0;
+        if (step == Step::HASH) return paired ? WITH_PAIRED_ROWS : 0;
+        u32 option = step >= Step::DISTRIBUTE && sort.rules.group_buckets ? WITH_TWO_LEVELS : 0;
+        return step == Step::RESULTS && by_appearance ? option | WITH_APPEARANCE : option;
+    }
+
+    // A second launch of `results` needs what lies in `kept`. The rest, in `brief`, can be freed before it.
     Scratch place(Control*& control, Arena& kept, Arena& brief) const {
         Scratch s{};
         kept.take(control, sizeof(Control));
@@ -211,7 +277,7 @@ public:
         else
             kept.take(s.chosen, n * index, wide);
 
-        // After hashing, only the list matters to `deliver`.
+        // After hashing, only the list must be kept.
         Arena& shared = hashed ? brief : kept;
         Turns turns(shared);
         turns.next().take(s.run_starts, (n + 1) * index, runs);
@@ -223,7 +289,10 @@ public:
             shared.take(s.hash.slot_of_row, n * index, request.inverse || request.counts);
         }
         if (set_slots) place_set(s.set, turns.next());
+        Arena brief_for_pages = brief;  // they overlap the sort there too
+        if (page_bins) place_pages(s.pages, turns.next(), brief_for_pages);
         if (sorts) place_sort(s.sort, turns.next(), brief);
+        brief.next = most(brief.next, brief_for_pages.next);
         return s;
     }
 };

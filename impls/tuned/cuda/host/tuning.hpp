@@ -1,9 +1,13 @@
 // Thresholds and sizes, measured on an H100. No answer depends on them.
 #pragma once
+#include <string_view>
+
 #include "../kernels/params.h"
 
 struct Tuning {
-    u64 most_pool = 208;  // bytes of dynamic shared memory for each thread
+    // Limits below the GPU's own. Lower ones simulate a smaller GPU.
+    u64 max_shared_bytes = 216 << 10;  // for a block
+    u64 max_processors = 256;
 
     // One block does the whole job up to all three of these.
     u64 single_rows = 8192, single_words = 16384, single_columns = 64;
@@ -11,7 +15,8 @@ struct Tuning {
 
     // The roll call waits this long for blocks that have not started, and longer if the job is large.
     u64 roll_call_cycles = 20'000;
-    u64 words_per_cycle = 1;  // that a block works through, roughly
+    u64 words_per_cycle = 1;         // that a block works through, roughly
+    u64 shared_work_rows = 1 << 21;  // from here on, a step with no grid barrier holds one too
 
     u64 ordered_rows = 1 << 18;  // from here on, it pays to ask a sample whether the input is in order
     // A table takes time to clear and to merge, so a short input gets only a short one.
@@ -27,11 +32,23 @@ struct Tuning {
     // A sample of skewed keys tells little of their number. Below this, finding out costs more than a set
     // saves.
     u64 skewed_set_rows = 6'000'000;
-    u64 span_rows = 26'000'000;  // from here on, a sort's buckets of close keys become bitmaps
 
-    u64 least_bucket = 512;      // rows, while there are fewer buckets than blocks
-    u64 bucket_percent = 60;     // of what a block can rank: the mean bucket
-    u64 longest_percent = 230;   // of the mean bucket
+    // From this many rows on, the values alone go to a bitmap in pages if it has few enough bins.
+    u64 page_rows = 1'500'000, page_bins_per_row = 160;
+    u64 min_pages = 512;
+    u64 min_page_part = 1 << 16;  // the rows of a crowded page that one block takes, at least
+
+    u64 least_bucket = 512;   // rows, while there are fewer buckets than blocks
+    u64 bucket_percent = 60;  // of what a block can rank: the mean bucket
+    u64 oversampling = 32;    // sampled rows for each bucket; a power of two, and at least 32
+    u64 range_slack = 4;      // a range of a shared sample has room for this many times the mean
+
+    // A sort with more buckets than this, or than a block has room for, gets two levels.
+    u64 one_level_buckets = 4095;
+    u64 distribute_oversampling = 256;  // sampled rows for each group, if there is room
+    u64 group_oversampling = 32;        // sampled rows for each bucket of a group, unless groups get too many
+    u64 group_run = 8;                  // groups are too many if each gets fewer rows than this from a tile
+
     u64 block_sort_rows = 4096;  // distinct wide rows that one block sorts
     u64 paired_columns = 2048;   // from here on, a few rows are compared pair by pair
 
@@ -44,7 +61,57 @@ struct Tuning {
 
     // Outputs are made before their length is known: see Call::likely_room. A result moves out of a buffer
     // that is over `kept_factor` times its length, unless that has at most `small_bytes`.
-    // `group` itself fills outputs of up to `blind_bytes`, or a byte for each row.
+    // The first launches fill outputs of up to `blind_bytes`, or a byte for each row.
     u64 small_bytes = 8 << 10, blind_bytes = 1 << 20, kept_factor = 8;
-    u64 brief_bytes = 1 << 20;  // from here on, scratch that only the first launch needs is freed after it
+    u64 brief_bytes = 1 << 20;  // from here on, scratch that only the first launches need is freed after them
+
+    // For tests and experiments. Null if there is no such field.
+    u64* field(std::string_view name) {
+#define FIELD(field) \
+    if (name == #field) return &field
+        FIELD(max_shared_bytes);
+        FIELD(max_processors);
+        FIELD(single_rows);
+        FIELD(single_words);
+        FIELD(single_columns);
+        FIELD(block_rows);
+        FIELD(roll_call_cycles);
+        FIELD(words_per_cycle);
+        FIELD(shared_work_rows);
+        FIELD(ordered_rows);
+        FIELD(least_dense_bins);
+        FIELD(dense_bins_per_row);
+        FIELD(least_bitmap_bins);
+        FIELD(bitmap_bins_per_byte);
+        FIELD(cached_bytes);
+        FIELD(counted_rows);
+        FIELD(float_bitmap_bins);
+        FIELD(many_set_rows);
+        FIELD(few_set_uniques);
+        FIELD(skewed_set_rows);
+        FIELD(page_rows);
+        FIELD(page_bins_per_row);
+        FIELD(min_pages);
+        FIELD(min_page_part);
+        FIELD(least_bucket);
+        FIELD(bucket_percent);
+        FIELD(oversampling);
+        FIELD(range_slack);
+        FIELD(one_level_buckets);
+        FIELD(distribute_oversampling);
+        FIELD(group_oversampling);
+        FIELD(group_run);
+        FIELD(block_sort_rows);
+        FIELD(paired_columns);
+        FIELD(gather_row_bytes);
+        FIELD(gather_bytes);
+        FIELD(wide_index_rows);
+        FIELD(wide_index_words);
+        FIELD(small_bytes);
+        FIELD(blind_bytes);
+        FIELD(kept_factor);
+        FIELD(brief_bytes);
+#undef FIELD
+        return nullptr;
+    }
 };

@@ -80,7 +80,7 @@ KERNEL(THREADS, 1) consecutive(const __grid_constant__ ConsecutiveParams p) {
         heads.add(before);
         if (tile + 1 == tiles) {
             all.add(before);
-            tell_host(p.mailbox, message(all.count, Strategy::RUNS));
+            tell_host(p.mailbox, Message{all.count, Strategy::RUNS}.pack());
             if (threadIdx.x == 0 && out.counts && all.count <= out.capacity)
                 out.counts[all.count - 1] = rows - all.last;
         }

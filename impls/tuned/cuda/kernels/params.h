@@ -23,15 +23,15 @@ typedef void Word, Key, Index, Cell;
 #define BLOCK_THREADS 1024
 #endif
 constexpr u32 THREADS = BLOCK_THREADS;  // in a block of every kernel but `frac`
-constexpr u32 MAX_BLOCKS = 1024;  // in a launch with a roll call
+constexpr u32 MAX_BLOCKS = 1024;        // in a launch with a roll call
 constexpr u32 NARROW_COLUMNS = 8;   // a thread reads a row of up to this many words; lanes share wider ones
 constexpr u32 PACKED_COLUMNS = 32;  // the leading columns that may go into a key
 constexpr u32 PAIRED_ROWS = 32;     // the most rows that are compared pair by pair
-constexpr u32 OVERSAMPLING = 32;    // sampled rows for each bucket
-constexpr u32 MOST_SHARES = 512;    // that a block cuts a sample of its own into
-constexpr u32 MOST_RANGES = 128;    // that a larger sample is cut into at first
-constexpr u32 BUCKET_GROUP = 8;     // buckets whose offsets in one tile lie together
-constexpr u32 RUN_ITEMS = 8;        // for each thread of `consecutive`, in a tile
+constexpr u32 MAX_LOCAL_BUCKETS = 512;  // that one block can choose the splitters for
+constexpr u32 MAX_RANGES = 128;         // that a larger sample is cut into at first
+constexpr u32 SEGMENTS_PER_THREAD = 2;  // when a block gathers a bucket from the tiles
+constexpr u32 OFFSET_RUN = 8;           // buckets whose offsets in one tile lie together
+constexpr u32 RUN_ITEMS = 8;            // for each thread of `consecutive`, in a tile
 constexpr u32 FRAC_THREADS = 256, FRAC_BLOCK_BYTES = 32 * FRAC_THREADS;
 
 template <class T>
@@ -101,13 +101,34 @@ struct Layout {
     bool nan_apart;   // NaNs get no key, and are numbered after all other elements
 };
 
-// What `group` has learnt, and hands on to `deliver`.
+// How a partition cuts up its rows: into tiles by position, and into buckets by key.
+struct Cuts {
+    u64 tiles;
+    u32 tile_length;
+    u32 buckets;      // at most
+    u32 sample_bits;  // each block ranks 2^sample_bits rows; zero if the blocks share a larger sample
+};
+
+// The kernels of `unique`, in the order in which they can run. See kernels/common/steps.cuh.
+enum class Step : u8 { CHOOSE, HASH, BITMAP, SET, PAGES, DISTRIBUTE, PARTITION, BUCKETS, RESULTS, DONE };
+HOST_DEVICE constexpr u32 bit_of(Step step) { return 1u << u32(step); }
+
+// What a step has learnt, and hands on to the next.
 struct Found {
     Layout layout;
-    u64 distinct;  // the uniques that the strategy holds
-    u32 seen;      // bits of Seen
-    u32 splitters;
+    Cuts cuts;      // of the sort's first partition
+    u64 sort_rows;  // how many rows the sort takes
+    u64 distinct;   // the uniques that the strategy holds
+    u64 total;      // those, and the NaNs that were set apart
+    u32 seen;       // bits of Seen
+    u32 splitters;  // of the sort's first partition
+    u32 route;      // a bit for each step that has run
+    Step next;
     Strategy strategy;
+    bool is_guess;     // `layout` comes from a sample
+    bool sorts_set;    // the sort takes the set's keys, and not the input
+    bool has_total;    // the host has been told `total`
+    bool has_inverse;  // the inverse is written, or not wanted
 };
 
 // What block 0 tells another block after the roll call. Both words are XORed with the launch's ticket, so
@@ -121,7 +142,9 @@ struct alignas(16) Seat {
 struct Control {
     u32 arrived, seen;  // read together by the grid barrier
     u64 listed;
-    Found found;
+    u64 next_bucket, next_unique;  // cursors of the sort, and of the pages
+    u32 seen_by_partition;
+    Found handovers[2];       // a step reads one, and writes the other
     u64 present[MAX_BLOCKS];  // by block: the launch's ticket, once that block runs
     Seat seats[MAX_BLOCKS];
 };
@@ -129,9 +152,9 @@ struct Control {
 // What a Grid needs. The caller sets `control`, and Call::launch the rest.
 struct Barrier {
     Control* control;
-    u64 ticket;        // differs from launch to launch; zero for a launch without a roll call
-    u32 min_wait;      // cycles that the roll call always waits for missing blocks
-    u64 job_cycles;    // an estimate of the kernel's time if every block takes part
+    u64 ticket;      // differs from launch to launch; zero for a launch without a roll call
+    u32 min_wait;    // cycles that the roll call always waits for missing blocks
+    u64 job_cycles;  // an estimate of the kernel's time if every block takes part
 };
 
 // A column's keys. Only the low 32 bits of a key can be dropped.
@@ -153,67 +176,114 @@ struct Pile {
     Index* rows;
 };
 
-// How a sort cuts up its rows: into tiles by position, and into buckets by key.
-struct Cuts {
-    u64 tiles;
-    u32 tile_length;
-    u32 buckets;      // at most
-    u32 sample_bits;  // each block ranks 2^sample_bits rows; zero if the blocks share a larger sample
-};
-
 struct SortRules {
     u32 capacity;  // the items that a block can rank
-    u32 least_tile, most_tile, least_bucket, usual_bucket;
+    u32 min_tile, max_tile;
+    u32 min_bucket, usual_bucket;
+    u32 oversampling;   // rows in a shared sample, for each bucket; a power of two
+    u32 group_buckets;  // with two levels, the buckets in each group; zero with one level
 
-    HOST_DEVICE u64 most_tiles(u64 rows, u64 blocks) const {
-        return least(divide_up<u64>(rows, least_tile), divide_up(rows, blocks * most_tile) * blocks);
+    HOST_DEVICE u32 max_buckets() const { return capacity / 2 - 1; }
+    HOST_DEVICE u64 max_tiles(u64 rows, u64 blocks) const {
+        return least(divide_up<u64>(rows, min_tile), divide_up(rows, blocks * max_tile) * blocks);
     }
+    // That a shared sample is cut into at first.
+    HOST_DEVICE u32 ranges(u32 buckets) const { return least(buckets * oversampling / 64, MAX_RANGES); }
 
+    // For the first partition. With two levels, its buckets are the groups. Fewer rows never get more
+    // buckets.
     HOST_DEVICE Cuts cuts(u64 rows, u64 blocks) const {
-        u32 length = divide_up(rows, 32 * most_tiles(rows, blocks)) * 32;
+        u32 length = divide_up(rows, 32 * max_tiles(rows, blocks)) * 32;
+        u64 tiles = divide_up<u64>(rows, length);
         u64 buckets = divide_up<u64>(rows, usual_bucket);
-        buckets = buckets > blocks ? divide_up(buckets, blocks) * blocks
-                                   : most(buckets, least(blocks, rows / least_bucket));
-        buckets = most<u64>(2, least<u64>(buckets, capacity / 2 - 1));
+        if (group_buckets)
+            buckets = divide_up<u64>(buckets, group_buckets);
+        else if (buckets > blocks)
+            buckets = divide_up(buckets, blocks) * blocks;
+        else
+            buckets = most(buckets, least(blocks, rows / min_bucket));
+        buckets = most<u64>(2, least<u64>(buckets, max_buckets()));
+
         // The fuller the buckets, the more precise the splitters must be.
-        u64 fill = 12 * rows / (buckets * capacity);
-        u64 samples = buckets * (fill < 3 ? 7 : fill < 5 ? 15 : OVERSAMPLING - 1);
+        u64 twelfths_full = 12 * rows / (buckets * capacity);
+        u64 samples = buckets * (twelfths_full < 3 ? 7 : twelfths_full < 5 ? 15 : oversampling - 1);
         u32 bits = 10;
         while (samples > 1u << bits) ++bits;
-        return {divide_up<u64>(rows, length), length, u32(buckets),
-                1u << bits <= capacity && buckets <= MOST_SHARES ? bits : 0};
+        bool is_local = !group_buckets && 1u << bits <= capacity && buckets <= MAX_LOCAL_BUCKETS;
+        return {tiles, length, u32(buckets), is_local ? bits : 0};
     }
 };
 
-// The rows' keys are moved twice: into `items`, where each tile is ordered by bucket, and from there, once
-// for each unique, into `uniques`.
+// With two levels: the rows between two splitters of the first. They lie together in `items`.
+struct Group {
+    u64 begin, rows;
+    u64 first_tile, tiles;
+    u64 cursor;  // where the next of its rows go
+    u64 distinct;
+    u64 splitters;
+};
+
+// See strategies/sort.cuh. A slot is a bucket and the splitter that ends it.
 struct SortSpace {
     SortRules rules;
     Cuts cuts;  // for all rows
 
-    Index* samples;  // `range_length` rows for each range
+    // A sample that the blocks share.
+    Index* samples;  // `range_length` positions for each range
     u32* range_sizes;
     u32 range_length;
     Pile picked;  // by quantile
     u8* is_picked;
 
-    Pile splitters;  // each with its first row
-    Index* splitter_counts;
-    Key* items;
-    u16* origins;  // beside `items`: the low bits of each one's position before the move
-    u16* offsets;  // where each bucket's items start in each tile: see `bucket_start` in partition.cuh
-    u16* places;   // for each row, where its label is; it and `origins` lie in the inverse if null
-    u32* tails;    // beside `items`, for narrow rows; they lie in the inverse if there is one
+    Pile splitters;          // by slot, each with its first row
+    Index* splitter_counts;  // by slot
+    Key* items;              // the keys, with each tile in the order of its buckets
+    u16* offsets;            // where each bucket starts in each tile: see `bucket_start`
+    u64 offset_tiles;        // the tiles that `offsets` has room for
+    // With one level, these three lie in the inverse if they are null.
+    u16* origins;  // beside `items`: the low bits of each one's position before the partition
+    u16* places;   // by position: its item's place in the tile
+    u32* tails;    // beside `items`, for narrow rows
 
-    u64 span_rows;     // from here on, buckets of close keys become bitmaps
-    Index* cursors;    // by Cursor
-    u32 slices;        // this many blocks have room to split a bucket that outgrows shared memory,
-    u64 slice_length;  // and no bucket may be longer than this
-    Key* spare_keys;
-    Index* spare_sources;  // two for each spare key
+    // Only with two levels.
+    Group* groups;
+    Index* moved_rows;  // the row at each position
+    Index* labels;      // by item, and in the end by position; after those, one for each group's splitter
+    Index* bases;       // by slot: the rank of its first unique
 
     Pile uniques;  // without `rows`, a first row takes the place of a key that does not give back its row
-    Index *counts, *starts, *distinct;  // the last two by bucket
+    Index* counts;
+    Index *starts, *distinct;  // by slot: its stretch of `uniques`
+};
+
+// See pages.cu.
+constexpr u32 MAX_PAGES = 4096;
+
+// The layout of shared memory in pages.cu, from the bytes that a thread has.
+struct PageRoom {
+    u32 pool_bytes;
+
+    HOST_DEVICE constexpr u32 tile_items() const { return least(32u, (pool_bytes - 20) / 4); }
+    // A page has at most 2^page_bits() bins.
+    HOST_DEVICE constexpr u32 page_bits() const {
+        u32 bits = 20;
+        while ((1u << bits) / 8 / THREADS + 16 > pool_bytes) --bits;
+        return bits;
+    }
+};
+
+struct PageSpace {
+    u64 bins;       // the most that there is room for; zero if the strategy may not run
+    u32 min_pages;  // pages shrink until there are about this many
+    u32 min_part;   // a page with more rows than this, and more than a block's share, is split into parts
+    u32 tile_length, tiles;
+    u32* items;       // the rows' bins, with each tile in the order of its pages
+    u16* offsets;     // where each page starts in each tile
+    u32* sizes;       // by page: its rows
+    u32* parts_done;  // by page
+    u32* distinct;    // by page
+    u32* uniques;     // each page has a stretch as long as its rows
+    Key* list;        // where the uniques go if not straight to the outputs; it may overlap `items`
 };
 
 struct SetSpace {
@@ -241,11 +311,23 @@ struct Scratch {
     TableSpace dense, bitmap;
     SortSpace sort;
     SetSpace set;
+    PageSpace pages;
     HashSpace hash;
 };
 
-// A kernel's `mailbox` is host memory for this word, or null if the host will not wait.
-HOST_DEVICE u64 message(u64 total, Strategy strategy) { return total << 8 | u8(strategy); }
+// What a kernel tells the host. Its `mailbox` is host memory for one, or null if the host will not wait.
+struct Message {
+    u64 total;  // of uniques
+    Strategy strategy;
+    u32 route = 0;            // as in Found
+    Step needs = Step::DONE;  // a step that the host has yet to launch; there is no total then
+
+    HOST_DEVICE u64 pack() const { return total << 20 | route << 8 | u32(needs) << 4 | u32(strategy); }
+    static HOST_DEVICE Message unpack(u64 word) {
+        return {word >> 20, Strategy(word & 0xf), u32(word >> 8 & 0xfff), Step(word >> 4 & 0xf)};
+    }
+};
+static_assert(u32(Step::DONE) <= 12, "a route must fit in 12 bits");
 
 struct SingleParams {
     Matrix matrix;
@@ -254,6 +336,15 @@ struct SingleParams {
     u64* mailbox;
 };
 
+// Bits of the macro OPTION for the steps. Each leaves out code that a call cannot need, to compile faster.
+enum StepOption : u32 {
+    WITH_TWO_LEVELS = 1,   // for the sort's steps and `results`
+    WITH_APPEARANCE = 2,   // for `results`: the order is that of appearance
+    WITH_COUNTERS = 4,     // for `choose`: its table has counters, and not bits
+    WITH_PAIRED_ROWS = 8,  // for `hash_rows`: the rows are few and long
+};
+
+// For every step.
 struct GroupParams {
     Matrix matrix;
     Request request;
@@ -262,14 +353,10 @@ struct GroupParams {
     Barrier barrier;
     u64* mailbox;
     u64 seed;  // no sorted result depends on it; it keeps prepared keys from colliding
-};
 
-struct DeliverParams {
-    Matrix matrix;
-    Request request;
-    Outputs out;
-    Scratch scratch;
-    Barrier barrier;
+    u32 turn;          // how many steps the host has launched before this one
+    u32 queued;        // a bit for each step that it launches before it waits
+    bool shares_work;  // whether to hold a roll call even in a step with no grid barrier
 };
 
 struct ConsecutiveParams {

@@ -17,7 +17,7 @@ KERNEL(THREADS, 1) single(const __grid_constant__ SingleParams p) {
     bool by_appearance = p.request.order == Order::APPEARANCE;
     bool with_rows = !FLAT || FLOATING || out.first || by_appearance;
     Ranked ranked = rank(m, count, {p.request.order == Order::ASCENDING, p.request.counts, with_rows});
-    tell_host(p.mailbox, message(ranked.uniques, Strategy::AUTOMATIC));
+    tell_host(p.mailbox, Message{ranked.uniques, Strategy::AUTOMATIC}.pack());
     if (by_appearance) {
         auto is_first = [](u32 row) { return rows()[leaders()[row]] == row; };
         block_scan<u32>(count, is_first, [&](u32 row, u32 rank) {

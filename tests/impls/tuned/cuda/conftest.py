@@ -1,3 +1,4 @@
+import functools
 import platform
 import shutil
 
@@ -5,15 +6,26 @@ import emulated_gpu
 import pytest
 
 from uniqbench.impls.tuned.cuda import front
+from uniqbench.impls.tuned.cuda.gpu import CARDS
 
 
-@pytest.fixture(scope="session")
-def emulator(tmp_path_factory):
+@pytest.fixture
+def card():
+    """A name in CARDS, for the tests that take the GPU's limits as a parameter."""
+    return None
+
+
+@functools.cache
+def emulated(folder, card):
+    folder.mkdir(exist_ok=True)
+    return emulated_gpu.EmulatedDevice(folder, shared_kib=CARDS[card or "t4"].shared_kib)
+
+
+@pytest.fixture
+def emulator(tmp_path_factory, card):
     if platform.machine() != "x86_64" or not shutil.which("g++"):
         pytest.skip("the emulator needs x86-64 and g++")
-    folder = tmp_path_factory.getbasetemp().parent / "emulated-kernels"  # shared by pytest's workers
-    folder.mkdir(exist_ok=True)
-    return emulated_gpu.EmulatedDevice(folder)
+    return emulated(tmp_path_factory.getbasetemp().parent / "emulated-kernels", card)  # shared by workers
 
 
 @pytest.fixture

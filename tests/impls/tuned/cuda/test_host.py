@@ -10,29 +10,32 @@ from uniqbench.impls.tuned.cuda import front
 
 BOTH = Options(return_inverse=True, return_counts=True)
 KEYS = np.random.default_rng(0).integers(0, 2**62, 20_000)
+SORT = ["choose", "partition", "buckets", "results"]
 
 
 @pytest.mark.parametrize(
     ("x", "options", "kernels"),
     [
         (KEYS[:1000], BOTH, ["single"]),
-        (KEYS % 100, BOTH, ["group"]),
-        (KEYS, BOTH, ["group"]),
-        (KEYS, BOTH._replace(size=5000), ["group"]),
+        (KEYS % 100, BOTH, ["choose"]),
+        (KEYS, BOTH, SORT),
+        (KEYS, BOTH._replace(size=5000), ["choose", "bitmap", *SORT[1:]]),
     ],
     ids=["small", "few-uniques", "many-uniques", "size"],
 )
-def test_a_repeated_call_is_one_launch(emulator, host_memory, x, options, kernels):
+def test_a_repeated_call_launches_only_what_it_needs(emulator, host_memory, x, options, kernels):
     front.group(x, options, False, None)
     emulator.launched.clear()
     front.group(x, options, False, None)
     assert [name for name, _ in emulator.launched] == kernels
 
 
-def test_more_uniques_than_last_time_take_a_second_launch(emulator, host_memory):
+def test_a_call_unlike_the_last_one_launches_more(emulator, host_memory):
     front.group(KEYS % 100, BOTH, False, None)
+    emulator.launched.clear()
     assert np.array_equal(front.group(KEYS, BOTH, False, None).values, np.unique(KEYS))
-    assert [name for name, _ in emulator.launched] == ["group", "group", "deliver"]
+    assert [name for name, _ in emulator.launched] == [*SORT, "results"]
+    assert np.array_equal(front.group(KEYS % 100, BOTH, False, None).values, np.arange(100))
 
 
 def test_a_green_context_sizes_the_grid(emulator, host_memory):

@@ -35,7 +35,7 @@ def nvcc():
 
 
 def test_sources_are_found():
-    assert KERNELS.resolve() / "group.cu" in SOURCES
+    assert KERNELS.resolve() / "choose.cu" in SOURCES
 
 
 def pairs():

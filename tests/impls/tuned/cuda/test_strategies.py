@@ -3,7 +3,7 @@
 These are also the tests to run under compute-sanitizer: see docs/performance-gpu.md.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ import pytest
 from uniqbench.impls import arrays
 from uniqbench.impls.contract import Options, Result
 from uniqbench.impls.tuned.cuda import front
-from uniqbench.impls.tuned.cuda.gpu import device_at, host
+from uniqbench.impls.tuned.cuda.gpu import CARDS, Device, device_at, host
 from uniqbench.validation.check import problem
 
 ROWS = 14_000
@@ -22,13 +22,15 @@ FORCED = ["runs", "dense", "bitmap", "hash", "sort"]
 
 
 @pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
-def check(request):
+def check(request, card, monkeypatch):
     """Runs one call, with any thresholds changed, and checks its answer. Returns the strategy that ran."""
     if request.param == "emulator":
         request.getfixturevalue("host_memory")
         device, upload = request.getfixturevalue("emulator"), np.asarray
     else:
-        device, upload = device_at(0), lambda x: arrays.convert(x, "torch", "cuda")
+        device, upload = gpu_as(card), lambda x: arrays.convert(x, "torch", "cuda")
+        monkeypatch.setattr(front, "device_at", lambda index: device)
+    monkeypatch.setattr(front, "_kind", lambda library, dtype, index: kind_on(device, library, dtype))
 
     def run(x, options=EVERYTHING, force=None, op="unique", **tuning):
         if op == "frac":
@@ -44,6 +46,16 @@ def check(request):
         return strategy
 
     return run
+
+
+@cache
+def gpu_as(card):
+    return Device(0, CARDS[card]) if card else device_at(0)
+
+
+@cache
+def kind_on(device, library, dtype):
+    return device.kind(library, dtype)
 
 
 def integers(span, rows=ROWS):
@@ -154,33 +166,75 @@ def test_counters_beyond_shared_memory(check, span, force, options):
     assert check(integers(span), options, force) == force
 
 
+TWO_LEVELS = {"one_level_buckets": 0, "group_oversampling": 512}
+SORTED_INPUTS = {
+    "elements": np.append(skewed(integers(2**63)), integers(2**62, 18_000)),
+    "nearly-ordered": with_outlier(np.sort(integers(2**40, 30_000)), 0),
+    "floats": np.append(normal(20_000), drawn(np.float32([np.nan, -0.0, 0.0, 1]), 3000)),
+    "rows": np.append(drawn(float_rows(6, np.nan), 4000), drawn(normal(5000, 6), 9000), 0),
+    "rows-with-tails": skewed(normal(9000, 3), 20_000),
+}
+
+
 @pytest.mark.parametrize(
     "tuning",
     [
         {"bucket_percent": 1},
         {"bucket_percent": 400, "least_bucket": 10**6},
-        {"bucket_percent": 100, "least_bucket": 10**6, "longest_percent": 100},
+        TWO_LEVELS,
+        TWO_LEVELS | {"bucket_percent": 300},
     ],
-    ids=["many-buckets", "long-buckets", "drawn-again"],
+    ids=["many-buckets", "long-buckets", "two-levels", "two-levels-of-long-buckets"],
 )
-@pytest.mark.parametrize(
-    "x",
-    [np.append(skewed(integers(2**63)), integers(2**62, 18_000)), drawn(float_rows(6, np.nan), 9000)],
-    ids=["elements", "rows"],
-)
-@pytest.mark.thorough
-def test_bucket_lengths(check, x, tuning):
-    check(x, EVERYTHING, "sort", **tuning)
+@pytest.mark.parametrize("name", SORTED_INPUTS)
+def test_bucket_lengths(check, name, tuning):
+    check(SORTED_INPUTS[name], EVERYTHING, "sort", **tuning)
 
 
 @pytest.mark.parametrize(
-    "tuning", [{}, {"bucket_percent": 150, "least_bucket": 10**6}], ids=["short", "long"]
+    "options",
+    [VALUES, BY_APPEARANCE, EVERYTHING._replace(sorted=False), EVERYTHING._replace(size=700)],
+    ids=["values", "appearance", "unsorted", "size"],
 )
 @pytest.mark.parametrize(
-    "x", [integers(5_000_000, 90_000) + 2**40, normal(90_000) / 1000 - 3], ids=["sparse", "dense"]
+    "tuning", [TWO_LEVELS, {"bucket_percent": 400, "least_bucket": 10**6}], ids=["two-levels", "long-buckets"]
 )
-def test_buckets_of_close_keys(check, x, tuning):
-    check(x, VALUES, "sort", span_rows=0, **tuning)
+def test_other_outputs_of_a_large_sort(check, options, tuning):
+    check(SORTED_INPUTS["floats"], options, "sort", **tuning)
+
+
+def test_two_levels_sort_hashed_rows(check):
+    assert check(drawn(normal(7000, 12)), **TWO_LEVELS) == "hash"
+
+
+def test_two_levels_fill_outputs_that_the_last_call_sized_wrongly(check):
+    for x in (integers(2), integers(2**63)):
+        check(x, Options(True, True, True), **TWO_LEVELS)
+
+
+ON_EACH_CARD = pytest.mark.parametrize("card", CARDS)
+
+
+@ON_EACH_CARD
+@pytest.mark.parametrize("tuning", [{"bucket_percent": 2}, TWO_LEVELS], ids=["shared-sample", "two-levels"])
+def test_the_keys_of_a_set_are_sorted(check, card, tuning):
+    """Splitters from the input's first rows, and not from the set, once made an illegal access."""
+    x = np.where(np.arange(120_000) % 16, 7, integers(2**63, 120_000))
+    assert check(x, VALUES, many_set_rows=0, skewed_set_rows=0, **tuning) == "sort"
+
+
+@ON_EACH_CARD
+@pytest.mark.parametrize("tuning", [{}, TWO_LEVELS], ids=["one-level", "two-levels"])
+@pytest.mark.parametrize("name", ["heavy-tail", "powers-of-two", "sawtooth", "one-key-and-outliers"])
+def test_skewed_and_adversarial_keys(check, card, name, tuning):
+    uniform = np.random.default_rng(6).random(25_000)
+    x = {
+        "heavy-tail": 1 / (uniform + 1e-9) ** 2,
+        "powers-of-two": 2 ** (62 * uniform),
+        "sawtooth": np.arange(len(uniform)) % 1024 * 2.0**40 + np.arange(len(uniform)) // 1024,
+        "one-key-and-outliers": np.where(uniform < 0.01, uniform * 2**68, 5),
+    }[name]
+    assert check(x.astype("int64"), **tuning) == "sort"
 
 
 @pytest.mark.parametrize("options", [EVERYTHING, VALUES], ids=["everything", "values"])
@@ -275,3 +329,26 @@ def test_frac(check, dtype):
     kind = arrays.numpy_dtype(dtype)
     x = np.arange(1 << 16, dtype="uint16") if kind.itemsize == 2 else (integers(2**30) / 977.0).astype(kind)
     check(x.view(kind), VALUES, op="frac")
+
+
+PAGED = {
+    "integers": integers(2**28, 30_001).astype("int32"),
+    "wide-integers": integers(2**25, 30_002) * 8 + 2**40,
+    "crowded": np.append(integers(9000, 90_000), integers(2**24, 1003)).astype("int32"),
+    "nearly-ordered": with_outlier(np.sort(integers(2**25, 30_000)), 0),
+    "floats": np.append(1 + normal(20_000) / 9, np.float32([np.nan] * 3)),
+    "rows": integers(300, 60_000).astype("int32").reshape(-1, 3),
+}
+
+
+@pytest.mark.parametrize(
+    "options", [VALUES, Options(size=700), Options(size=0)], ids=["values", "size", "count"]
+)
+@pytest.mark.parametrize("name", PAGED)
+def test_a_bitmap_in_pages(check, name, options):
+    tuning = {"page_rows": 0, "page_bins_per_row": 2**20, "min_page_part": 0, "min_pages": 16}
+    check(
+        integers(2, len(PAGED[name])).astype(PAGED[name].dtype), VALUES
+    )  # so that the outputs are too short
+    for _ in range(2):
+        check(PAGED[name], options, **tuning)

@@ -6,7 +6,7 @@
 #pragma once
 #include "threads.cuh"
 
-enum Seen : u32 { PLUS_ZERO = 1, MINUS_ZERO = 2, ANY_NAN = 4, DESCENT = 8, OUT_OF_RANGE = 16, OVERFLOW = 32 };
+enum Seen : u32 { PLUS_ZERO = 1, MINUS_ZERO = 2, ANY_NAN = 4, DESCENT = 8, OUT_OF_RANGE = 16 };
 
 __shared__ Found found;
 __shared__ u32 seen_by_block;

@@ -23,6 +23,18 @@ DEVICE void write_values(const Matrix& m, Word* values, Key key, Index row, bool
     }
 }
 
+// One unique's outputs. A wide row is only listed, for `copy_rows`.
+DEVICE void write_unique(const Matrix& m, const Scratch& s, const Outputs& out, Index rank, Key key,
+                         Index row, Index count, bool from_key) {
+    if (rank >= out.capacity) return;
+    if (out.counts) __stcs(&out.counts[rank], i64(count));
+    if (out.first) __stcs(&out.first[rank], i64(row));
+    if (WIDE)
+        s.chosen[rank] = row;
+    else
+        write_values(m, out.values + rank * columns_of(m), key, row, from_key);
+}
+
 // Calls `put(i, get(row, place))` for the `length` units of each of `count` rows, where i counts them all.
 template <class Get, class Put>
 DEVICE void copy_units(Index count, Index length, Get get, Put put) {

@@ -25,28 +25,47 @@ namespace ranking {
 // Roots and strays are nodes, and are numbered in that order. A stray's link is twice its parent plus its
 // branch, or FOLLOWS plus its equal. Below a root, branch 0 leads to the keys that are nearer to the root's.
 constexpr u32 FOLLOWS = 2 * CAPACITY, HALF = 1 << 16;
-constexpr u32 WORK = (sizeof(Key) + 2 * sizeof(Index)) * CAPACITY;
+static_assert(FOLLOWS + CAPACITY <= HALF, "a link must fit in 16 bits");
 
-// By item on entry, and by node afterwards. A node that leads ends up with the least row among its equals.
-DEVICE Key* keys() { return pool_at<Key>(0); }
-DEVICE Index* rows() { return pool_at<Index>(sizeof(Key) * CAPACITY); }
-// An Index for each item, for the caller's use.
-DEVICE Index* spare() { return rows() + CAPACITY; }
-// Followers, plus HALF times: for a stray the leaders on branch 0, for a root those since the root before.
-DEVICE u32* tallies() { return pool_at<u32>(WORK); }
-// These take turns in the rest.
-DEVICE u32* bits() { return pool_at<u32>(WORK + 4 * CAPACITY); }
-DEVICE u16* bits_before() { return pool_at<u16>(WORK + 8 * CAPACITY); }
-DEVICE u32* children() { return bits(); }  // a half for each branch
-DEVICE u16* links() { return bits_before(); }
-DEVICE u16* leaders() { return (u16*)bits(); }  // by item
-DEVICE u16* ranks() { return leaders() + CAPACITY; }
+struct Storage {
+    // By item on entry, and by node afterwards. A node that leads ends up with the least row among its
+    // equals.
+    Key keys[CAPACITY];
+    Index rows[CAPACITY];
+    Index spare[CAPACITY];  // by item, for the caller's use
+    // Followers, plus HALF times: for a stray the leaders on branch 0, for a root those since the root
+    // before.
+    u32 tallies[CAPACITY];
+    union {
+        u32 bits[CAPACITY];      // while the roots are found: a bit for each cell
+        u32 children[CAPACITY];  // while the strays enter: a half for each branch
+        struct {
+            u16 leaders[CAPACITY];  // by item
+            u16 ranks[CAPACITY];    // by node
+        } result;
+    };
+    union {
+        u16 bits_before[CAPACITY];  // while the roots are found
+        u16 links[CAPACITY];
+    };
+};
+
+DEVICE Key* keys() { return pool_as<Storage>().keys; }
+DEVICE Index* rows() { return pool_as<Storage>().rows; }
+DEVICE Index* spare() { return pool_as<Storage>().spare; }
+DEVICE u32* tallies() { return pool_as<Storage>().tallies; }
+DEVICE u32* bits() { return pool_as<Storage>().bits; }
+DEVICE u16* bits_before() { return pool_as<Storage>().bits_before; }
+DEVICE u32* children() { return pool_as<Storage>().children; }
+DEVICE u16* links() { return pool_as<Storage>().links; }
+DEVICE u16* leaders() { return pool_as<Storage>().result.leaders; }
+DEVICE u16* ranks() { return pool_as<Storage>().result.ranks; }
 
 struct alignas(8) Shorts {
     u16 at[4];
 };
 
-// What is wanted besides the groups. Rows must be, unless the layout is exact.
+// What is wanted besides the groups. `rows` must be true unless the packed key identifies the row.
 struct Wanted {
     bool order, counts, rows;
 };
@@ -186,6 +205,7 @@ DEVICE u32 rank_with_strays(u32 roots, u32 strays) {
 // Thread i % THREADS must have written item i, since the last block barrier. It ends with one.
 // If there are `tails`, that of item i is at `spare()[i]`.
 OUTLINED Ranked rank(const Matrix& m, u32 count, Wanted wanted, Tails tails = {}) {
+    DEVICE_ASSERT(count && count <= CAPACITY);
     u32 words = count <= CAPACITY / 2 ? CAPACITY / 2 : CAPACITY, is_root = 0;
     Key own[ITEMS] = {}, low = ~Key(0), high = 0;
     Index own_rows[ITEMS] = {};
@@ -260,18 +280,19 @@ OUTLINED Ranked rank(const Matrix& m, u32 count, Wanted wanted, Tails tails = {}
     return {roots, roots + strays, uniques};
 }
 
-// Make items of the rows `row_at(0)` to `row_at(count - 1)`.
-template <class Row>
-DEVICE void load(const Matrix& m, u32 count, Row row_at, const Key* given = nullptr) {
+// Makes items of the rows at `position(0)` to `position(count - 1)` in `among`.
+template <class Position>
+DEVICE void load(const Matrix& m, u32 count, Position position, Rows among = {}) {
+    DEVICE_ASSERT(count <= CAPACITY);
     constexpr int N = FLAT ? 4 : 2;
     ROLLED for (u32 first = thread_id(); first < count; first += N * THREADS) {
         Batch<N> batch{first, THREADS, count};
-        Index own_rows[N];
+        Index positions[N];
         Key own[N];
-        UNROLL for (int j = 0; j < N; ++j) own_rows[j] = row_at(batch.clamped(j));
-        load_keys(m, own_rows, own, given);
+        UNROLL for (int j = 0; j < N; ++j) positions[j] = position(batch.clamped(j));
+        load_keys(m, positions, own, among);
         UNROLL for (int j = 0; j < N; ++j) {
-            if (batch.has(j)) keys()[batch.at(j)] = own[j], rows()[batch.at(j)] = own_rows[j];
+            if (batch.has(j)) keys()[batch.at(j)] = own[j], rows()[batch.at(j)] = among(positions[j]);
         }
     }
 }

@@ -60,7 +60,7 @@ DEVICE Word word_of(const Matrix& m, Field key) {
 struct Rows {
     Index count;
     const Index* list;
-    const Key* keys = nullptr;  // if set, they stand in for the input's single elements
+    const Key* keys = nullptr;  // by position; if set, the input is not read for them
 
     DEVICE Index operator()(Index i) const { return list ? list[i] : i; }
 };
@@ -68,13 +68,9 @@ struct Rows {
 // The keys of some rows: for single elements their words', else packed by `found.layout`.
 // Returns whether a single element was +0; the survey sees to rows.
 template <int N>
-DEVICE bool load_keys(const Matrix& m, const Index (&rows)[N], Key (&keys)[N], const Key* given = nullptr) {
+DEVICE bool load_keys(const Matrix& m, const Index (&rows)[N], Key (&keys)[N]) {
     bool plus_zero = false;
 #if FLAT
-    if (given) {
-        UNROLL for (int j = 0; j < N; ++j) keys[j] = given[rows[j]];
-        return false;
-    }
     UNROLL for (int j = 0; j < N; ++j) keys[j] = word_at(m, rows[j], 0);
     UNROLL for (int j = 0; j < N; ++j) plus_zero |= FLOATING && !keys[j], keys[j] = key_of(m, keys[j]);
 #else
@@ -106,11 +102,23 @@ DEVICE bool load_keys(const Matrix& m, const Index (&rows)[N], Key (&keys)[N], c
     return plus_zero;
 }
 
+// The same for the rows at some positions in `among`.
+template <int N>
+DEVICE bool load_keys(const Matrix& m, const Index (&positions)[N], Key (&keys)[N], Rows among) {
+    if (among.keys) {
+        UNROLL for (int j = 0; j < N; ++j) keys[j] = among.keys[positions[j]];
+        return false;
+    }
+    Index rows[N];
+    UNROLL for (int j = 0; j < N; ++j) rows[j] = among(positions[j]);
+    return load_keys(m, rows, keys);
+}
+
 template <int N>
 DEVICE bool load_keys(const Matrix& m, const Batch<N>& batch, Key (&keys)[N], Rows among = {}) {
-    Index rows[N];
-    UNROLL for (int j = 0; j < N; ++j) rows[j] = among(batch.clamped(j));
-    return load_keys(m, rows, keys, among.keys);
+    Index positions[N];
+    UNROLL for (int j = 0; j < N; ++j) positions[j] = batch.clamped(j);
+    return load_keys(m, positions, keys, among);
 }
 
 // Negative, zero or positive as row `a` sorts before, with or after row `b`, going by the columns from

@@ -127,7 +127,7 @@ struct Repeats {
 };
 
 // Every block must get the same answer, so it may not depend on which thread comes first.
-DEVICE Repeats sample_repeats(Field key) {
+OUTLINED Repeats sample_repeats(Field key) {
     constexpr u32 LINES = 4096, FREQUENT = 8;
     u32 *prints = pool_at<u32>(0), *counts = prints + LINES;
     fill_shared(prints, 8 * LINES, 0);

@@ -14,7 +14,8 @@ extern __shared__ __align__(16) u8 shared_pool[];
 #define TRAP(condition) __trap()
 #endif
 
-// DEVICE_CHECK stops the kernel in every build. DEVICE_ASSERT does so if DEBUG is defined, as on the emulator.
+// DEVICE_CHECK stops the kernel in every build. DEVICE_ASSERT does so if DEBUG is defined, as on the
+// emulator.
 #define DEVICE_CHECK(condition) ((condition) ? void() : TRAP(#condition))
 #ifdef DEBUG
 #define DEVICE_ASSERT(condition) DEVICE_CHECK(condition)
@@ -37,9 +38,18 @@ struct Choice<false, A, B> {
     typedef B type;
 };
 
-// The block's dynamic shared memory, which each phase lays out anew.
+// The block's dynamic shared memory, which each phase lays out anew as a struct of its own.
+template <class Storage>
+DEVICE Storage& pool_as() {
+    static_assert(sizeof(Storage) <= POOL_BYTES, "the layout does not fit in shared memory");
+    static_assert(alignof(Storage) <= 16, "the pool is aligned to 16 bytes");
+    return *(Storage*)shared_pool;
+}
+
+// For an array whose length is known only at run time.
 template <class T>
 DEVICE T* pool_at(u32 byte) {
+    DEVICE_ASSERT(byte <= POOL_BYTES && byte % alignof(T) == 0);
     return (T*)(shared_pool + byte);
 }
 
@@ -202,6 +212,7 @@ DEVICE void block_for(u32 length, Use use) {
 // Give those arrays an initial value, or the compiler keeps them alive, and spilled, from the kernel's start.
 template <u32 N, class Use>
 DEVICE void each_own(u32 length, Use use) {
+    DEVICE_ASSERT(length <= N * THREADS);
     u32 thread = thread_id();
     int left = length - thread;
     UNROLL for (u32 j = 0; j < N; ++j) {
@@ -216,6 +227,7 @@ struct alignas(16) Quad {
 
 // It rounds up to 16 bytes.
 DEVICE void fill_shared(void* start, u32 bytes, u32 word) {
+    DEVICE_ASSERT((u8*)start >= shared_pool && (u8*)start + bytes <= shared_pool + POOL_BYTES);
     block_for(divide_up(bytes, 16u), [&](u32 i) { ((Quad*)start)[i] = {word, word, word, word}; });
 }
 

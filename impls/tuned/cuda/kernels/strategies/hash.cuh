@@ -1,10 +1,11 @@
 // For wide rows: an open-addressing table finds the uniques, and only those are sorted.
 // A slot holds the number of its unique's first row, below some bits of its hash.
 #pragma once
+#include "../common/labels.cuh"
+#include "../common/ranking.cuh"
 #include "../common/survey.cuh"
 #include "../common/tally.cuh"
 #include "../common/teams.cuh"
-#include "sort.cuh"
 
 namespace hash {
 // The low bits that hold a row's number. They are never all set.
@@ -95,7 +96,7 @@ DEVICE void rank_pairs(const GroupParams& p, Grid& grid) {
 // For one block.
 DEVICE void rank_few(const GroupParams& p, Rows rows) {
     FLAT ? keep_whole_keys(p.matrix, false) : survey_in_block(p.matrix, rows);
-    ranking::load(p.matrix, rows.count, rows);
+    ranking::load(p.matrix, rows.count, [](Index i) { return i; }, rows);
     ranking::rank(p.matrix, rows.count, {true, false, true}).each_leader([&](u32 node) {
         place(p.scratch.hash, ranking::ranks()[node], ranking::rows()[node]);
     });
@@ -106,7 +107,7 @@ DEVICE void rank_few(const GroupParams& p, Rows rows) {
 DEVICE Index group(const GroupParams& p, Grid& grid, bool& ranked) {
     const HashSpace& s = p.scratch.hash;
     ranked = true;
-    if (WIDE && s.first_differences) {
+    if (OPTION & WITH_PAIRED_ROWS) {
         find_differences(p.matrix, s.first_differences, grid);
         if (block_id() == 0) rank_pairs(p, grid);
         grid.sync();
@@ -121,10 +122,9 @@ DEVICE Index group(const GroupParams& p, Grid& grid, bool& ranked) {
     grid.sync();
     Index distinct = grid.control().listed;
     if (p.request.order != Order::ASCENDING) {
-        if (s.labels) grid_for(distinct, [&](Index i) { s.labels[s.list[i]] = i; }), grid.sync();
+        if (s.labels) grid_for(distinct, [&](Index i) { s.labels[s.list[i]] = i; });
     } else if (distinct <= s.block_sort_rows) {
         if (block_id() == 0) rank_few(p, {distinct, s.list});
-        grid.sync();
     } else {
         ranked = false;
     }
@@ -138,14 +138,6 @@ DEVICE void each_unique(const HashSpace& s, Use use) {
 }
 
 DEVICE void write_inverse(const GroupParams& p) {
-    constexpr int N = 4;
-    bool by_row = p.request.order == Order::APPEARANCE;
-    each_batch<N>(p.matrix.rows, [&](const Batch<N>& batch) {
-        Index labels[N];
-        UNROLL for (int j = 0; j < N; ++j) labels[j] = batch.has(j) ? *parked(p, batch.at(j)) : 0;
-        UNROLL for (int j = 0; j < N; ++j) labels[j] = by_row ? labels[j] : p.scratch.hash.labels[labels[j]];
-        __syncwarp();  // a rank overwrites what other lanes parked
-        write_labels(p, batch, labels, by_row);
-    });
+    write_parked_labels(p, BY_APPEARANCE ? nullptr : p.scratch.hash.labels);
 }
 }  // namespace hash

@@ -3,7 +3,7 @@
 #pragma once
 #include "../common/ranking.cuh"
 #include "../common/recent.cuh"
-#include "../common/survey.cuh"
+#include "../common/rows.cuh"
 
 namespace set {
 constexpr Key FREE = ~Key(0);
@@ -11,13 +11,6 @@ constexpr int MOST_PROBES = 40;
 
 // Two more slots follow the table: one stands for the key FREE, and the next says that the set is full.
 DEVICE Key* full_flag(const SetSpace& s) { return s.table + s.slots + 1; }
-
-// Whether a sample suggests that the uniques are few enough.
-DEVICE bool suits(const SetSpace& s, Field sample) {
-    if (!s.slots) return false;
-    Repeats repeats = sample_repeats(sample);
-    return repeats.count >= (repeats.skewed ? s.least_skewed_repeats : s.least_repeats);
-}
 
 // Insert the keys that `pending` has a bit for. All take a step together, so that their latencies overlap.
 // Returns how many were new.
@@ -100,24 +93,6 @@ DEVICE void sort_few(const Matrix& m, Key* list, u32 count) {
     ranking::rank(m, count, {true, false, false}).each_leader([&](u32 node) {
         list[ranking::ranks()[node]] = ranking::keys()[node];
     });
-}
-
-// False if a sort must follow. It is then to sort `rows`, which are the uniques unless the set filled up.
-DEVICE bool group(const GroupParams& p, Grid& grid, Rows& rows) {
-    const SetSpace& s = p.scratch.set;
-    insert_all(p, grid);
-    grid.sync();
-    if (peek(full_flag(s)) != FREE) return grid.sync(), false;  // the sort reuses the flag's memory
-    list_keys(s, grid);
-    grid.sync();
-    Index distinct = grid.control().listed;
-    if (p.request.order == Order::ASCENDING && distinct > 1) {
-        if (distinct > CAPACITY) return rows = {distinct, nullptr, s.list}, false;
-        if (block_id() == 0) sort_few(p.matrix, s.list, distinct);
-        grid.sync();
-    }
-    record([&] { found.strategy = Strategy::HASH, found.distinct = distinct; });
-    return true;
 }
 
 template <class Use>

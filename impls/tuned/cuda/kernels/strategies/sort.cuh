@@ -1,156 +1,125 @@
-// A sample sort that drops duplicates: splitters, one partition, and then each bucket by itself.
+// A sample sort that drops duplicates. This file holds what its steps share.
+//
+// With one level, `partition` orders each tile of rows by bucket, and stores its keys, the items, in the
+// tile's own place. A bucket is then a short segment of every tile. `buckets` gathers each bucket, and ranks
+// it in one block's shared memory. Rows that equal a splitter are only counted, so hot keys never move.
+//
+// An input with too many buckets for that gets two levels. `distribute` first moves the keys into groups,
+// which are ranges of keys. Each group is then sorted as above, with splitters of its own.
+//
+// A slot is a bucket and the splitter that ends it. Each group has the same number of slots, and its last
+// slot holds the group's own splitter. Slots that a group does not need stay empty.
 #pragma once
-#include "../common/outputs.cuh"
-#include "buckets.cuh"
+#include "../common/labels.cuh"
 
 namespace sort {
-// The rank of each bucket's first unique, and after them the number of uniques.
-DEVICE Index* bases() { return pool_at<Index>(0); }
-DEVICE Index* starts() { return bases() + MOST_BUCKETS; }
+constexpr bool TWO_LEVELS = OPTION & WITH_TWO_LEVELS;
+constexpr u32 MAX_BUCKETS = CAPACITY / 2, TILE = TILE_ITEMS * THREADS;
 
-DEVICE Index find_bases(const SortSpace& s) {
-    u32 buckets = found.splitters + 1;
-    _Pragma("unroll 2") for (u32 i = thread_id(); i <= buckets; i += THREADS) {
-        bases()[i] = i < buckets ? s.distinct[i] : 0, starts()[i] = i < buckets ? s.starts[i] : 0;
-    }
-    __syncthreads();
-    return block_scan<Index>(
-        buckets + 1, [&](u32 i) { return bases()[i]; }, [&](u32 i, Index sum) { bases()[i] = sum; });
-}
+// A row's code is its bucket, or EQUAL plus the splitter that it equals, or APART for a NaN that gets no key.
+// Its place is its item's in the tile, or else TILE plus its code minus EQUAL.
+constexpr u32 EQUAL = MAX_BUCKETS, APART = 2 * MAX_BUCKETS - 1;
+static_assert(TILE + MAX_BUCKETS <= 1 << 15, "a place, and the distance between two, must fit in 16 bits");
 
-// A sample that leaves some bucket without room is drawn again, which is very rare.
-DEVICE void group(const GroupParams& p, Rows rows, const Cuts& cuts, Tracked tracked, Grid& grid) {
-    const SortSpace& s = p.scratch.sort;
-    ROLLED for (u64 seed = p.seed;; seed = mix(seed) + 1) {
-        grid_for(cuts.buckets, [&](u32 i) { s.splitter_counts[i] = 0, s.splitters.rows[i] = NONE; });
-        fill(s.cursors, CURSORS, Index(0));
-        u32 splitters = choose_splitters(p.matrix, s, rows, cuts, seed, grid);
-        record([&] { found.splitters = splitters; });
-        partition(p, rows, cuts, tracked);
-        grid.sync();
-        rank_buckets(p, rows, cuts, tracked);
-        grid.sync();
-        if (!(found.seen & OVERFLOW) || !peek(&s.cursors[OVERFLOWS])) break;
-        grid.sync();
-    }
-    Index distinct = find_bases(s);
-    record([&] { found.strategy = Strategy::SORT, found.distinct = distinct; });
-}
-
-// Some uniques, for one thread. Those that the batch lacks repeat the last.
-template <int N>
-struct Uniques {
-    Batch<N> ranks;
-    Key keys[N];
-    Index firsts[N], counts[N];
+// What a sort keeps track of, besides the keys.
+struct Tracked {
+    bool rows, counts, labels;
 };
 
-// Calls `use(uniques)` for the first `total` ranks. Each warp takes a stretch of them.
-template <int N, class Use>
-DEVICE void each_batch_of_uniques(const SortSpace& s, Tracked tracked, Index total, Use use) {
-    Index span = divide_up<Index>(total, grid_threads() * N) * 32 * N;
-    Index begin = (warp_id() * grid_blocks() + block_id()) * span, end = least(begin + span, total);
-    if (begin >= total) return;
-    u32 bucket = 0, last = found.splitters;
+DEVICE Tracked tracked_for(const Request& request) {
+    if (HASHED) return {true, false, false};
+    return {needs_first(request), request.counts, request.inverse};
+}
+
+// What the first partition reads.
+DEVICE Rows input_rows(const GroupParams& p) {
+    if (HASHED) return {Index(found.sort_rows), p.scratch.hash.list};
+    return {Index(found.sort_rows), nullptr, LONG_KEYS && found.sorts_set ? p.scratch.set.list : nullptr};
+}
+
+// What the last partition reads.
+DEVICE Rows partitioned_rows(const GroupParams& p) {
+    if (!TWO_LEVELS) return input_rows(p);
+    return {Index(found.sort_rows), p.scratch.sort.moved_rows, p.scratch.sort.items};
+}
+
+DEVICE u32 group_count() { return TWO_LEVELS ? found.splitters + 1 : 1; }
+DEVICE u32 slots_per_group(const SortSpace& s) {
+    return TWO_LEVELS ? s.rules.group_buckets : found.splitters + 1;
+}
+DEVICE u32 slot_count(const SortSpace& s) { return group_count() * slots_per_group(s); }
+
+// The tiles of a group, or with one level all of them.
+struct Tiles {
+    Index first, count;
+    Index begin, end;  // positions
+    u32 length;        // of all but the last
+
+    DEVICE Tiles(const SortSpace& s, u32 group) {
+        if (TWO_LEVELS) {
+            const Group& own = s.groups[group];
+            first = own.first_tile, count = own.tiles;
+            begin = own.begin, end = own.begin + own.rows;
+            length = TILE;
+        } else {
+            first = 0, count = found.cuts.tiles;
+            begin = 0, end = found.sort_rows;
+            length = found.cuts.tile_length;
+        }
+    }
+
+    // These take a tile's number within the group.
+    DEVICE Index base_of(Index tile) const { return begin + tile * length; }
+    DEVICE u32 length_of(Index tile) const { return least<Index>(length, end - base_of(tile)); }
+};
+
+// Calls `use(group, tiles, first, end, step)` for each group of which this block takes some tiles: those from
+// `first` to `end` within the group, in that step.
+template <class Use>
+DEVICE void each_share_of_tiles(const SortSpace& s, Use use) {
+    if (!TWO_LEVELS) return use(0u, Tiles(s, 0), Index(block_id()), Index(found.cuts.tiles), grid_blocks());
+    u32 last = found.splitters, group = 0;
+    u64 total = s.groups[last].first_tile + s.groups[last].tiles;
+    Index next = total * block_id() / grid_blocks(), end = total * (block_id() + 1) / grid_blocks();
     ROLLED for (u32 step = 1 << bit_length(last) >> 1; step; step /= 2) {
-        if (bucket + step <= last && bases()[bucket + step] <= begin + lane_id()) bucket += step;
+        if (group + step <= last && s.groups[group + step].first_tile <= next) group += step;
     }
-    Index bucket_end = bases()[bucket + 1], shift = starts()[bucket] - bases()[bucket];
-    ROLLED for (Index first = begin + lane_id(); first < end; first += 32 * N) {
-        Uniques<N> own{{first, 32, end}};
-        Index places[N];
-        UNROLL for (int j = 0; j < N; ++j) {
-            Index rank = own.ranks.clamped(j);
-            ROLLED while (bucket_end <= rank) shift = starts()[++bucket] - bucket_end,
-                                              bucket_end = bases()[bucket + 1];
-            places[j] = rank + shift;
-        }
-        UNROLL for (int j = 0; j < N; ++j) own.keys[j] = __ldcs(&s.uniques.keys[places[j]]);
-        if (tracked.counts) UNROLL for (int j = 0; j < N; ++j) own.counts[j] = __ldcs(&s.counts[places[j]]);
-        if (tracked.rows)
-            UNROLL for (int j = 0; j < N; ++j) own.firsts[j] =
-                s.uniques.rows ? __ldcs(&s.uniques.rows[places[j]]) : own.keys[j];
-        use(own);
+    ROLLED for (; next < end; ++group) {
+        Tiles tiles(s, group);
+        Index stop = least(end, tiles.first + tiles.count);
+        if (next < stop) use(group, tiles, next - tiles.first, stop - tiles.first, 1u);
+        next = stop;
     }
 }
 
-template <class Use>
-DEVICE void each_unique(const SortSpace& s, Tracked tracked, Use use) {
-    each_batch_of_uniques<4>(s, tracked, found.distinct, [&](const Uniques<4>& own) {
-        UNROLL for (int j = 0; j < 4; ++j) {
-            if (own.ranks.has(j)) use(own.ranks.at(j), own.keys[j], own.firsts[j], own.counts[j]);
-        }
-    });
+// Where a bucket's items start in a tile, and those of the bucket before end. A block writes those of one
+// tile and reads those of one bucket, so they lie in short runs of either.
+DEVICE u16& bucket_start(const SortSpace& s, u32 bucket, Index tile) {
+    DEVICE_ASSERT(tile < s.offset_tiles);
+    return s.offsets[(bucket / OFFSET_RUN * s.offset_tiles + tile) * OFFSET_RUN + bucket % OFFSET_RUN];
 }
 
-// The usual way to the outputs: by rank, from keys that give back their rows. It spares most of the
-// branches that `each_unique` would take.
-DEVICE void write_unpacked(const Matrix& m, const SortSpace& s, Tracked tracked, const Outputs& out) {
-    each_batch_of_uniques<BATCH>(
-        s, tracked, least(found.distinct, out.capacity), [&](const Uniques<BATCH>& own) {
-            auto each = [&](auto write) {
-                UNROLL for (int j = 0; j < BATCH; ++j) {
-                    if (own.ranks.has(j)) write(own.ranks.at(j), j);
-                }
-            };
-            ROLLED for (u32 column = 0; column < columns_of(m); ++column) {
-                Unpacker word_in(m, column);
-                each([&](Index rank, int j) {
-                    out.values[rank * columns_of(m) + column] = word_in(own.keys[j]);
-                });
-            }
-            if (out.counts) each([&](Index rank, int j) { __stcs(&out.counts[rank], i64(own.counts[j])); });
-            if (out.first) each([&](Index rank, int j) { __stcs(&out.first[rank], i64(own.firsts[j])); });
-        });
+// With one level, an item's label is parked in the inverse. So are these two if they have no array.
+DEVICE Index* label_at(const GroupParams& p, Index item) {
+    return TWO_LEVELS ? p.scratch.sort.labels + item : parked(p, item);
+}
+DEVICE u16* place_at(const GroupParams& p, Index position) {
+    return !TWO_LEVELS && sizeof(Index) == 4 ? parked_short(p, position, 0)
+                                             : p.scratch.sort.places + position;
+}
+DEVICE u16* origin_at(const GroupParams& p, Index item) {
+    return TWO_LEVELS || p.scratch.sort.origins ? p.scratch.sort.origins + item : parked_short(p, item, 1);
 }
 
-// A block brings a tile's labels into shared memory, in front of the splitters', and each row fetches its
-// own. Calls `use(batch, labels)` on whole blocks.
-template <class Use>
-DEVICE void each_label(const GroupParams& p, Use use) {
-    const SortSpace& s = p.scratch.sort;
-    Index *table = starts() + MOST_BUCKETS, rows = p.matrix.rows, tiles = s.cuts.tiles;
-    bool by_row = p.request.order == Order::APPEARANCE;
-    u32 buckets = found.splitters + 1, shift = label_shift();
-    auto moved_in = [&](Index tile) { return tile < tiles ? bucket_start(s, s.cuts, buckets, tile) : 0u; };
-    u32 moved = moved_in(block_id());
-    block_for(buckets - 1,
-              [&](u32 i) { table[TILE + i] = by_row ? s.splitters.rows[i] : bases()[i + 1] - 1; });
-    if (thread_id() == 0) table[TILE + APART - EQUAL] = NONE;
-    ROLLED for (Index tile = block_id(); tile < tiles; tile += grid_blocks()) {
-        Index base = tile * s.cuts.tile_length, labels[TILE_ITEMS] = {};
-        u32 length = least<Index>(s.cuts.tile_length, rows - base),
-            next_moved = moved_in(tile + grid_blocks());
-        u32 places[TILE_ITEMS] = {};
-        each_own<TILE_ITEMS>(moved, [&](u32 j, u32 i) { labels[j] = __ldcs(parked(p, base + i)); });
-        each_own<TILE_ITEMS>(length, [&](u32 j, u32 i) { places[j] = __ldcs(place_at(p, base + i)); });
-        __syncthreads();
-        each_own<TILE_ITEMS>(moved, [&](u32 j, u32 i) {
-            table[i] =
-                by_row ? labels[j] : bases()[labels[j] >> shift] + (labels[j] & ((Index(1) << shift) - 1));
-        });
-        __syncthreads();
+// The position that an item came from. It lies in the same tile, so its low bits tell it.
+DEVICE Index origin_of(Index item, u16 low_bits) { return item + short(low_bits - item); }
 
-        each_own<TILE_ITEMS>(length, [&](u32 j, u32) { labels[j] = table[places[j]]; });
-        use(Batch<TILE_ITEMS>{base + thread_id(), THREADS, base + length}, labels);
-        moved = next_moved;
-    }
+// Its tail spares an item a random access to its row. Until the item has a label, it can lie in that place.
+DEVICE Tails tails_of(const GroupParams& p, Tracked tracked) {
+    if (TWO_LEVELS || !has_tail(p.matrix)) return {};
+    return {tracked.labels ? (u32*)p.out.inverse : p.scratch.sort.tails, tracked.labels};
 }
 
-// For the order of appearance, where a label is a first row: mark those, and the NaNs that were set apart.
-DEVICE void mark_labelled(const GroupParams& p) {
-    each_label(p, [&](const Batch<TILE_ITEMS>& batch, Index(&labels)[TILE_ITEMS]) {
-        UNROLL for (u32 j = 0; j < TILE_ITEMS; ++j) {
-            u32 bits =
-                __ballot_sync(FULL_WARP, batch.has(j) && (labels[j] == batch.at(j) || labels[j] == NONE));
-            if (lane_id() == 0 && batch.has(j)) p.scratch.marks[batch.at(j) / 32].bits = bits;
-        }
-    });
-}
-
-DEVICE void write_inverse(const GroupParams& p) {
-    each_label(p, [&](const Batch<TILE_ITEMS>& batch, Index(&labels)[TILE_ITEMS]) {
-        write_labels(p, batch, labels, p.request.order == Order::APPEARANCE);
-    });
-}
+// Until the buckets' sizes are known, a label holds a bucket above this many bits, and a rank within it.
+DEVICE int label_shift(const SortSpace& s) { return 8 * sizeof(Index) - bit_length(slots_per_group(s)); }
 }  // namespace sort

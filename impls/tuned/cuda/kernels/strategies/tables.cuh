@@ -3,7 +3,9 @@
 // in a second pass.
 #pragma once
 #include "../common/labels.cuh"
+#include "../common/outputs.cuh"
 #include "../common/recent.cuh"
+#include "../common/steps.cuh"
 #include "../common/survey.cuh"
 #include "../common/tally.cuh"
 
@@ -35,14 +37,14 @@ struct Binner {
 };
 
 // Guess the layout of single elements from a sample, with a margin. False if no table has room for it.
-DEVICE bool guess_layout(const GroupParams& p, Field& sample) {
+DEVICE bool guess_layout(const GroupParams& p) {
     const Matrix& m = p.matrix;
     const Scratch& s = p.scratch;
     Layout& layout = found.layout;
     bool whole = sizeof(Word) == 1 || (sizeof(Word) == 2 && !s.dense.bins);
     if (whole && most(s.dense.bins, s.bitmap.bins) > NAN_KEY) return keep_whole_keys(m, true), true;
     Field reference = key_of(m, word_at(m, 0, 0));
-    Range range = sample_range(m, sample = sample_key(m, p.seed), reference);
+    Range range = sample_range(m, sample_key(m, p.seed), reference);
     if (thread_id() == 0) {
         u32 drop = range.high > range.low ? __ffs(range.varied) - 1 : 0;
         Field low = least(range.low, range.high), top = (range.high - low) >> drop;
@@ -177,20 +179,18 @@ DEVICE void fill_many_bits(const GroupParams& p, Grid& grid) {
     if (FLAT) note(seen);
 }
 
-// False if a key lay outside a guess. Otherwise `cells` says where the ranks are.
-DEVICE bool group(const GroupParams& p, Grid& grid, bool guessed, const Cell*& cells) {
-    bool dense = found.layout.top < p.scratch.dense.bins;
-    Cell* common = dense ? p.scratch.dense.cells : p.scratch.bitmap.cells;
+// Fills the table by `fill_table()`, and ranks its bins. False if a key lay outside a guess. Otherwise
+// `cells` says where the ranks are.
+template <Strategy STRATEGY, class Fill>
+DEVICE bool group(const GroupParams& p, Grid& grid, bool guessed, const Cell*& cells, Fill fill_table) {
+    const TableSpace& s = STRATEGY == Strategy::DENSE ? p.scratch.dense : p.scratch.bitmap;
+    DEVICE_ASSERT(found.layout.top < s.bins);
+    Cell* common = s.cells;
     u32 length = cells_for(bin_count());
     clear_cells(common, length);
-    if (dense)
-        fill_counters(p, grid);
-    else if ((FLAT && !LONG_KEYS) || fits_block())
-        fill_bits(p, grid);
-    else
-        fill_many_bits(p, grid);
+    fill_table();
     grid.sync();
-    if (guessed && found.seen & OUT_OF_RANGE) return false;
+    if (FLAT && guessed && found.seen & OUT_OF_RANGE) return false;
 
     Index distinct;
     if (shared_cells()) {
@@ -205,7 +205,7 @@ DEVICE bool group(const GroupParams& p, Grid& grid, bool guessed, const Cell*& c
         distinct = rank_cells(common, length, p.scratch.partials, grid);
         cells = common;
     }
-    record([&] { found.strategy = dense ? Strategy::DENSE : Strategy::BITMAP, found.distinct = distinct; });
+    record([&] { found.strategy = STRATEGY, found.distinct = distinct; });
     return true;
 }
 
@@ -271,9 +271,18 @@ DEVICE const Index* places_by_appearance(const GroupParams& p, Grid& grid) {
     return own;
 }
 
-DEVICE void write_inverse(const GroupParams& p, Grid& grid, const Cell* cells) {
+// The cells of a table that an earlier step filled, in shared memory if they fit.
+DEVICE const Cell* load_cells(const Scratch& s) {
+    if (!shared_cells()) return space(s).cells;
+    Cell* own = pool_at<Cell>(free_bytes());
+    block_for(shared_cells(), [&](u32 i) { own[i] = space(s).cells[i]; });
+    __syncthreads();
+    return own;
+}
+
+// `places` is null but for the order of appearance.
+DEVICE void write_inverse(const GroupParams& p, const Cell* cells, const Index* places) {
     const Matrix& m = p.matrix;
-    const Index* places = p.request.order == Order::APPEARANCE ? places_by_appearance(p, grid) : nullptr;
     if (places && found.strategy == Strategy::DENSE) cells = nullptr;
     Binner bin_of;
     each_batch<BATCH, true>(m.rows, [&](const Batch<BATCH>& batch) {
@@ -285,4 +294,29 @@ DEVICE void write_inverse(const GroupParams& p, Grid& grid, const Cell* cells) {
         write_labels(p, batch, labels, false);
     });
 }
+
+// Ends a step that has filled a table. It writes the outputs if they are in the order of the keys, with no
+// NaN set apart, and leaves others to `results`. With `tallies`, a second pass finds the counts and first
+// rows.
+DEVICE void finish(const GroupParams& p, Grid& grid, const Cell* cells, bool tallies) {
+    const Matrix& m = p.matrix;
+    bool marked = uses_marks(p.request);
+    if (!marked) report_total(p, found.distinct);
+    if (tallies) tally_ranks(p, grid, cells, p.request.inverse && !marked);
+    if (marked) return end_step(p, Step::RESULTS);
+
+    bool fits = outputs_fit(p.out), from_key = found.layout.unpackable;
+    if (fits && p.out.capacity) {
+        each_unique(p.request, p.scratch, cells, [&](Index rank, Key key, Index row, Index count) {
+            write_unique(m, p.scratch, p.out, rank, key, row, count, from_key);
+        });
+    }
+    pad(m, p.out, found.total);
+    if (p.request.inverse && !tallies) write_inverse(p, cells, nullptr);
+    if (thread_id() == 0) found.has_inverse = true;
+    end_step(p, fits ? Step::DONE : Step::RESULTS);
+}
+
+// Whether a bitmap needs its second pass.
+DEVICE bool needs_tallies(const Request& request) { return request.counts || needs_first(request); }
 }  // namespace tables

@@ -1,54 +1,54 @@
 """Tests of the tester: every planted fault is caught, named, shrunk and reproduced."""
 
+import functools
 import math
 import re
+import runpy
 import statistics
-import sys
 from pathlib import Path
 
 import pytest
 
 from uniqbench.impls import registry
-from uniqbench.impls.contract import UNIQUE, Options
-from uniqbench.impls.loading import spec
-from uniqbench.validation.cases import plan
+from uniqbench.impls.contract import OPERATORS, UNIQUE, Options
+from uniqbench.impls.loading.functions import guess_operator
+from uniqbench.validation import text
 from uniqbench.validation.explain.calls import call_for
-from uniqbench.validation.runner import validate
-from uniqbench.validation.settings import Choice, Filters
+from uniqbench.validation.settings import DEFAULT_TIMEOUT, Choice, Filters
 
 SOURCE = Path(__file__).with_name("kernels") / "wrong_kernels.py"
-spec.load(f"{SOURCE}:correct")
-FAULTS = sys.modules["wrong_kernels"].FAULTS
-KEYED = [name for name in FAULTS if name.startswith(("unique_segments", "reduce_by_key", "count_unique"))]
-AIDED = [name for name in FAULTS if FAULTS[name].family]
-PLAIN = [name for name in FAULTS if name not in KEYED + AIDED]
-KEYED_AND_AIDED = [name for name in KEYED if name in AIDED]
-# A batch shares its workers, whose start would otherwise take longer than the search.
-BATCHES = [
-    KEYED_AND_AIDED[::2],
-    pytest.param(KEYED_AND_AIDED[1::2], marks=pytest.mark.thorough),
-    [name for name in KEYED if name not in AIDED] + PLAIN[::7],
-    *(pytest.param(PLAIN[start::7], marks=pytest.mark.thorough) for start in range(1, 7)),
-    pytest.param([name for name in AIDED if name not in KEYED], marks=pytest.mark.thorough),
-]
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(SOURCE.parent)
+    FAULTS = runpy.run_path(str(SOURCE))["FAULTS"]
+# These run in `make test`: every operator, and each way in which a kernel can fail.
+CROSS_SECTION = {
+    "int64_through_float64",
+    "last_column_first",
+    "nans_merged",
+    "strides_ignored",
+    "zero_made_positive",
+    "inverse_of_sorted_input",
+    "counts_in_8_bits",
+    "counts_not_zeroed",
+    "int32_inverse",
+    "inverse_left_flat",
+    "counts_as_numpy",
+    "always_three_outputs",
+    "sorts_in_place",
+    "returns_a_distinct_input",
+    "counts_in_a_workspace",
+    "dim_wraps_around",
+    "minimum_of_nothing",
+    "segfaults",
+    "consecutive_sorts",
+    "frac_by_floor",
+    "unique_segments_inverse_within_the_segment",
+    "unique_segments_clamps_its_offsets",
+    "reduce_by_key_max_starts_at_zero",
+    "reduce_by_key_one_ulp_off",
+    "count_unique_merges_nans",
+}
 IMPORTS_UNIQBENCH = re.compile(r"^(from|import) uniqbench\b", re.MULTILINE)
-
-
-@pytest.fixture(scope="module")
-def plans():
-    return {}
-
-
-@pytest.fixture(autouse=True)
-def shared_plans(monkeypatch, plans):
-    """Most of these kernels have one signature, and planning takes longer than catching one."""
-    cases_for = plan.cases_for
-
-    def remembered(target, settings, scope):
-        key = repr((target.definition.name, target.library, target.support, settings, scope))
-        return plans[key] if key in plans else plans.setdefault(key, cases_for(target, settings, scope))
-
-    monkeypatch.setattr(plan, "cases_for", remembered)
 
 
 def test_an_import_of_uniqbench_would_be_noticed():
@@ -60,6 +60,11 @@ def test_there_are_at_least_forty():
     assert len(FAULTS) >= 40
 
 
+def test_the_cross_section_has_a_fault_of_every_operator():
+    assert FAULTS.keys() >= CROSS_SECTION
+    assert set(map(guess_operator, CROSS_SECTION)) == set(OPERATORS)
+
+
 def complaints(fault, finding, ending, ending_once_fixed):
     size = math.prod(finding["input"]["shape"])
     wanted_endings = {"crash": ("dies", "raises"), "hang": ("dies",), "exception": ("raises",)}
@@ -67,7 +72,7 @@ def complaints(fault, finding, ending, ending_once_fixed):
     checks = {
         f"blamed on {finding['law']}": finding["law"] in fault.laws,
         f"shrunk to an input tagged {finding['tags']}": fault.tag in (None, *finding["tags"]),
-        f"shrunk to {size} elements": size <= (fault.most or size),
+        f"shrunk to {size} elements": size <= (fault.max_elements or size),
         f"said to happen {finding['when']}": fault.when is None or fault.when in (finding["when"] or ""),
         "its reproducer is long": finding["reproducer"].count("\n") < 100,
         "not reproduced": finding["reproduced"],
@@ -78,33 +83,49 @@ def complaints(fault, finding, ending, ending_once_fixed):
     return [complaint for complaint, holds in checks.items() if not holds]
 
 
-@pytest.mark.parametrize("names", BATCHES, ids=lambda names: f"{names[0]}-and-{len(names) - 1}-more")
-@pytest.mark.slow
-def test_each_fault_is_caught_for_the_right_reason(names, run_scripts):
-    families = frozenset(FAULTS[name].family for name in names) - {None}
-    document = validate(
-        [f"{SOURCE}:{name}" for name in names],
-        devices=["cpu"],
-        filters=Filters(tags=Choice(only=families)),
-        seed=0,
-        jobs=1,
-        timeout=5,
-        fail_fast=True,
-    )
-    failures = [finding for finding in document["findings"] if finding["outcome"] != "warning"]
-    found = {finding["implementation"].rpartition(":")[2]: finding for finding in failures}
-    assert set(names) - set(found) == set(), "these got past"
+@pytest.fixture(scope="module")
+def first_finding(validate):
+    @functools.cache
+    def find(name):
+        fault = FAULTS[name]
+        document = validate(
+            [f"{SOURCE}:{name}"],
+            filters=Filters(tags=Choice.of(fault.family, None)),
+            timeout=5 if "hang" in fault.laws else DEFAULT_TIMEOUT,
+            fail_fast=True,
+        )
+        assert document["status"] == "fail", f"{name} got past"
+        return text.failing(document)[0]
 
-    scripts = [found[name]["reproducer"] for name in names]
-    fixed = [
-        script.replace(f"module.{name}(", f"module.right.{found[name]['op']}(")
-        for name, script in zip(names, scripts, strict=True)
-    ]
-    endings = run_scripts(scripts + fixed, seconds=6)
-    problems = {
-        name: listed
-        for name, broken, mended in zip(names, endings, endings[len(names) :], strict=False)
-        if (listed := complaints(FAULTS[name], found[name], broken, mended))
-    }
-    assert problems == {}
-    assert families or statistics.median(script.count("\n") for script in scripts) < 10
+    return find
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [name if name in CROSS_SECTION else pytest.param(name, marks=pytest.mark.thorough) for name in FAULTS],
+)
+def test_each_fault_is_caught_for_the_right_reason(name, first_finding, run_scripts):
+    finding = first_finding(name)
+    script = finding["reproducer"]
+    fixed = script.replace(f"module.{name}(", f"module.right.{finding['op']}(")
+    (ending,) = run_scripts([script], seconds=3 if finding["law"] == "hang" else 60)
+    (ending_once_fixed,) = run_scripts([fixed])
+    assert complaints(FAULTS[name], finding, ending, ending_once_fixed) == []
+
+
+@pytest.mark.slow
+def test_most_reproducers_are_under_ten_lines(first_finding):
+    scripts = [first_finding(name)["reproducer"] for name in sorted(CROSS_SECTION)]
+    assert statistics.median(script.count("\n") for script in scripts) < 10
+
+
+@pytest.mark.slow
+def test_a_run_carries_on_after_a_crash(validate):
+    specs = [f"{SOURCE}:segfaults", f"{SOURCE}:correct"]
+    filters = Filters(Choice.of("float32", None), Choice.of("flat", None), Choice.of("special", None))
+    document = validate(specs, profile="quick", filters=filters)
+    crashing, correct = (row for row in document["matrix"] if row["mode"] == "flat")
+    assert (crashing["outcome"], correct["outcome"]) == ("crashed", "pass")
+    assert crashing["cases"]["crashed"] > 1 and crashing["cases"]["pass"] > 10
+    assert [finding["law"] for finding in document["findings"]] == ["crash"]

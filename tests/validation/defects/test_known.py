@@ -6,10 +6,9 @@ import pytest
 
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls import registry
-from uniqbench.validation import defects, document, operators, text
+from uniqbench.validation import defects, document, operators, runner, text
 from uniqbench.validation.defects.known import DEFECTS
 from uniqbench.validation.execute.sandbox import Sandbox
-from uniqbench.validation.runner import validate
 from uniqbench.validation.settings import Choice, Filters, Settings, Target
 from uniqbench.validation.verdict import Tally, Verdict
 
@@ -23,15 +22,15 @@ def report(verdicts):
 
 
 @pytest.mark.thorough
-def test_the_baselines_pass_strictly(device):
-    verdicts = validate(["naive", "thrust"], devices=[device], profile="quick", seed=0, jobs=1, strict=True)
+def test_the_baselines_pass_strictly(validate, device):
+    verdicts = validate(["naive", "thrust"], devices=[device], profile="quick", strict=True)
     assert verdicts["status"] == "pass", report(verdicts)
 
 
 @pytest.mark.thorough
 def test_libraries_fail_only_by_their_known_defects(device, run_scripts):
     names = [name for name in registry.names() if registry.get(name).origin == "library"]
-    verdicts = validate(names, devices=[device], ops=["unique"], profile="quick", seed=0, jobs=1)
+    verdicts = runner.validate(names, devices=[device], ops=["unique"], profile="quick", seed=0, jobs=1)
     assert verdicts["status"] == "pass", report(verdicts)
     present = {defect["id"] for defect in verdicts["defects"] if defect["status"] == "present"}
     assert present == {finding["defect"] for finding in verdicts["findings"]}
@@ -42,12 +41,9 @@ def test_libraries_fail_only_by_their_known_defects(device, run_scripts):
 
 
 @pytest.mark.thorough
-def test_strict_fails_on_a_known_defect_and_a_users_copy_is_never_excused():
-    quick = {"devices": ["cpu"], "ops": ["unique"], "seed": 0, "jobs": 1}
-    assert validate(["numpy"], filters=WITNESSES, strict=True, **quick)["status"] == "fail"
-    copy = validate(
-        ["numpy:unique"], filters=Filters(tags=Choice.of("nan", "large")), fail_fast=True, **quick
-    )
+def test_strict_fails_on_a_known_defect_and_a_users_copy_is_never_excused(validate):
+    assert validate(["numpy"], ops=["unique"], filters=WITNESSES, strict=True)["status"] == "fail"
+    copy = validate(["numpy:unique"], filters=Filters(tags=Choice.of("nan", "large")), fail_fast=True)
     assert [(finding["outcome"], finding["tags"]) for finding in copy["findings"]] == [("wrong", ["nan"])]
 
 

@@ -14,7 +14,6 @@ from uniqbench.validation.execute import worker
 from uniqbench.validation.explain import reproducer
 from uniqbench.validation.explain.findings import _variants
 from uniqbench.validation.markdown import _block, bug_report
-from uniqbench.validation.runner import validate
 from uniqbench.validation.settings import Choice, Filters
 from uniqbench.validation.verdict import Failure, Verdict
 
@@ -55,10 +54,10 @@ def source(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def findings(source):
+def findings(validate, source):
     filters = Filters(Choice(frozenset({"bool", "float64"})), tags=Choice(frozenset({"special"})))
     specs = [f"{source}:{name}" for name in (*EXPECTED, "asserts")]
-    document = validate(specs, devices=["cpu"], profile="quick", filters=filters, seed=0, fail_fast=True)
+    document = validate(specs, profile="quick", filters=filters, fail_fast=True)
     return {finding["implementation"].rpartition(":")[2]: finding for finding in text.failing(document)}
 
 
@@ -135,13 +134,17 @@ WRAPPERS = """
 """
 
 
-def found(spec, dtypes, tags, **arguments):
-    filters = Filters(Choice.of(dtypes, ()), tags=Choice.of(tags, () if arguments else "large"))
-    return validate([spec], devices=["cpu"], filters=filters, seed=0, jobs=1, **arguments)
+@pytest.fixture
+def found(validate):
+    def run(spec, dtypes, tags, **arguments):
+        filters = Filters(Choice.of(dtypes, ()), tags=Choice.of(tags, () if arguments else "large"))
+        return validate([spec], filters=filters, **arguments)
+
+    return run
 
 
 @pytest.mark.thorough
-def test_a_wrapper_fails_with_a_hint_at_its_library(write_kernel):
+def test_a_wrapper_fails_with_a_hint_at_its_library(found, write_kernel):
     document = found(write_kernel(WRAPPERS, "plain"), "float32", "nan")
     (finding,) = text.failing(document)
     assert "the source may be the known defect torch-nan-slices" in finding["hint"]
@@ -150,13 +153,13 @@ def test_a_wrapper_fails_with_a_hint_at_its_library(write_kernel):
 
 
 @pytest.mark.slow
-def test_a_bug_on_empty_inputs_is_one_finding(write_kernel):
+def test_a_bug_on_empty_inputs_is_one_finding(found, write_kernel):
     (finding,) = found(write_kernel(WRAPPERS, "hands_an_empty_input_back"), "int8", "empty")["findings"]
     assert {finding["law"], *finding["also"]} >= {"structure", "must-raise", "shape"}
 
 
 @pytest.mark.thorough
-def test_a_large_input_is_built_by_an_expression(write_kernel, run_scripts):
+def test_a_large_input_is_built_by_an_expression(found, write_kernel, run_scripts):
     spec = write_kernel(WRAPPERS, "reads_8_columns", "eight_columns.py")  # a name that no other test loads
     (finding,) = found(spec, "int32", "factors", fail_fast=True)["findings"]
     script = finding["reproducer"]
@@ -208,7 +211,7 @@ def test_a_candidates_text_cannot_leave_its_code_block():
 
 
 @pytest.mark.slow
-def test_a_kernel_that_damages_its_worker_still_gets_a_reproducer(tmp_path):
+def test_a_kernel_that_damages_its_worker_still_gets_a_reproducer(validate, tmp_path):
     (tmp_path / "k.py").write_text(
         textwrap.dedent("""
             import os
@@ -221,6 +224,6 @@ def test_a_kernel_that_damages_its_worker_still_gets_a_reproducer(tmp_path):
         """)
     )
     filters = Filters(Choice(frozenset({"int8"})), tags=Choice(frozenset({"special"})))
-    options = {"devices": ["cpu"], "profile": "quick", "seed": 0, "jobs": 1}
-    (finding,) = validate([f"{tmp_path}/k.py:unique"], style="numpy", filters=filters, **options)["findings"]
+    document = validate([f"{tmp_path}/k.py:unique"], style="numpy", filters=filters, profile="quick")
+    (finding,) = document["findings"]
     assert "assert" in finding["reproducer"]

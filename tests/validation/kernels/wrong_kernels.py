@@ -21,7 +21,7 @@ class Fault(NamedTuple):
     laws: set
     tag: str | None
     """What the shrunk input must still be."""
-    most: int | None
+    max_elements: int | None
     """How many elements it may have."""
     when: str | None
     family: str | None
@@ -33,8 +33,8 @@ right = SimpleNamespace(**vars(keyed_kernels) | vars(reference_kernel))
 """Holds a right kernel under the name of each operator."""
 
 
-def plant(name, function, laws, tag=None, most=8, when=None, family=None):
-    FAULTS[name] = Fault(set(laws.split()), tag, most, when, family)
+def plant(name, function, laws, tag=None, max_elements=8, when=None, family=None):
+    FAULTS[name] = Fault(set(laws.split()), tag, max_elements, when, family)
     globals()[name] = function
 
 
@@ -126,22 +126,27 @@ plant(
     "subnormal",
 )
 plant("infinity_clamped", on("f", lambda r: r.clip(np.finfo(r.dtype).min, None)), "values order", "inf")
-plant("packs_65_bits", with_steps(key=lambda rows: pack(rows, 65)), "values order", most=200)
-plant("range_from_a_sample", with_steps(key=sampled_range), "values order", most=4096)
+plant("packs_65_bits", with_steps(key=lambda rows: pack(rows, 65)), "values order", max_elements=200)
+plant("range_from_a_sample", with_steps(key=sampled_range), "values order", max_elements=4096)
 plant("rows_by_their_sum", same_hash(lambda w: np.ones(w, np.uint64), 64), "values order")
 plant(
     "rows_by_a_32_bit_hash",
     same_hash(lambda w: np.random.default_rng(1).integers(0, 2**64, w, np.uint64) | np.uint64(1), 32),
     "values order",
-    most=None,
+    max_elements=None,
     family="cardinality",
 )
-plant("first_256_columns", with_steps(key=lambda rows: rows[:, :256]), "values order", most=4096)
+plant("first_256_columns", with_steps(key=lambda rows: rows[:, :256]), "values order", max_elements=4096)
 
 # Sorting and comparing.
 plant("last_column_first", with_steps(order=lambda keys: np.lexsort(keys.T)), "order")
-plant("sorts_by_one_column", with_steps(order=lambda keys: np.argsort(keys[:, 0])), "values order", most=12)
-plant("trusts_sorted_start", with_steps(order=trusts_a_sorted_start), "values order", most=4096)
+plant(
+    "sorts_by_one_column",
+    with_steps(order=lambda keys: np.argsort(keys[:, 0])),
+    "values order",
+    max_elements=12,
+)
+plant("trusts_sorted_start", with_steps(order=trusts_a_sorted_start), "values order", max_elements=4096)
 plant(
     "nans_merged", with_steps(differ=lambda a, b: ((a != b) & ((a == a) | (b == b))).any(1)), "values", "nan"
 )
@@ -159,7 +164,7 @@ plant(
     ),
     "values",
 )
-plant("tile_seams", with_steps(differ=splits_at_tiles), "values", most=2048)
+plant("tile_seams", with_steps(differ=splits_at_tiles), "values", max_elements=2048)
 
 
 @fault("values", "nan")
@@ -173,7 +178,7 @@ def nan_rows_break_the_sort(input, dim):
     return pipeline(input, dim, order=order)
 
 
-@fault("values order inverse counts", "view", most=16)
+@fault("values order inverse counts", "view", max_elements=16)
 def strides_ignored(input, dim):
     fits = input.storage_offset() + input.numel() <= input.untyped_storage().nbytes() // input.itemsize
     return pipeline(input.as_strided((input.numel(),), (1,)).view(input.shape) if fits else input, dim)
@@ -184,7 +189,7 @@ def offset_ignored(input, dim):
     return pipeline(input.as_strided(input.shape, input.stride(), 0), dim)
 
 
-@fault("order", most=16)
+@fault("order", max_elements=16)
 def slices_transposed(input, dim):
     if dim not in (2, -1) or input.ndim != 3:
         return pipeline(input, dim)
@@ -225,32 +230,32 @@ def counts_need_the_inverse(input, dim, sorted, wants_inverse):
     return values, inverse, counts if wants_inverse or sorted or dim is None else counts.clamp(max=1)
 
 
-@fault("counts", most=512)
+@fault("counts", max_elements=512)
 def counts_in_8_bits(input, dim):
     values, inverse, counts = pipeline(input, dim)
     return values, inverse, counts % 256
 
 
-@fault("inverse", "large", most=None, family="cardinality")
+@fault("inverse", "large", max_elements=None, family="cardinality")
 def inverse_in_16_bits(input, dim):
     values, inverse, counts = pipeline(input, dim)
     return values, inverse % 65536, counts
 
 
-@fault("counts", most=None, when="identical calls")
+@fault("counts", max_elements=None, when="identical calls")
 def counts_race(input, dim):
     values, inverse, counts = pipeline(input, dim)
     return values, inverse, counts - (counts > 1).long() * (random.random() < 0.02)
 
 
-@fault("counts", when="junk", most=None)
+@fault("counts", when="junk", max_elements=None)
 def counts_not_zeroed(input, dim):
     values, inverse, counts = pipeline(input, dim)
     scratch = torch.empty(4096, dtype=torch.uint8)
     return values, inverse, counts + int((scratch == 0xA5).all())
 
 
-@fault("values inverse counts", "large", most=40_000)
+@fault("values inverse counts", "large", max_elements=40_000)
 def large_path_drops_the_tail(input, dim):
     tail_lost = with_steps(order=lambda keys: sort_rows(keys[:-1]))
     if input.numel() > 2**15 and dim is None:
@@ -297,7 +302,7 @@ def always_three_outputs(input, sorted=True, return_inverse=False, return_counts
     return pipeline(input, dim)
 
 
-@fault("permutation", "large", most=None, family="factors", wrap=as_written)
+@fault("permutation", "large", max_elements=None, family="factors", wrap=as_written)
 def order_unstable_when_large(input, return_order=False):
     values, inverse, _ = pipeline(input, None)
     ranks = inverse.flatten()
@@ -348,7 +353,7 @@ def cached_by_address(input, dim):
     return [output.clone() for output in _CACHE["outputs"]]
 
 
-@fault("counts", when="earlier call", most=None)
+@fault("counts", when="earlier call", max_elements=None)
 def state_left_by_another_dtype(input, dim):
     values, inverse, counts = pipeline(input, dim)
     stale = _SEEN.get("dtype") == torch.float64 and input.dtype != torch.float64
@@ -369,7 +374,7 @@ def minimum_of_nothing(input, dim):
     return outputs
 
 
-@fault("refuses-large", most=4097)
+@fault("refuses-large", max_elements=4097)
 def one_block_only(input, dim):
     if input.numel() > 4096 and dim is None:
         raise NotImplementedError("too large for one block")
@@ -393,7 +398,7 @@ def calls_sys_exit(input, dim):
     return sys.exit(0) if input.dtype == torch.bool else pipeline(input, dim)
 
 
-@fault("hang", "nan", most=None)
+@fault("hang", "nan", max_elements=None)
 def probes_for_nan_forever(input, dim):
     while input.dtype == torch.float32 and input.isnan().any():
         time.sleep(0.01)
@@ -406,34 +411,34 @@ def consecutive_sorts(input, return_inverse=False, return_counts=False, dim=None
     return correct(input, True, return_inverse, return_counts, dim)
 
 
-@fault("runs", wrap=as_written, most=2048)
+@fault("runs", wrap=as_written, max_elements=2048)
 def consecutive_tile_seams(input, return_inverse=False, return_counts=False, dim=None):
     return select(pipeline(input, dim, order=in_place, differ=splits_at_tiles), return_inverse, return_counts)
 
 
-@fault("fraction", wrap=as_written, most=1)
+@fault("fraction", wrap=as_written, max_elements=1)
 def frac_through_int32(input):
     exact = input - input.trunc()
     return torch.where(input.isfinite() & (input.abs().double() >= 2**31), input - input.int(), exact)
 
 
-@fault("fraction", wrap=as_written, most=1)
+@fault("fraction", wrap=as_written, max_elements=1)
 def frac_by_floor(input):
     return input - input.floor()
 
 
-@fault("fraction", wrap=as_written, most=1)
+@fault("fraction", wrap=as_written, max_elements=1)
 def frac_keeps_the_sign(input):
     return torch.fmod(input, 1)
 
 
-@fault("fraction", "inf", wrap=as_written, most=1)
+@fault("fraction", "inf", wrap=as_written, max_elements=1)
 def frac_of_infinity_is_zero(input):
     return torch.where(input.isinf(), 0, input - input.trunc())
 
 
-def segments_fault(name, laws, most=8, family="segments", **steps):
-    plant(f"unique_segments_{name}", segments(**steps), laws, None, most, None, family)
+def segments_fault(name, laws, max_elements=8, family="segments", **steps):
+    plant(f"unique_segments_{name}", segments(**steps), laws, None, max_elements, None, family)
 
 
 def local_inverse(outputs, numbers):
@@ -461,7 +466,7 @@ segments_fault("numbered_in_16_bits", "values", None, numbering=lambda numbers, 
 segments_fault("clamps_its_offsets", "must-raise", None, "errors", read=unchecked)
 
 
-def reduce_fault(name, change, most=8, laws="reduced"):
+def reduce_fault(name, change, max_elements=8, laws="reduced"):
     """`change` may give other reduced rows than the right ones, or None."""
 
     def faulty(rows, starts, reduce):
@@ -469,7 +474,7 @@ def reduce_fault(name, change, most=8, laws="reduced"):
         changed = change(rows, starts, reduce, right) if rows.size else None
         return right if changed is None else changed.astype(right.dtype)
 
-    plant(f"reduce_by_key_{name}", reduction(faulty), laws, None, most, None, "values")
+    plant(f"reduce_by_key_{name}", reduction(faulty), laws, None, max_elements, None, "values")
 
 
 def only(reduce, dtype, function):
@@ -507,7 +512,7 @@ plant(
     "reduce_by_key_ignores_spare_values",
     reduction(lengths_match=lambda keys, values: keys <= values),
     "must-raise",
-    most=None,
+    max_elements=None,
     family="errors",
 )
 plant("count_unique_merges_nans", count(differ=lambda a, b: differs(a, b) & (a == a).all(1)), "total", "nan")

@@ -12,11 +12,10 @@ import pytest
 from uniqbench.impls.loading import spec
 from uniqbench.validation import operators, text
 from uniqbench.validation.check import problem
-from uniqbench.validation.runner import validate
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "isin.py"
 ISIN = f"{EXAMPLE}:Isin"
-QUICK = {"ops": [ISIN], "devices": ["cpu"], "profile": "quick", "seed": 0, "jobs": 1}
+QUICK = {"ops": [ISIN], "profile": "quick"}
 
 KERNELS = """
 import numpy as np
@@ -54,7 +53,7 @@ FAULTS = {
 
 
 @pytest.mark.thorough
-def test_the_example_and_the_stock_libraries_pass():
+def test_the_example_and_the_stock_libraries_pass(validate):
     specs = [f"{EXAMPLE}:isin_by_search", *operators.get(ISIN).operator.stock]
     verdicts = validate(specs, **QUICK)
     assert verdicts["status"] == "pass", "\n".join(map(text.details, verdicts["findings"]))
@@ -62,14 +61,14 @@ def test_the_example_and_the_stock_libraries_pass():
 
 
 @pytest.mark.slow
-def test_wrong_kernels_are_caught_shrunk_and_reproduced(write_kernel, run_scripts):
+def test_wrong_kernels_are_caught_shrunk_and_reproduced(validate, write_kernel, run_scripts):
     specs = [write_kernel(KERNELS, name) for name in FAULTS]
     findings = validate(specs, style="numpy", fail_fast=True, **QUICK)["findings"]
     assert [finding["implementation"] for finding in findings] == specs
-    for finding, (law, most) in zip(findings, FAULTS.values(), strict=True):
+    for finding, (law, max_elements) in zip(findings, FAULTS.values(), strict=True):
         shown = finding["input"]["text"]
         assert (finding["law"], finding["reproduced"]) == (law, True)
-        assert "\ntest_elements = " in shown and shown.count(",") + 2 <= most, shown
+        assert "\ntest_elements = " in shown and shown.count(",") + 2 <= max_elements, shown
     scripts = [finding["reproducer"] for finding in findings]
     mended = [s.replace(f"module.{name}(", "module.right(") for s, name in zip(scripts, FAULTS, strict=True)]
     assert run_scripts(scripts + mended) == ["asserts"] * len(FAULTS) + ["passes"] * len(FAULTS)

@@ -19,7 +19,6 @@ from uniqbench.validation.cases import specials
 from uniqbench.validation.check import problem
 from uniqbench.validation.laws.facts import InputFacts
 from uniqbench.validation.operators.reduce_by_key import laws as reduce_laws
-from uniqbench.validation.runner import validate
 from uniqbench.validation.settings import Choice, Filters
 
 KEYED = ["unique_segments", "reduce_by_key", "count_unique"]
@@ -108,9 +107,9 @@ def test_the_oracles_reductions_of_special_values_keep_the_laws(dtype):
 
 
 @pytest.mark.thorough
-def test_every_implementation_passes(device):
+def test_every_implementation_passes(validate, device):
     filters = Filters(tags=Choice(only=frozenset({"segments", "values", "errors", "shape", "outputs"})))
     names = ["naive", "thrust", "torch", "tuned"]
-    document = validate(names, devices=[device], ops=KEYED, filters=filters, profile="quick", seed=0, jobs=1)
+    document = validate(names, devices=[device], ops=KEYED, filters=filters, profile="quick")
     assert document["status"] == "pass", "\n".join(map(text.details, document["findings"]))
     assert {row["outcome"] for row in document["matrix"]} == {"pass"}

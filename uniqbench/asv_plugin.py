@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 
-from asv import machine
+from asv import machine, util
 
 from .benchmarks.asv_support import environment, service
 from .benchmarks.timing.manager import WorkerManager
@@ -18,8 +18,10 @@ def setup() -> None:
     # Leaves ~/.asv-machine.json, which the user's other projects share, alone.
     machine.MachineCollection.load = staticmethod(lambda name, _path=None: facts | {"machine": name})
     machine.MachineCollection.save = staticmethod(lambda *_, **__: None)
+    # With --parallel, asv would build in other processes, and the service would have to build again.
+    util.get_multiprocessing = lambda parallel: (1, None)
     manager = WorkerManager()
     atexit.register(manager.close)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(manager.scratch / "jax"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    manager.enter_context(service.listening(service.Measurer(manager)))
+    service.Service(manager).start()

@@ -1,7 +1,7 @@
-"""What an asv suite is made of, in this repository or in a user's.
+"""The base classes of an asv suite, in this repository or in a user's.
 
-asv gives each case a process of its own. Those only ask `service`, in asv's main process, for a result,
-so that a commit pays once for imports, compilation and a CUDA context.
+`asv run` starts a process for each case. That process only asks `service`, in asv's main process, for the
+result, so imports, compilation and the CUDA context are paid for once per commit.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from uniqbench.validation import operators
 
 from ..timing import cases
 from ..timing.failure import FAILURES
-from ..timing.settings import METHOD
+from ..timing.settings import METHOD, TimingSettings
 
 VERSION = str(METHOD)
 MEMORY_VERSION = "3"
@@ -37,7 +37,9 @@ class Params(NamedTuple):
     impl: str
 
 
-class Request(NamedTuple):
+class Query(NamedTuple):
+    """What a benchmark asks the service to measure."""
+
     params: Params
     commit: str | None
     """None for an implementation that is measured as installed, or in the working tree."""
@@ -46,6 +48,14 @@ class Request(NamedTuple):
     op: str | None
     own: bool
     """Whether this is the code under development, which is timed however slow it is."""
+
+
+def timing_settings(style: str, op: str | None, limit: float = math.inf) -> TimingSettings:
+    """For times that are compared across commits, whether `asv run` or `track` takes them."""
+    # Eight rounds: with three to six samples, asv's rank test misses even a hundredfold slowdown.
+    return TimingSettings(
+        budget=0.3, limit=limit, rounds=8, samples_per_round=3, net_of_waiting=True, style=style, op=op
+    )
 
 
 def axes(
@@ -85,25 +95,27 @@ class Timed:
         build = os.environ.get(BUILD_VARIABLE) if commit else None
         port, key = os.environ[SERVICE_VARIABLE].split()
         with Client(("127.0.0.1", int(port)), authkey=key.encode()) as service:
-            service.send(Request(params, commit, build, self.style, self.op, own))
-            self.cell = service.recv()
-        if self.cell["status"] in FAILURES:
+            service.send(Query(params, commit, build, self.style, self.op, own))
+            self.timing = service.recv()
+        if self.timing["status"] in FAILURES:
             raise RuntimeError(
-                f"{params.impl} on {params.workload}: {self.cell['status']}: {self.cell['reason']}"
+                f"{params.impl} on {params.workload}: {self.timing['status']}: {self.timing['reason']}"
             )
-        if self.cell["status"] != "ok":
-            raise NotImplementedError(self.cell["reason"])  # asv's sign of a skip
+        if self.timing["status"] != "ok":
+            raise NotImplementedError(self.timing["reason"])  # asv then skips the case
 
     def track_time(self, *_: Any) -> dict[str, Any]:
-        return {"samples": self.cell["samples"], "number": 1}
+        return {"samples": self.timing["samples"], "number": 1}
 
     track_time.unit = "seconds"  # type: ignore[attr-defined]
 
 
 class TimedAndWeighed(Timed):
+    """Tracks memory as well as time."""
+
     def track_memory(self, *_: Any) -> float:
         """Peak working memory beyond the outputs."""
-        return math.nan if self.cell["working_bytes"] is None else float(self.cell["working_bytes"])
+        return math.nan if self.timing["working_bytes"] is None else float(self.timing["working_bytes"])
 
     track_memory.unit = "bytes"  # type: ignore[attr-defined]
     track_memory.version = MEMORY_VERSION  # type: ignore[attr-defined]

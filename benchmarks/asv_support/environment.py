@@ -32,8 +32,14 @@ def machine_facts() -> dict[str, str]:
     } | {key: hardware[key] for key in ("isa", "gpu", "driver") if hardware[key]}
 
 
-class Borrowed(environment.Environment):
-    """The Python that runs asv, with its packages. A commit is exported and built in the shared cache."""
+def library_versions() -> dict[str, str]:
+    """Those that an environment is named after."""
+    versions = describe()["versions"]
+    return {name: versions[name] for name in _NAMED_LIBRARIES if name in versions}
+
+
+class CurrentPython(environment.Environment):
+    """The Python that runs asv, with its packages. Each commit is exported and built once in a run."""
 
     tool_name = "borrowed"
 
@@ -42,8 +48,7 @@ class Borrowed(environment.Environment):
             raise environment.EnvironmentUnavailable(
                 f"this environment has only the Python ({PYTHON}) and the packages that asv itself runs with"
             )
-        versions = describe()["versions"]
-        self._requirements = {name: versions[name] for name in _NAMED_LIBRARIES if name in versions}
+        self._requirements = library_versions()
         super().__init__(conf, python, self._requirements, tagged_env_vars)
         commands = conf.build_command or ()
         self._build = commands if isinstance(commands, str) else " && ".join(commands)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any
 
-CONFIGURATION, SUITE_FOLDER = "asv.conf.json", "asv_benchmarks"
+from uniqbench.harness.formats import store
+
+CONFIGURATION = "asv.conf.json"
+SUITE_FOLDER = "asv_benchmarks"
+RESULTS_FOLDER = ".asv/results"
 
 _SUITE = '''"""What asv measures. The first implementation comes from each commit; the rest as installed."""
 
@@ -25,7 +28,7 @@ def files(
     name: str, repository: str, params: str, style: str, op: str | None, build: str | None
 ) -> dict[str, str]:
     """Their text, by relative path. `params` is a Python expression."""
-    configuration: dict[str, Any] = {
+    configuration = {
         "version": 1,
         "project": name,
         "repo": repository,
@@ -36,7 +39,7 @@ def files(
         "build_command": [build] if build else [],
         "benchmark_dir": SUITE_FOLDER,
         "env_dir": ".asv/env",
-        "results_dir": ".asv/results",
+        "results_dir": RESULTS_FOLDER,
         "html_dir": ".asv/html",
     }
     return {
@@ -48,7 +51,5 @@ def files(
 
 
 def write(folder: Path, texts: dict[str, str]) -> None:
-    from uniqbench.harness.formats import store
-
     for name, text in texts.items():
         store.write_text(folder / name, text)

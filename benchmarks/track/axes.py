@@ -12,9 +12,7 @@ from uniqbench.harness import candidates, git, loaded, machine, revisions
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls.loading.spec import is_function
 
-from .job import Job
-
-DEFAULT_DEPTH = 50
+from .settings import DEFAULT_DEPTH, TrackSettings
 
 
 class Point(NamedTuple):
@@ -29,18 +27,20 @@ class Axis(NamedTuple):
     name: str
     points: list[Point]
     """Oldest first."""
-    candidate: Callable[[Point], Candidate]
+    build: Callable[[Point], Candidate]
     """Builds or installs a point's code. Raises BuildError."""
     root: Path | None = None
     contents: Callable[[Point], str] | None = None
     """A digest of what a point is built from. None if that cannot be known, so that no result is reused."""
 
 
-def commits(job: Job, span: str | None) -> Axis:
+def commits(settings: TrackSettings, span: str | None) -> Axis:
     """The first parents in the git range `span`, after the commit that it starts from."""
-    if not (root := candidates.repository_of(job.spec)):
+    if not (root := candidates.repository_of(settings.spec)):
         where = (
-            f"a git repository that holds {job.spec}" if is_function(job.spec) else "a checkout of uniqbench"
+            f"a git repository that holds {settings.spec}"
+            if is_function(settings.spec)
+            else "a checkout of uniqbench"
         )
         raise ValueError(f"tracking commits needs {where}; for a library, pass --release or --python")
     try:
@@ -54,18 +54,19 @@ def commits(job: Job, span: str | None) -> Axis:
         found += git.log(root, "--first-parent", "--max-count=2", found[-1].hash)[1:]
     points = [Point(c.hash, c.hash[:8], c.subject, c.date) for c in reversed(found)]
 
-    def candidate(point: Point) -> Candidate:
-        return replace(candidates.resolve(f"{job.spec}@{point.id}", job.build, job.python), label=job.spec)
+    def build(point: Point) -> Candidate:
+        return replace(
+            candidates.resolve(f"{settings.spec}@{point.id}", settings.build, settings.python),
+            label=settings.spec,
+        )
 
-    return Axis("commit", points, candidate, root, lambda point: revisions.contents(root, point.id))
+    return Axis("commit", points, build, root, lambda point: revisions.contents(root, point.id))
 
 
-def releases(job: Job, versions: Sequence[str]) -> Axis:
+def releases(settings: TrackSettings, versions: Sequence[str]) -> Axis:
     """Each is a version of the SPEC's own package, a requirement such as `numpy==2.1.3`, or a wheel."""
-    installed, package = (
-        candidates.resolve(job.spec, None, job.python),
-        job.spec.partition(":")[0].partition(".")[0],
-    )
+    installed = candidates.resolve(settings.spec, None, settings.python)
+    package = settings.spec.partition(":")[0].partition(".")[0]
     requirements, points = {}, list[Point]()
     for text in dict.fromkeys(versions):
         if text.endswith((".whl", ".tar.gz")):
@@ -76,13 +77,13 @@ def releases(job: Job, versions: Sequence[str]) -> Axis:
             requirements[version] = str(Path(text).resolve())
         else:
             name, _, version = text.rpartition("==")
-            if not name and candidates.file_of(job.spec):
+            if not name and candidates.file_of(settings.spec):
                 raise ValueError(f"say which package has the release {text}: --release PACKAGE=={text}")
             name = name or machine.distribution_of(package)
             requirements[version] = f"{name}=={version}"
         points.append(Point(version, version, f"{name} {version}"))
 
-    def candidate(point: Point) -> Candidate:
+    def build(point: Point) -> Candidate:
         folder = revisions.install(requirements[point.id], installed.python)
         return replace(installed, packages=str(revisions.packages_of(folder)))
 
@@ -90,13 +91,15 @@ def releases(job: Job, versions: Sequence[str]) -> Axis:
         wheel = Path(requirements[point.id])
         return loaded.digest(wheel) if wheel.is_file() else requirements[point.id]
 
-    return Axis("release", points, candidate, None, contents)
+    return Axis("release", points, build, None, contents)
 
 
-def interpreters(job: Job, pythons: Sequence[str]) -> Axis:
-    found = {python: candidates.resolve(job.spec, None, python) for python in pythons}
+def interpreters(settings: TrackSettings, pythons: Sequence[str]) -> Axis:
+    found = {python: candidates.resolve(settings.spec, None, python) for python in pythons}
     points = [Point(python, python, _version(candidate.python)) for python, candidate in found.items()]
-    return Axis("interpreter", points, lambda point: candidates.resolve(job.spec, job.build, point.id))
+    return Axis(
+        "interpreter", points, lambda point: candidates.resolve(settings.spec, settings.build, point.id)
+    )
 
 
 def _version(python: str) -> str:

@@ -1,7 +1,8 @@
-"""Finds the commits that changed one workload's time. Points are known by their position in the history.
+"""Finds the commits that changed one workload's time. A point is given by its position in the history.
 
-A step between two stored times is only a suspicion, since they were taken apart. A few pairs of processes
-test it and steer a bisection. A full paired comparison, on fresh processes, then confirms or dismisses it.
+A step between two stored times is only a suspicion, since they were measured at different moments. A few
+pairs of processes vote on it, and on each step of a bisection. A full paired comparison, on fresh processes,
+then confirms or dismisses it. Changes are logarithms of new over old.
 """
 
 from __future__ import annotations
@@ -9,12 +10,12 @@ from __future__ import annotations
 import itertools
 import math
 import statistics
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
-_SUSPICIOUS = 0.7  # of the threshold; noise may hide that much of a change that is just over it
-_LEAD, _MOST_PAIRS = 2, 7  # a vote ends once one answer leads by this many pairs, or after this many
-_BISECTIONS = 2
+from uniqbench.harness.formats.documents import ComparedCase
+
+from .settings import BISECTION_ATTEMPTS, MAX_VOTES, SUSPICIOUS_SHARE, VOTE_LEAD
 
 
 class Probe(Protocol):
@@ -28,20 +29,20 @@ class Probe(Protocol):
     def ratio(self, old: int, new: int) -> float | None:
         """New over old, from one more pair of processes; None if a side fails."""
 
-    def compare(self, old: int, new: int) -> Mapping[str, Any]:
-        """The cell of a full paired comparison."""
+    def compare(self, old: int, new: int) -> ComparedCase:
+        """The result of a full paired comparison."""
 
 
 class Step(NamedTuple):
     old: int
     new: int
-    evidence: Mapping[str, Any]
+    evidence: ComparedCase
 
 
 class Search:
     def __init__(self, probe: Probe, threshold: float) -> None:
         self._probe, self._threshold = probe, math.log1p(threshold)
-        self._least = _SUSPICIOUS * self._threshold
+        self._suspicious = SUSPICIOUS_SHARE * self._threshold
         self.confirmed: list[Step] = []
         self.dismissed: list[Step] = []
 
@@ -49,16 +50,16 @@ class Search:
         """Looks for changes among these points, which all have times."""
         for old, new in itertools.pairwise(series):
             before, after = self._probe.time(old), self._probe.time(new)
-            if before and after and abs(math.log(after / before)) > self._least:
-                self._examine(old, new, patient=False)
-        # Noise can hide a step from the stored times, so the ends of every level stretch are compared too.
+            if before and after and abs(math.log(after / before)) > self._suspicious:
+                self._examine(old, new, stop_early=True)
+        # Noise can hide a step from the stored times, so the ends of each unchanged stretch are compared too.
         tried: set[tuple[int, int]] = set()
         while pending := [ends for ends in self._stretches(series) if ends not in tried]:
             tried.add(pending[0])
-            self._examine(*pending[0], patient=True)
+            self._examine(*pending[0], stop_early=False)
 
     def _stretches(self, series: Sequence[int]) -> list[tuple[int, int]]:
-        """The first and the last point of each run that no confirmed change divides."""
+        """The first and the last point of each stretch between confirmed changes."""
         points = sorted({*series, *(end for step in self.confirmed for end in step[:2])}) if series else []
         runs: list[list[int]] = []
         for point in (point for point in points if series[0] <= point <= series[-1]):
@@ -70,14 +71,14 @@ class Search:
     def _explained(self, old: int, new: int) -> bool:
         return any(step.old < new and old < step.new for step in self.confirmed)
 
-    def _examine(self, old: int, new: int, patient: bool) -> None:
-        if (
-            self._explained(old, new)
-            or abs(change := self._vote(old, new, self._least, patient)) <= self._least
-        ):
+    def _examine(self, old: int, new: int, stop_early: bool) -> None:
+        if self._explained(old, new):
+            return
+        change = self._vote(old, new, self._suspicious, stop_early)
+        if abs(change) <= self._suspicious:
             return
         verdict = "slower" if change > 0 else "faster"
-        for _ in range(_BISECTIONS):
+        for _ in range(BISECTION_ATTEMPTS):
             before, after = self._bisect(old, new, change)
             if self._confirm(before, after, verdict) or (before, after) == (old, new):
                 return
@@ -87,21 +88,24 @@ class Search:
             if (old, end) != (before, after) and self._confirm(old, end, verdict, self._threshold):
                 return
 
-    def _vote(self, old: int, new: int, boundary: float, patient: bool = True, sign: int = 0) -> float:
+    def _vote(self, old: int, new: int, boundary: float, stop_early: bool = False, sign: int = 0) -> float:
         """The median log ratio of enough pairs to tell whether it is past `boundary`.
 
-        Either direction counts unless `sign` picks one. Unless `patient`, a first pair within it gives 0.
+        Either direction counts unless `sign` picks one. With `stop_early`, the result is 0 as soon as most
+        pairs are within the boundary.
         """
         changes, lead = list[float](), 0
-        while abs(lead) < _LEAD and len(changes) < _MOST_PAIRS and (patient or lead >= 0):
+        while abs(lead) < VOTE_LEAD and len(changes) < MAX_VOTES:
             if self._probe.same_code(old, new) or (ratio := self._probe.ratio(old, new)) is None:
                 return 0.0
             changes.append(math.log(ratio))
             lead += 1 if (sign * changes[-1] if sign else abs(changes[-1])) > boundary else -1
-        return statistics.median(changes) if patient or lead >= 0 else 0.0
+            if stop_early and lead < 0:
+                return 0.0
+        return statistics.median(changes)
 
     def _bisect(self, old: int, new: int, change: float) -> tuple[int, int]:
-        """The closest two points between which half of the change is passed."""
+        """The nearest two points such that the first has under half of the change, and the second more."""
         before, after, sign = old, new, 1 if change > 0 else -1
         while (middle := self._timed_point_between(before, after)) is not None:
             passed = sign * self._vote(old, middle, abs(change) / 2, sign=sign) > abs(change) / 2
@@ -119,12 +123,12 @@ class Search:
         if "wall" not in evidence:
             return False
         nearest = min(abs(math.log(end)) for end in evidence["wall"]["interval"])
-        holds = bool(evidence["verdict"] == verdict and nearest > margin)
+        holds = evidence["verdict"] == verdict and nearest > margin
         (self.confirmed if holds else self.dismissed).append(Step(old, new, evidence))
         return holds
 
     def stands(self, step: Step) -> bool:
-        """Whether no later change the other way has undone it."""
+        """True unless a later change in the opposite direction has undone it."""
         verdict = step.evidence["verdict"]
         later = (
             other.new

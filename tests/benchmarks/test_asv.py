@@ -146,12 +146,13 @@ def test_continuous_compare_and_publish(repository):
 def test_a_failed_build_shows_its_log(tmp_path):
     repo = Repository(tmp_path)
     configuration = json.loads((tmp_path / "asv.conf.json").read_text())
-    configuration["build_command"] = ["printf 'no %s here' compiler; exit 3"]
+    configuration["build_command"] = [f"echo >> {tmp_path}/builds; printf 'no %s here' compiler; exit 3"]
     (tmp_path / "asv.conf.json").write_text(json.dumps(configuration))
     repo.commit("start")
     status, log = repo.asv("run", "--bench", CASE.format("numpy"))
     assert status != 0
     assert "no compiler here" in log
+    assert (tmp_path / "builds").read_text() == "\n"
 
 
 def test_nothing_is_left_in_the_home_folder_or_running(repository):

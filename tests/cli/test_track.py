@@ -6,11 +6,13 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from uniqbench.benchmarks.timing import limits
-from uniqbench.benchmarks.track import survey
+from uniqbench.benchmarks.track import measure
 from uniqbench.harness import git
+from uniqbench.reports.load import collection
 
 pytestmark = pytest.mark.slow
 
@@ -48,7 +50,30 @@ def history():
     return json.loads(Path("history.json").read_text())
 
 
-def test_each_commit_is_judged_and_only_the_slow_one_is_blamed(uniqbench, repository, monkeypatch):
+def test_each_commit_is_built_once_and_the_wrong_one_is_named(uniqbench, repository, tmp_path_factory):
+    builds = tmp_path_factory.mktemp("outside") / "builds"
+    sources = {"unbuildable": "# no", "right": RIGHT, "wrong": WRONG, "unbuildable again": "# no"}
+    hashes = [repository(subject, {"source.py": text}) for subject, text in sources.items()]
+    build = f"cksum source.py >> {builds} && grep -q def source.py && cp source.py kernel.py"
+
+    _, out, err = uniqbench(f"track kernel.py:unique {TRACK} --mode flat --build", build)
+    statuses = [entry["status"] for entry in history()["commits"]]
+    assert statuses == ["build failed", "measured", "wrong", "build failed"], err
+    assert history()["wrong"] == [hashes[2]]
+    assert f"is wrong at {hashes[2][:8]}" in out
+    built = builds.read_text().splitlines()
+    assert len(built) == len(set(built)) == 3
+
+    (project,) = Path("uniqbench-report/asv").iterdir()
+    (timeline,) = collection.load([project / ".asv/results"]).timelines()
+    assert list(timeline.commits.commit) == hashes
+    own = {key.metric: key for key in timeline.series if key.impl == "kernel.py:unique"}
+    assert np.isfinite(timeline.series[own["time"]][:, 0]).tolist() == [False, True, False, False]
+    assert own["time"] in timeline.failing
+
+
+@pytest.mark.thorough
+def test_each_commit_is_judged_and_only_the_slow_one_is_blamed(uniqbench, repository, tmp_path_factory):
     texts = {
         "missing": {"source.py": "", "Makefile": "kernel.py: source.py\n\tcp source.py kernel.py\n"},
         "measured": {"source.py": RIGHT},
@@ -63,7 +88,10 @@ def test_each_commit_is_judged_and_only_the_slow_one_is_blamed(uniqbench, reposi
     Path("source.py").write_text("an edit in progress")
     before = git.output(".", "status", "--porcelain"), Path(".git/index").read_bytes()
 
-    status, out, err = uniqbench(f"track kernel.py:unique --build make {TRACK} --markdown pr.md")
+    builds = tmp_path_factory.mktemp("outside") / "builds"
+    build = "--build", f"pwd >> {builds} && make"
+    status, out, err = uniqbench(f"track kernel.py:unique {TRACK} --markdown pr.md", *build)
+    assert len(builds.read_text().splitlines()) == len(texts)  # though some were also compared
     found = history()
     statuses = [entry["status"] for entry in found["commits"]]
     assert statuses == [*list(texts)[:4], "measured", "measured", "build failed", "measured"], err
@@ -80,9 +108,16 @@ def test_each_commit_is_judged_and_only_the_slow_one_is_blamed(uniqbench, reposi
 
     (project,) = Path("uniqbench-report/asv").iterdir()
     assert len(list(project.glob(".asv/results/*/*-borrowed-*.json"))) == len(texts)
-    subprocess.run([sys.executable, "-m", "asv", "publish"], cwd=project, check=True, capture_output=True)
+    asv = {"cwd": project, "text": True}
+    subprocess.check_output([sys.executable, "-m", "asv", "publish"], **asv)
+    assert list(project.glob(".asv/html/graphs/summary/suite.Kernel.track_time.json"))
+    pair = hashes["mended"], hashes["slow <b>"]
+    changed = subprocess.check_output(
+        [sys.executable, "-m", "asv", "compare", "--only-changed", *pair], **asv
+    )
+    assert "'kernel.py:unique'" in changed
 
-    status, _, err = uniqbench(f"track kernel.py:unique --build make {TRACK}")
+    status, _, err = uniqbench(f"track kernel.py:unique {TRACK}", *build)
     assert (status, "reused 4 commits" in err) == (1, True), err
     assert history()["regressions"] == found["regressions"]
 
@@ -96,28 +131,29 @@ def test_an_interrupted_run_resumes_along_first_parents(uniqbench, repository, m
     git.output(".", "checkout", "-q", "-")
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
     git.output(".", *identity, "merge", "--no-ff", "--no-gpg-sign", "-qm", "Merge", side)
-    surveyed = []
+    measured = []
 
-    def interrupted_once(self, point, survey=survey.Surveyor.survey):
-        surveyed.append(point.subject)
-        if len(surveyed) == 2:
+    def interrupted_once(self, point, original=measure.Measurer.measure):
+        measured.append(point.subject)
+        if len(measured) == 2:
             raise KeyboardInterrupt
-        return survey(self, point)
+        return original(self, point)
 
-    monkeypatch.setattr(survey.Surveyor, "survey", interrupted_once)
+    monkeypatch.setattr(measure.Measurer, "measure", interrupted_once)
     line = f"track kernel.py:unique {first}..HEAD {TRACK}"
     assert (uniqbench(line)[0], history()["complete"]) == (130, False)
     assert (uniqbench(line)[0], history()["complete"], history()["wrong"]) == (0, True, [])
-    assert surveyed == ["Merge", "Start", "Merge", "Start"]
+    assert measured == ["Merge", "Start", "Merge", "Start"]
 
 
 def test_sampling_finds_both_ends_of_a_wrong_stretch(uniqbench, repository, monkeypatch):
     hashes = [repository(str(number), {"kernel.py": str(number)}) for number in range(40)]
 
     def judged(self, point):
-        return survey.entry(point, "wrong" if 11 <= int(point.subject) <= 16 else "measured")
+        status = "wrong" if 11 <= int(point.subject) <= 16 else "measured"
+        return measure.PointResult(measure.new_record(point, status))
 
-    monkeypatch.setattr(survey.Surveyor, "survey", judged)
+    monkeypatch.setattr(measure.Measurer, "measure", judged)
     uniqbench(f"track kernel.py:unique {TRACK} --steps 7")
     assert history()["wrong"] == hashes[11:17]
     assert sum(entry["status"] == "not measured" for entry in history()["commits"]) > 20
@@ -154,8 +190,10 @@ def test_releases_make_a_history(uniqbench, monkeypatch):
     )
 
 
-def test_init_lets_plain_asv_build_and_measure(uniqbench, repository):
-    makefile = "kernel.py:\n\tcp source.py kernel.py\n"
+@pytest.mark.thorough
+def test_init_lets_plain_asv_build_each_commit_once_and_measure(uniqbench, repository, tmp_path_factory):
+    builds = tmp_path_factory.mktemp("outside") / "builds"
+    makefile = f"kernel.py:\n\tcksum source.py >> {builds}\n\tcp source.py kernel.py\n"
     old = repository(
         "Fast", {"source.py": RIGHT, "Makefile": makefile, "front.py": "from kernel import unique"}
     )
@@ -164,9 +202,17 @@ def test_init_lets_plain_asv_build_and_measure(uniqbench, repository):
     assert uniqbench(line)[0] == uniqbench(line)[0] == 0
     status, _, err = uniqbench(f"{line} --workload labels")
     assert (status, "--force" in err) == (2, True)
-    command = [sys.executable, "-m", "asv", "continuous", "-e", "--bench", "time.*cpu.*front", old, new]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    assert "PERFORMANCE DECREASED" in done.stdout, done.stdout + done.stderr
+
+    def asv(line):
+        command = [sys.executable, "-m", "asv", *line.split(), "-e", "--bench", "time.*cpu.*front"]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    log = asv(f"continuous {old} {new}")
+    assert "PERFORMANCE DECREASED" in log, log
+    assert len(builds.read_text().splitlines()) == 2
+    log = asv("run ALL --parallel 2")
+    assert len(builds.read_text().splitlines()) == 4, log
     assert git.output(".", "status", "--porcelain").split() == [
         "??",
         "asv.conf.json",

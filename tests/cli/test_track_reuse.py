@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from uniqbench.benchmarks.track import recorder, tracker
+from uniqbench.benchmarks.track import tracker
 
 pytestmark = pytest.mark.slow
 
@@ -20,13 +20,9 @@ TRACK = (
 
 @pytest.fixture
 def track(uniqbench, monkeypatch):
-    """Returns the statuses, and the line on reuse. It neither starts asv nor searches for slowdowns."""
+    """Returns the statuses, and the line on reuse. It does not search for slowdowns."""
 
-    def measure_directly(self, point, measure):
-        return {case: measure(case) for case in self._cases.values()}
-
-    monkeypatch.setattr(recorder.Recorder, "run", measure_directly)
-    monkeypatch.setattr(tracker.Tracker, "_search", lambda *arguments: None)
+    monkeypatch.setattr(tracker.Tracker, "_find_speed_changes", lambda *arguments: None)
     monkeypatch.setattr("uniqbench.cli.report.write", lambda *arguments: None)
 
     def run(*more):

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -48,12 +49,27 @@ def test_make_does_not_keep_an_earlier_build_that_git_does_not_ignore(repository
     assert (folder / "tree/output").read_text() == "new\n"
 
 
-def test_a_failed_build_gives_its_log_and_is_tried_again(repository, tmp_path):
+def test_a_failed_build_gives_its_log_and_is_tried_again_in_the_next_run(repository, tmp_path):
     build = revisions.Build(f"echo no header; test -e {tmp_path}/header", sys.executable)
     with pytest.raises(revisions.BuildError, match="status 1\nno header"):
         revisions.export(repository, "HEAD", build)
     (tmp_path / "header").touch()
+    with pytest.raises(revisions.BuildError):
+        revisions.export(repository, "HEAD", build)
+    revisions.start_run()
     assert (revisions.export(repository, "HEAD", build) / "tree/source").exists()
+
+
+@pytest.mark.parametrize(("free", "builds"), [(90, 2), (1, 3)])
+def test_an_old_build_is_dropped_only_on_a_full_disk(repository, commit, tmp_path, monkeypatch, free, builds):
+    monkeypatch.setattr(revisions, "_KEPT", 1)
+    monkeypatch.setattr(revisions, "_KEPT_SECONDS", -1)
+    monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=free, total=100))
+    (repository / "source").write_text("changed")
+    commit(repository, "Change")
+    for revision in ("HEAD~1", "HEAD", "HEAD~1"):
+        revisions.export(repository, revision, counted(tmp_path))
+    assert (tmp_path / "builds").read_text() == "\n" * builds
 
 
 def test_the_next_run_builds_again(repository, tmp_path):

@@ -24,17 +24,17 @@ def command(
     convention: shared.ConventionOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files of the same names.")] = False,
 ) -> None:
-    """Write the files after which plain `asv run` measures your kernel in this repository."""
+    """Write the files that let plain `asv run` measure your kernel in this repository."""
     from ..benchmarks.asv_support import project
     from ..benchmarks.compare.rules import Rules
-    from ..benchmarks.track.job import Job
+    from ..benchmarks.track.settings import TrackSettings
     from ..harness import candidates, git
 
     (spec,) = shared.declare([spec], convention)
     with Selection(workload, size, [], None, op, outputs, False, None).cases([spec], ReadOptions()) as chosen:
-        job = Job(spec, chosen, rules=Rules(style=str(style)))
+        settings = TrackSettings(spec, chosen, rules=Rules(style=str(style)))
     with shared.failing_on(ValueError):
-        job.check()
+        settings.check()
     if not (root := git.root_of(Path.cwd())) or candidates.repository_of(spec) != root:
         shared.fail(f"run init inside the git repository that holds {spec}")
     if (file := candidates.file_of(spec)) and not file.is_file():
@@ -42,10 +42,11 @@ def command(
     if len({case.op for case in chosen}) > 1:
         shared.fail("these workloads are for several operators: pass --op")
 
-    stock = dict.fromkeys(rival.label for device in job.devices if (rival := job.stock(device)))
-    arguments = [repr(list(dict.fromkeys(case.workload for case in chosen))), repr([spec, *stock])]
-    arguments += [f"sizes={size!r}"] * bool(size) + [f"op={op or chosen[0].op!r}"]
-    arguments += [f"outputs={list(dict.fromkeys(case.outputs for case in chosen))!r}"]
+    arguments = [repr(list(dict.fromkeys(case.workload for case in chosen))), repr(settings.implementations)]
+    if size:
+        arguments.append(f"sizes={size!r}")
+    arguments.append(f"op={op or chosen[0].op!r}")
+    arguments.append(f"outputs={list(dict.fromkeys(case.outputs for case in chosen))!r}")
     params = "benchmark.axes(\n" + "".join(f"        {argument},\n" for argument in arguments) + "    )"
     texts = project.files(root.name, os.path.relpath(root), params, str(style), op, build)
     taken = [

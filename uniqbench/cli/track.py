@@ -26,7 +26,7 @@ from ._selection import (
 
 if TYPE_CHECKING:
     from ..benchmarks.track.axes import Axis
-    from ..benchmarks.track.job import Job
+    from ..benchmarks.track.settings import TrackSettings
     from ..harness.formats.documents import History
 
 
@@ -79,7 +79,7 @@ def command(
     read_options: ReadOptions,
 ) -> None:
     """Find the commits that made a kernel wrong or slower. Exits 1 if the last one is either."""
-    from ..benchmarks.track.job import Job
+    from ..benchmarks.track.settings import TrackSettings
     from ..reports.html import page
 
     (spec,) = shared.declare([spec], convention)
@@ -97,56 +97,59 @@ def command(
         )
         filters = validate.filters(dtype, skip_dtype, mode, skip_mode, tag, skip_tag)
         one_python = python[0] if python and len(python) == 1 else None
-        job = Job(spec, chosen, build, one_python, rules, profile.value, filters, steps)
+        settings = TrackSettings(spec, chosen, build, one_python, rules, profile.value, filters, steps)
         with shared.failing_on(ValueError, OSError):
-            job.check()
-            axis = _axis(job, span, release or [], python or [])
-        document, path, status = _track(job, axis, out, fresh)
-    _deliver(document, path, out, json, markdown)
+            settings.check()
+            axis = _axis(settings, span, release or [], python or [])
+        document, path, status = _track(settings, axis, out, fresh)
+    _show_and_write(document, path, out, json, markdown)
     raise typer.Exit(status)
 
 
-def _axis(job: Job, span: str | None, releases: list[str], pythons: list[str]) -> Axis:
+def _axis(settings: TrackSettings, span: str | None, releases: list[str], pythons: list[str]) -> Axis:
     from ..benchmarks.track import axes
 
     if sum(map(bool, (span, releases, pythons[1:]))) > 1:
         raise ValueError("a history runs along one of RANGE, --release and several --python")
-    if releases and job.build:
+    if releases and settings.build:
         raise ValueError("--build is for commits; pip installs each --release")
     if releases:
-        return axes.releases(job, releases)
-    return axes.interpreters(job, pythons) if pythons[1:] else axes.commits(job, span)
+        return axes.releases(settings, releases)
+    return axes.interpreters(settings, pythons) if pythons[1:] else axes.commits(settings, span)
 
 
-def _track(job: Job, axis: Axis, out: Path, fresh: bool) -> tuple[History, Path, int]:
+def _track(settings: TrackSettings, axis: Axis, out: Path, fresh: bool) -> tuple[History, Path, int]:
     """The history, where it is stored, and the exit status. A run that is cut short keeps what it has."""
     from ..benchmarks.track import tracker
     from ..harness.formats import store
     from ..validation.text import printable
 
+    def log(line: str) -> None:
+        typer.echo(printable(line), err=True)
+
     with shared.failing_on(OSError):
         if not out.exists():  # so that the user's `git status` stays as it is
             store.write_text(out / ".gitignore", "*\n")
-        name = f"{axis.name}s-{job.key()}"
-        run = tracker.Tracker(
-            job, axis, out / "asv" / name, lambda line: typer.echo(printable(line), err=True)
-        )
+        name = f"{axis.name}s-{settings.key()}"
+        run = tracker.Tracker(settings, axis, out / "asv" / name, log)
     try:
         run.run(fresh)
         status = None
     except (KeyboardInterrupt, ValueError, OSError, MemoryError) as stop:
         typer.echo(f"uniqbench: {shared.cause_of(stop)}; the same command goes on from here", err=True)
         status = shared.INTERRUPTED if isinstance(stop, KeyboardInterrupt) else 2
-        if not run.ledger.points:
+        if not run.checkpoint.records:
             raise typer.Exit(status) from None
-    if reuse := run.ledger.summary((point.id for point in axis.points), axis.name):
-        run.progress(reuse)
+    if reuse := run.checkpoint.reuse_summary((point.id for point in axis.points), axis.name):
+        log(reuse)
     document, path = run.document(), out / report.RUNS / f"history-{name}.json"
     shared.write(path, store.to_json(document))
     return document, path, tracker.exit_status(document) if status is None else status
 
 
-def _deliver(document: History, path: Path, out: Path, json: Path | None, markdown: Path | None) -> None:
+def _show_and_write(
+    document: History, path: Path, out: Path, json: Path | None, markdown: Path | None
+) -> None:
     from ..harness.formats import store
     from ..reports import markdown as markdown_text
     from ..reports.terminal import history

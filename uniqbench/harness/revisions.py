@@ -30,9 +30,12 @@ _PACKAGE_FOLDERS = """
 import pathlib, sys
 print(*(p for p in sys.path if p and any(pathlib.Path(p).glob("*.dist-info"))), sep="\\n")
 """
-_KEPT, _KEPT_SECONDS = 16, 3600  # in a long run, the latest exports stay, and any used this recently
+_KEPT, _KEPT_SECONDS = 16, 3600  # on a full disk, the latest exports stay, and any used this recently
+_FULL_DISK = 0.2  # with less than this share free
 _last_used: dict[Path, float] = {}
 """The finished exports of this run."""
+_failures: dict[Path, BuildError] = {}
+"""The builds that have failed in this run, which are not tried again."""
 
 
 class BuildError(ValueError):
@@ -82,6 +85,7 @@ def install(requirement: str, python: str) -> Path:
 def start_run() -> None:
     """For a process that makes several runs: whatever is asked for next is built again."""
     _last_used.clear()
+    _failures.clear()
 
 
 def exports_folder() -> Path:
@@ -95,15 +99,18 @@ def packages_of(folder: Path | str) -> Path | None:
 
 def _prepare(listing: str, build: Build | None, fill: Callable[[Path], None]) -> Path:
     folder = _reserve(exports_folder()) / hashlib.sha256(ascii((listing, build)).encode()).hexdigest()[:20]
+    if folder in _failures:
+        raise _failures[folder]
     if folder not in _last_used:
-        shutil.rmtree(folder, ignore_errors=True)  # of an earlier run, or of a build that failed
+        shutil.rmtree(folder, ignore_errors=True)  # of an earlier run, or of an interrupted build
         (folder / "tree").mkdir(parents=True)
         fill(folder / "tree")
         if build:  # in its final place, since builds record absolute paths
             _build(folder, build)
     _last_used[folder] = time.monotonic()
     for old in sorted(_last_used, key=_last_used.__getitem__)[:-_KEPT]:
-        if time.monotonic() - _last_used[old] > _KEPT_SECONDS:
+        disk = shutil.disk_usage(folder)
+        if time.monotonic() - _last_used[old] > _KEPT_SECONDS and disk.free < _FULL_DISK * disk.total:
             del _last_used[old]
             shutil.rmtree(old, ignore_errors=True)
     return folder
@@ -223,4 +230,5 @@ def _build(folder: Path, build: Build) -> None:
         if status:
             log.seek(0)
             text = log.read().replace(f"{tree}/", "")[-(2**14) :]
-            raise BuildError(f"`{build.command}` exited with status {status}", text)
+            _failures[folder] = BuildError(f"`{build.command}` exited with status {status}", text)
+            raise _failures[folder]

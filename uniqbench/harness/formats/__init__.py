@@ -68,7 +68,6 @@ TIMINGS = Format[documents.Timings]("uniqbench-timings", 2, {1: _first_method})
 VERDICTS = Format[documents.Verdicts]("uniqbench-verdicts", 1)
 COMPARISON = Format[documents.Comparison]("uniqbench-comparison", 2, {1: _first_method})
 HISTORY = Format[documents.History]("uniqbench-history", 1)
-PROGRESS = Format[documents.Document]("uniqbench-progress", 1)
-"""What `track` keeps in order to resume: see `benchmarks.track.ledger`."""
+PROGRESS = Format[documents.Progress]("uniqbench-progress", 1)
 INSPECTION = Format[documents.Inspection]("uniqbench-inspection", 1)
 RECORDING = Format[documents.Recording]("uniqbench-recording", 1)

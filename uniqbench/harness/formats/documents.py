@@ -5,7 +5,7 @@ Any text in them may come from a user's code or files: escape it before display.
 
 from __future__ import annotations
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 Files = dict[str, str]
 """The SHA-256 of each file that an implementation loaded. A path is relative to the top of the repository (or
@@ -169,12 +169,15 @@ class Comparison(TimedRun):
     cells: list[ComparedCase]
 
 
+CommitStatus = Literal["measured", "wrong", "build failed", "crashed", "missing", "not measured"]
+
+
 class Commit(TypedDict):
     commit: str  # the full hash, the version or the interpreter
     label: str
     subject: str
     date: str | None  # ISO 8601
-    status: str  # "measured", "wrong", "build failed", "crashed", "missing" or "not measured"
+    status: CommitStatus
     reason: str
     log: str
     findings: list[Finding]
@@ -206,6 +209,25 @@ class History(TimedRun):
     regressions: list[Change]  # only those that a paired comparison confirmed
     improvements: list[Change]
     dismissed: list[Change]  # suspicions that it did not confirm
+
+
+class SinglePair(TypedDict, total=False):
+    """Two points timed in one pair of processes."""
+
+    ratio: float
+    problems: dict[str, dict[str, str]]  # in place of the ratio; as in ComparedCase
+
+
+PairedResult = SinglePair | ComparedCase
+
+
+class Progress(Document):
+    """What `track` keeps in order to resume. Release 0.2 stored no environment and no stamps."""
+
+    points: dict[str, Commit]
+    comparisons: dict[str, list[PairedResult]]  # by three lines: the old point, the new one, and the kind
+    environment: NotRequired[str]  # a digest of the environment variables
+    stamps: NotRequired[dict[str, list[int] | None]]  # by path: size and time of change; null if it is gone
 
 
 class Inspection(Document):

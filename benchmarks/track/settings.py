@@ -1,4 +1,4 @@
-"""What is tracked, and how."""
+"""What is tracked, with which options, and every threshold of the search."""
 
 from __future__ import annotations
 
@@ -19,9 +19,17 @@ from ..compare.rules import Rules
 from ..timing.cases import BenchCase
 from ..timing.settings import METHOD
 
+DEFAULT_DEPTH = 50  # commits, if no range is given
+STOCK_LIMIT_SECONDS = 5.0  # the stock library is not timed if a call would take longer
+SLOW_STOCK_SECONDS = 0.1  # if its call takes longer, it is timed at one point only
+SUSPICIOUS_SHARE = 0.7  # a step of this share of the threshold is tested, since noise may hide the rest
+VOTE_LEAD = 2  # a vote ends when one answer leads by this many pairs of processes
+MAX_VOTES = 7  # or after this many pairs
+BISECTION_ATTEMPTS = 2  # before a change is blamed on a range of points
+
 
 @dataclass(frozen=True)
-class Job:
+class TrackSettings:
     spec: str
     cases: Sequence[BenchCase]
     """All of one operator."""
@@ -38,6 +46,12 @@ class Job:
     def devices(self) -> list[str]:
         return list(dict.fromkeys(case.device for case in self.cases))
 
+    @property
+    def implementations(self) -> list[str]:
+        """The names of those that are timed: the SPEC, and then each device's stock library."""
+        stock = filter(None, map(self.stock, self.devices))
+        return list(dict.fromkeys([self.spec, *(library.label for library in stock)]))
+
     def check(self) -> None:
         """Raises ValueError for a mistake that would otherwise show only after a build."""
         if candidates.parse(self.spec)[1] is not None:
@@ -50,14 +64,19 @@ class Job:
         runner.check_usage(settings, self.devices, [operators.get(self.cases[0].op)], self.rules.style)
 
     def label(self, case: BenchCase) -> str:
-        """The workload's name, with whatever tells this case from the others of that workload."""
-        kin = [other for other in self.cases if other.workload == case.workload]
-        devices, sizes = len(self.devices) > 1, {other.size for other in kin if other.device == case.device}
-        parts = [f"n={case.size}"] * (len(sizes) > 1) + [case.outputs] * (len({c.outputs for c in kin}) > 1)
-        return ", ".join([case.workload, *parts, *[case.device] * devices])
+        """The workload's name, and whichever of the size, outputs and device vary among its cases."""
+        variants = [other for other in self.cases if other.workload == case.workload]
+        parts = [case.workload]
+        if len({other.size for other in variants if other.device == case.device}) > 1:
+            parts.append(f"n={case.size}")
+        if len({other.outputs for other in variants}) > 1:
+            parts.append(case.outputs)
+        if len(self.devices) > 1:
+            parts.append(case.device)
+        return ", ".join(parts)
 
     def stock(self, device: str) -> Candidate | None:
-        """The stock library timed beside it: the one whose arrays it takes, if that has the operator."""
+        """The stock library to time beside the SPEC, preferably the one whose arrays the SPEC takes."""
         library = STYLES[self.rules.style].libraries[device]
         names = [name for name in self.cases[0].operator.stock if name != self.spec]
         names = [
@@ -67,15 +86,13 @@ class Job:
         return Candidate(name, name) if name else None
 
     def key(self) -> str:
-        """Equal for jobs whose results may be joined: the same question, folder, machine and method."""
+        """Equal for runs that may share results: the same options, inputs, folder, machine and method."""
         facts, filters = machine.describe(), self.filters
         choices = [(sorted(c.only), sorted(c.skip)) for c in (filters.dtypes, filters.modes, filters.tags)]
-        question = replace(
-            self, cases=[replace(c, path=None) for c in self.cases], filters=Filters(), steps=0
-        )
+        options = replace(self, cases=[replace(c, path=None) for c in self.cases], filters=Filters(), steps=0)
         facts["hardware"].pop("memory_bytes")  # a virtual machine's moves a little from boot to boot
         digest = hashlib.sha256(
-            ascii((question, str(Path.cwd()), choices, facts["hardware"], facts["versions"], METHOD)).encode()
+            ascii((options, str(Path.cwd()), choices, facts["hardware"], facts["versions"], METHOD)).encode()
         )
         for file in (
             file for case in self.cases if case.path for file in sorted(Path(case.path).glob("*.npy"))

@@ -15,8 +15,8 @@ Stamps = dict[str, list[int] | None]
 """By path: a file's size and the time of its last change, or None if it is gone."""
 
 _SESSION_VARIABLES = re.compile(
-    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|DISPLAY|STY|GPG_TTY|UNIQBENCH_ASV_SERVICE"
-    r"|(ASV|DBUS|ITERM|KITTY|SSH|TERM|TMUX|VSCODE|XDG_SESSION).*"
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|DISPLAY|STY|GPG_TTY"
+    r"|(DBUS|ITERM|KITTY|SSH|TERM|TMUX|VSCODE|XDG_SESSION).*"
 )
 """These differ from one terminal to the next. Any other variable may steer a compiler or a library."""
 

@@ -1,0 +1,153 @@
+"""Measures and compares points on demand, unless the checkpoint has the result already."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import cast
+
+from uniqbench.harness.formats.documents import Commit, ComparedCase, PairedResult
+from uniqbench.impls.loading.spec import is_function
+
+from ..compare.batch import Side
+from ..compare.comparison import Comparison
+from ..timing.cases import BenchCase
+from ..timing.failure import FAILURES
+from ..timing.manager import WorkerManager
+from .asv_export import AsvExport
+from .axes import Axis, Point
+from .checkpoint import Checkpoint
+from .measure import Measurer, mark_failed
+from .settings import TrackSettings
+
+
+class MeasurementCache:
+    """A position is an index into the axis's points. Call `resume` first."""
+
+    def __init__(
+        self,
+        settings: TrackSettings,
+        axis: Axis,
+        manager: WorkerManager,
+        checkpoint: Checkpoint,
+        asv_folder: Path,
+        log: Callable[[str], None],
+    ) -> None:
+        self.settings, self._axis, self._manager = settings, axis, manager
+        self._checkpoint, self._log = checkpoint, log
+        self._measurer = Measurer(settings, axis, manager)
+        self._asv = (
+            AsvExport(settings, axis.root, asv_folder) if axis.root else None
+        )  # asv takes commits only
+        self._last_announced = ""
+        self.visited: set[int] = set()
+        """The positions whose records this run has asked for."""
+
+    def resume(self, fresh: bool, stage: str) -> None:
+        """Measures the newest point, and reuses an earlier run's results if nothing has changed."""
+        checkpoint, points, contents = self._checkpoint, self._axis.points, self._axis.contents
+        if fresh:
+            checkpoint.discard_stored("--fresh was given")
+        elif contents is None:
+            checkpoint.discard_stored("an interpreter is always measured again")
+        elif change := checkpoint.outside_change():
+            checkpoint.discard_stored(change)
+        else:
+            for point in points:
+                if point.id in checkpoint.stored and checkpoint.stored[point.id]["contents"] != contents(
+                    point
+                ):
+                    del checkpoint.stored[point.id]
+        self._measure(points[-1], stage)
+        # A build can change though its commit has not, as when a system header is edited. To notice that,
+        # the newest stored point is compared with a new measurement of itself.
+        latest = next((point for point in reversed(points) if point.id in checkpoint.stored), None)
+        if latest is None:
+            checkpoint.discard_stored(None)
+        elif latest == points[-1] or self._is_compiled(checkpoint.stored[latest.id]):
+            if latest != points[-1]:
+                self._measure(latest, "[checking]")
+            if change := _difference(checkpoint.stored[latest.id], checkpoint.records[latest.id]):
+                checkpoint.discard_stored(change)
+        checkpoint.reuse_stored()
+        checkpoint.save()
+
+    def _is_compiled(self, record: Commit) -> bool:
+        """True if the build command, pip or the import itself compiles the point's code."""
+        on_import = any(name.startswith("../env/") for name in record["files"])
+        by_pip_or_cmake = self._axis.name != "commit" or not is_function(self.settings.spec)
+        return bool(self.settings.build) or by_pip_or_cmake or on_import
+
+    def record(self, position: int, stage: str = "[bisecting]") -> Commit:
+        """If the point has yet to be measured, `stage` starts its line in the log."""
+        point = self._axis.points[position]
+        if point.id not in self._checkpoint.records:
+            self._measure(point, stage)
+            self._checkpoint.save()
+        self.visited.add(position)
+        return self._checkpoint.records[point.id]
+
+    def _measure(self, point: Point, stage: str) -> None:
+        self._log(f"{stage} {point.label} {point.subject}")
+        contents = self._axis.contents(point) if self._axis.contents else None
+        result = self._measurer.measure(point)
+        record = result.record
+        if contents:
+            record["contents"] = contents
+        if self._asv:
+            self._asv.save(result)
+        self._checkpoint.add(record, result.stamps)
+        if record["reason"]:
+            self._log(f"    {record['status']}: {record['reason']}")
+
+    def compare(self, old: int, new: int, case: BenchCase, full: bool) -> PairedResult:
+        """Times two points in turns: in one pair of processes or, if `full`, until there is a verdict."""
+        before, after = self._axis.points[old], self._axis.points[new]
+        stage, label = "confirming" if full else "testing", self.settings.label(case)
+
+        def measure() -> PairedResult:
+            line = f"[{stage}] {label}: {before.label} against {after.label}"
+            if line != self._last_announced:
+                self._log(line)
+                self._last_announced = line
+            sides = Side(self._measurer.build(before)), Side(self._measurer.build(after))
+            comparison = Comparison(self._manager, *sides, [case], ["warm"], self.settings.rules)
+            if not full:
+                return cast(PairedResult, comparison.run_one_pair())
+            comparison.run()
+            return comparison.document()["cells"][0]
+
+        result = self._checkpoint.next_comparison(before.id, after.id, f"{stage} {label}", measure)
+        for side, problem in result.get("problems", {}).items():
+            if problem["status"] in FAILURES:  # an intermittent failure, which the first measurement missed
+                record = self.record(old if side == "base" else new)
+                mark_failed(record, problem["status"], f"on {label}: {problem['reason']}")
+        return result
+
+
+def _difference(stored: Commit, fresh: Commit) -> str | None:
+    """How a point that was measured again differs from its stored record, apart from its times."""
+    if stored["status"] != fresh["status"]:
+        return f"{fresh['label']} was {stored['status']!r} and is now {fresh['status']!r}"
+    changed = min(stored["files"].items() ^ fresh["files"].items(), default=None)
+    return changed and f"{changed[0]} is not the same as before at {fresh['label']}"
+
+
+class WorkloadProbe:
+    """One workload's view of the cache: see `search.Probe`."""
+
+    def __init__(self, cache: MeasurementCache, case: BenchCase) -> None:
+        self._cache, self._case = cache, case
+
+    def time(self, point: int) -> float | None:
+        settings = self._cache.settings
+        return self._cache.record(point)["times"].get(settings.label(self._case), {}).get(settings.spec)
+
+    def same_code(self, old: int, new: int) -> bool:
+        return self._cache.record(old).get("code") == self._cache.record(new).get("code")
+
+    def ratio(self, old: int, new: int) -> float | None:
+        return cast(float | None, self._cache.compare(old, new, self._case, full=False).get("ratio"))
+
+    def compare(self, old: int, new: int) -> ComparedCase:
+        return cast(ComparedCase, self._cache.compare(old, new, self._case, full=True))

@@ -1,0 +1,170 @@
+"""Builds, validates and times one point of a history."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import cast
+
+from uniqbench.harness.candidates import Candidate
+from uniqbench.harness.formats.documents import Commit, CommitStatus, Verdicts
+from uniqbench.harness.process.child import Crashed
+from uniqbench.harness.revisions import BuildError
+from uniqbench.validation.runner import validate
+from uniqbench.validation.settings import UsageError
+from uniqbench.validation.verdict import fails
+
+from ..asv_support.benchmark import timing_settings
+from ..compare.estimate import lower_quartile
+from ..timing.cases import BenchCase
+from ..timing.failure import FAILURES, NotTimed
+from ..timing.limits import HARNESS_TIMEOUT
+from ..timing.manager import WorkerManager, WorkerProcess
+from ..timing.runner import BenchRunner, Measurement
+from ..timing.worker import Worker
+from . import fingerprints
+from .axes import Axis, Point
+from .settings import SLOW_STOCK_SECONDS, STOCK_LIMIT_SECONDS, TrackSettings
+
+
+@dataclass
+class PointResult:
+    record: Commit
+    timings: dict[BenchCase, dict[str, Measurement]] = field(default_factory=dict)
+    """By case and implementation. The record keeps only their lower quartiles."""
+    stamps: fingerprints.Stamps = field(default_factory=dict)
+    """Of the files that it used outside its own build."""
+
+
+def new_record(point: Point, status: CommitStatus, reason: str = "", log: str = "") -> Commit:
+    return Commit(
+        commit=point.id,
+        label=point.label,
+        subject=point.subject,
+        date=point.date,
+        status=status,
+        reason=reason,
+        log=log,
+        findings=[],
+        times={},
+    )
+
+
+def mark_failed(record: Commit, outcome: str, reason: str, log: str = "") -> None:
+    """Keeps the first failure, except that a wrong answer replaces a crash."""
+    status: CommitStatus = "wrong" if outcome == "wrong" else "crashed"
+    if record["status"] not in ("wrong", status):
+        record.update({"status": status, "reason": reason, "log": log or record["log"]})
+
+
+class Measurer:
+    def __init__(self, settings: TrackSettings, axis: Axis, manager: WorkerManager) -> None:
+        self._settings, self._axis, self._manager = settings, axis, manager
+        rules = settings.rules
+        self._timing = replace(timing_settings(rules.style, rules.op), timeout=rules.timeout)
+        self._verdicts_by_code: dict[str, Verdicts] = {}
+        self._cases_with_slow_stock: set[BenchCase] = set()
+
+    def build(self, point: Point) -> Candidate:
+        """Raises BuildError. A point that this run has built already is not built again."""
+        settings, candidate = self._settings, self._axis.build(point)
+        stock = filter(None, map(settings.stock, settings.devices))
+        self._manager.preload([candidate, *stock], settings.devices, settings.rules.style)
+        return candidate
+
+    def measure(self, point: Point) -> PointResult:
+        try:
+            candidate = self.build(point)
+        except BuildError as error:
+            return PointResult(new_record(point, "build failed", error.reason, error.log))
+        with BenchRunner(self._manager) as runner:
+            try:
+                process = runner.process(candidate, self._timing)
+                process.ask(Worker.describe)  # imports the candidate
+            except NotTimed as error:
+                status: CommitStatus = "missing" if error.status == "unavailable" else "crashed"
+                return PointResult(new_record(point, status, error.reason, error.output or error.reason))
+            except ChildProcessError as error:  # this release or interpreter cannot even import NumPy
+                if self._axis.name == "commit":
+                    raise
+                return PointResult(new_record(point, "crashed", str(error), str(error)))
+            result = PointResult(new_record(point, "measured"))
+            result.record.update({"code": _code_digest(candidate), "files": {}})
+            self._validate(candidate, result.record)
+            _note_files(process, result)  # in case a timed call kills the process
+            for case in self._settings.cases:
+                result.timings[case] = self._time(runner, candidate, case, result.record)
+            _note_files(process, result)
+        return result
+
+    def _validate(self, candidate: Candidate, record: Commit) -> None:
+        """Every point gets the same seed, so a verdict changes only when the code does."""
+        settings, code = self._settings, record["code"]
+        if code not in self._verdicts_by_code:
+            try:
+                verdicts = validate(
+                    [candidate],
+                    devices=settings.devices,
+                    ops=[settings.cases[0].op],
+                    profile=settings.profile,
+                    style=settings.rules.style,
+                    filters=settings.filters,
+                    seed=0,
+                    fail_fast=True,
+                    server=self._manager.server(candidate),
+                )
+            except UsageError as error:  # it imported a moment ago, so its import is unreliable
+                mark_failed(record, "crashed", str(error), str(error))
+                return
+            self._verdicts_by_code[code] = cast(Verdicts, verdicts)
+        stored = self._verdicts_by_code[code]
+        record["files"] = stored["implementations"][0]["files"]
+        record["findings"] = [f for f in stored["findings"] if fails(f["outcome"], stored["strict"])]
+        if stored["status"] == "nothing_ran":
+            record["reason"] = "the validator found no case that it takes"
+        for finding in record["findings"]:
+            reason = f"{finding['rule'].rstrip('.')}: {finding['detail']}"
+            mark_failed(record, finding["outcome"], reason, finding["output"])
+
+    def _time(
+        self, runner: BenchRunner, candidate: Candidate, case: BenchCase, record: Commit
+    ) -> dict[str, Measurement]:
+        """Times the candidate and then the stock library, and adds the outcome to the record."""
+        own = runner.measure(case, [candidate], self._timing)[1][candidate]
+        timings, label = {self._settings.spec: own}, self._settings.label(case)
+        if own["status"] in FAILURES:
+            mark_failed(record, own["status"], f"on {label}: {own['reason']}", own.get("output", ""))
+        elif own["status"] != "ok" and not record["reason"]:
+            record["reason"] = f"not timed on {label}: {own['reason']}"
+        stock = self._settings.stock(case.device)
+        if stock and case not in self._cases_with_slow_stock:
+            limited = replace(self._timing, limit=STOCK_LIMIT_SECONDS)
+            timings[stock.label] = runner.measure(case, [stock], limited)[1][stock]
+            if min(timings[stock.label].get("samples", [STOCK_LIMIT_SECONDS])) > SLOW_STOCK_SECONDS:
+                self._cases_with_slow_stock.add(case)
+        record["times"][label] = {
+            name: lower_quartile(timing["samples"]) for name, timing in timings.items() if "samples" in timing
+        }
+        return timings
+
+
+def _code_digest(candidate: Candidate) -> str:
+    """Equal for points with the same code and environment, since exports are named after their contents."""
+    identity = ascii((candidate.export, candidate.packages, candidate.python))
+    return hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+
+def _note_files(process: WorkerProcess, result: PointResult) -> None:
+    """Adds the files that the process has loaded so far. A file keeps its first digest and stamp."""
+    candidate, record = process.candidate, result.record
+    record["files"] = process.loaded_files() | record["files"]
+    if process.running:
+        with contextlib.suppress(Crashed):
+            result.stamps = process.call(HARNESS_TIMEOUT, fingerprints.stamps_of_process) | result.stamps
+    # The record also lists the validator's files: it tries more inputs, and sees files read as data.
+    top = Path(candidate.export, "tree") if candidate.export else Path(candidate.root or Path.cwd())
+    files = (str(top / os.path.expanduser(name)) for name in record["files"])
+    result.stamps = fingerprints.stamps(filter(os.path.exists, files)) | result.stamps

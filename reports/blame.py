@@ -5,14 +5,15 @@ from __future__ import annotations
 import itertools
 import statistics
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from uniqbench.harness.formats.documents import Change, Commit, History
 
 from . import units
 
-Document = Mapping[str, Any]
 MEASURED, WRONG, NOT_MEASURED = "measured", "wrong", "not measured"
-_NAMED = 5  # of the commits that could not be measured
+_MAX_NAMED = 5  # of the commits that could not be measured, only this many are named
 
 
 class Statement(NamedTuple):
@@ -20,46 +21,46 @@ class Statement(NamedTuple):
     """wrong, fastest or changed."""
     text: str
     alarm: bool = False
-    """A fault that is confirmed, and still there at the last commit."""
+    """True for a confirmed fault that the last commit still has."""
     commit: str = ""
     workload: str = ""
 
     @property
     def label(self) -> str:
-        """What kind of alarm it is, for where there is no colour."""
+        """The kind of alarm, for output that has no colour."""
         return {"wrong": "Failure", "changed": "Regression"}[self.topic] if self.alarm else ""
 
 
-def statements(document: Document, quote: Callable[[str], str] = str) -> list[Statement]:
+def statements(document: History, quote: Callable[[str], str] = str) -> list[Statement]:
     """`quote` is applied to every text that comes from the user. Dismissed suspicions are left out."""
     writer = _Writer(document, quote)
     return [*writer.wrong(), *writer.unmeasurable(), *writer.changes(), *writer.against_stock()]
 
 
-def title(document: Document, quote: Callable[[str], str] = str) -> str:
+def title(document: History, quote: Callable[[str], str] = str) -> str:
     return f"{quote(document['spec'])} across {units.plural(len(document['commits']), document['axis'])}"
 
 
-def change(found: Document) -> str:
-    """Such as `1.52× slower (1.45× to 1.60×)`."""
+def size_and_interval(found: Change) -> tuple[str, str]:
+    """Such as `1.52× slower` and `1.45× to 1.60×`."""
     slower = found["ratio"] > 1
     ratio, *ends = (value if slower else 1 / value for value in (found["ratio"], *found["interval"]))
     interval = " to ".join(map(units.ratio, sorted(ends)))
-    return f"{units.ratio(ratio)} {'slower' if slower else 'faster'} ({interval})"
+    return f"{units.ratio(ratio)} {'slower' if slower else 'faster'}", interval
 
 
-def confirmed(document: Document) -> list[Document]:
+def confirmed(document: History) -> list[Change]:
     """Standing regressions first, then the others, then improvements; each the largest first."""
     regressions = sorted(document["regressions"], key=lambda found: (not found["standing"], -found["ratio"]))
     return regressions + sorted(document["improvements"], key=lambda found: found["ratio"])
 
 
-def is_wrong(document: Document, commit: Document) -> bool:
+def is_wrong(document: History, commit: Commit) -> bool:
     return commit["status"] == WRONG or commit["commit"] in document["wrong"]
 
 
-def times(document: Document, commit: Document) -> dict[str, dict[str, float]]:
-    """By workload and implementation. A commit that fails anywhere has none of its own: it may skip work."""
+def times(document: History, commit: Commit) -> dict[str, dict[str, float]]:
+    """By workload and implementation. A failing commit's own times are left out, since it may skip work."""
     hidden = None if commit["status"] == MEASURED else document["spec"]
     return {
         workload: {impl: time for impl, time in own.items() if impl != hidden}
@@ -68,14 +69,16 @@ def times(document: Document, commit: Document) -> dict[str, dict[str, float]]:
 
 
 class _Writer:
-    def __init__(self, document: Document, quote: Callable[[str], str]) -> None:
+    def __init__(self, document: History, quote: Callable[[str], str]) -> None:
         self._document, self._quote, self._noun = document, quote, document["axis"]
         self._commits = {commit["commit"]: commit for commit in document["commits"]}
         self._spec = quote(document["spec"])
         self._measured = [commit for commit in document["commits"] if commit["status"] == MEASURED]
 
     def _name(self, key: str, subject: bool = False) -> str:
-        commit = self._commits.get(key, {"label": key[:8], "subject": ""})
+        commit = self._commits.get(key)
+        if commit is None:
+            return self._quote(key[:8])
         words = f" “{self._quote(commit['subject'])}”" if subject and commit["subject"] else ""
         return self._quote(commit["label"]) + words
 
@@ -111,11 +114,11 @@ class _Writer:
             if commit["status"] not in (MEASURED, NOT_MEASURED) and not is_wrong(self._document, commit)
         ]
         if failed:
-            names = [f"{self._name(commit['commit'])} ({commit['status']})" for commit in failed[:_NAMED]]
+            names = [f"{self._name(commit['commit'])} ({commit['status']})" for commit in failed[:_MAX_NAMED]]
             text = f"{units.plural(len(failed), self._noun)} could not be measured: {', '.join(names)}"
             standing = self._document["commits"][-1]["status"] == "crashed"
             yield Statement(
-                "wrong", text + (", …" if failed[_NAMED:] else "."), standing, failed[0]["commit"]
+                "wrong", text + (", …" if failed[_MAX_NAMED:] else "."), standing, failed[0]["commit"]
             )
 
     def changes(self) -> Iterator[Statement]:
@@ -124,7 +127,8 @@ class _Writer:
             if found["skipped"]:
                 count = units.plural(len(found["skipped"]) + 1, self._noun)
                 where = f"within the {count} after {self._name(found['since'])}, ending {where}"
-            text = f"{self._quote(found['workload'])} became {change(found)} {where}."
+            size, interval = size_and_interval(found)
+            text = f"{self._quote(found['workload'])} became {size} ({interval}) {where}."
             if slower := found["ratio"] > 1:
                 text += " It is still slower." if found["standing"] else " It has since recovered."
             yield Statement("changed", text, slower and found["standing"], found["commit"], found["workload"])
@@ -139,16 +143,18 @@ class _Writer:
             yield Statement("changed", f"No confirmed slowdown of {self._spec} across {measured}.")
 
     def against_stock(self) -> Iterator[Statement]:
-        spec, ratios, rivals = self._document["spec"], [], set()
-        for commit in self._measured[-1:]:
-            for times in commit["times"].values():
-                if times.get(spec) and (others := {k: v for k, v in times.items() if k != spec and v}):
-                    rivals.add(best := min(others, key=others.__getitem__))
-                    ratios.append(others[best] / times[spec])
-            if ratios:
-                mean = f" (geometric mean of {len(ratios)} workloads)" if ratios[1:] else ""
-                speed = f"{units.ratio(statistics.geometric_mean(ratios))} as fast as"
-                rival = self._quote(" or ".join(sorted(rivals)))
-                yield Statement(
-                    "fastest", f"At {self._name(commit['commit'])}, {self._spec} is {speed} {rival}{mean}."
-                )
+        """The speed-up over the stock library at the last measured commit."""
+        if not self._measured:
+            return
+        spec, commit, ratios, rivals = self._document["spec"], self._measured[-1], [], set()
+        for times in commit["times"].values():
+            others = {name: seconds for name, seconds in times.items() if name != spec and seconds}
+            if others and times.get(spec):
+                best = min(others, key=others.__getitem__)
+                rivals.add(best)
+                ratios.append(others[best] / times[spec])
+        if ratios:
+            mean = f" (geometric mean of {len(ratios)} workloads)" if len(ratios) > 1 else ""
+            speed = f"{units.ratio(statistics.geometric_mean(ratios))} as fast as"
+            rival, name = self._quote(" or ".join(sorted(rivals))), self._name(commit["commit"])
+            yield Statement("fastest", f"At {name}, {self._spec} is {speed} {rival}{mean}.")

@@ -71,7 +71,7 @@ def closing_lines(documents: Iterable[Mapping[str, Any]]) -> list[str]:
 
 
 def _history(run: Run) -> Iterator[Point]:
-    for item in blame.statements(run.document):
+    for item in blame.statements(run.history):
         tags = run.tags() | ({"workload": item.workload} if item.workload else {})
         link = run.anchor(item.topic, item.commit, item.workload) if item.commit else run.anchor()
         yield Point(item.topic, item.text, run.setup, link, tags, item.alarm)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from uniqbench.harness.formats.documents import Commit, History
 from uniqbench.validation.markdown import code as code
 
 from . import advice, blame, units
@@ -29,12 +30,12 @@ def join(*blocks: str) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def history(document: Mapping[str, Any]) -> str:
+def history(document: History) -> str:
     spec, workloads = document["spec"], list(document["workloads"])
     tried = [commit for commit in document["commits"] if commit["status"] != blame.NOT_MEASURED]
-    marks = {(found["commit"], found["workload"]): blame.change(found) for found in blame.confirmed(document)}
+    marks = {(found["commit"], found["workload"]) for found in blame.confirmed(document)}
 
-    def time(commit: Mapping[str, Any], workload: str) -> str:
+    def time(commit: Commit, workload: str) -> str:
         text = units.seconds(blame.times(document, commit).get(workload, {}).get(spec))
         return f"**{text}**" if text and (commit["commit"], workload) in marks else text
 

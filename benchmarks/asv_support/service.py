@@ -15,7 +15,6 @@ from uniqbench.harness import candidates
 from uniqbench.impls import availability
 
 from ..timing import cases
-from ..timing.failure import NotTimed
 from ..timing.manager import WorkerManager
 from ..timing.runner import BenchRunner, Measurement
 from .benchmark import DEFAULT_SIZE, SERVICE_VARIABLE, Query, timing_settings
@@ -46,7 +45,7 @@ class Service:
                 try:
                     timing = self._answer(query)
                 except Exception:
-                    timing = NotTimed("crashed", traceback.format_exc(-3)).record()
+                    timing = Measurement(status="crashed", reason=traceback.format_exc(-3))
                 benchmark.send(timing)
 
     def _answer(self, query: Query) -> Measurement:
@@ -61,7 +60,7 @@ class Service:
     def _measure(self, query: Query) -> Measurement:
         op, device, workload, size, outputs, spec = query.params
         if reason := availability.missing(device, ()):
-            return NotTimed("unavailable", reason).record()
+            return Measurement(status="unavailable", reason=reason)
         if spec not in self._candidates:
             text = f"{spec}@{query.commit}" if query.commit else spec
             self._candidates[spec] = candidates.resolve(text, query.build)

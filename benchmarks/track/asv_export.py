@@ -39,8 +39,8 @@ class AsvExport:
         suite = repr(self._params), settings.rules.style
         project.write(folder, project.files(repository.name, str(repository), *suite, op=None, build=None))
 
-        shared = {"type": "track", "code": "", "param_names": benchmark.Timed.param_names}
-        shared["params"] = [list(map(repr, values)) for values in self._params]
+        params = [list(map(repr, values)) for values in self._params]
+        shared = {"type": "track", "code": "", "param_names": benchmark.Timed.param_names, "params": params}
         self._time, self._memory = _TIME | shared, _MEMORY | shared
         config, machine = Config(), Machine()
         config.results_dir = self._results_folder

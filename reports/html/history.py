@@ -1,32 +1,45 @@
-"""The report's section on what `uniqbench track` found."""
+"""The report's plots of times across commits, whether `uniqbench track` or plain asv stored them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-
-from uniqbench.validation.text import printable
 
 from .. import blame, units
-from ..load import verdicts
+from ..load.asv import Timeline
 from ..load.collection import Run
-from . import plots
-from .blocks import Block, Cell, Figure, Finding, Gallery, Panel, Row, Section, Table
+from . import history_tables, plots
+from .blocks import Block, Figure, Gallery, Panel, Section, Tags, tags_of
 from .plots import Looks, Mark
 
-_ROWS_SHOWN = 15
+
+class _Plot(NamedTuple):
+    caption: str
+    note: str
+    tags: Tags
+    series: dict[str, Any]
+    """See `plots.history`."""
+    marks: Sequence[Mark] = ()
+
+
+def _gallery(found: Sequence[_Plot], labels: Sequence[str], looks: Looks, memory: bool = False) -> Gallery:
+    """`labels` has one for each commit."""
+    figures = []
+    for plot in found:
+        image = plots.history(plot.series, plot.marks, labels, looks, memory)
+        figures.append(Figure(plot.caption, image, plot.tags, plot.note))
+    legend = [name for name in looks if any(name in plot.series for plot in found)]
+    return Gallery(figures, legend, "Peak working memory" if memory else "")
 
 
 def section(runs: Sequence[Run], looks: Looks) -> Section:
     panels = [
         Panel(
             run.setup,
-            list(_blocks(run, looks)),
-            title=blame.title(run.document),
+            list(_tracked_blocks(run, looks)),
+            title=blame.title(run.history),
             tags=run.tags(),
             id=run.anchor(),
         )
@@ -41,23 +54,22 @@ def section(runs: Sequence[Run], looks: Looks) -> Section:
     return Section("history", "History", intro, panels)
 
 
-def _blocks(run: Run, looks: Looks) -> Iterator[Block]:
-    document = run.document
-    if figures := list(_figures(run, looks)):
-        yield Gallery(figures, [name for name in looks if name in set(run.table.impl)])
+def _tracked_blocks(run: Run, looks: Looks) -> Iterator[Block]:
+    document = run.history
+    if found := list(_tracked_plots(run, looks)):
+        yield _gallery(found, [commit["label"] for commit in document["commits"]], looks)
     if changes := blame.confirmed(document):
-        yield _changes(run, "changes", changes)
-    findings, links = _findings(run)
-    yield from findings
-    if table := _commits(run, links):
+        yield history_tables.changes(run, changes, confirmed=True)
+    failures, links = history_tables.failures(run)
+    yield from failures
+    if table := history_tables.commits(run, links):
         yield table
     if document["dismissed"]:
-        table = _changes(run, "dismissed", document["dismissed"])
-        yield replace(table, folded="Suspicions that timing both sides in turns did not confirm")
+        yield history_tables.changes(run, document["dismissed"], confirmed=False)
 
 
-def _figures(run: Run, looks: Looks) -> Iterator[Figure]:
-    document, commits = run.document, run.document["commits"]
+def _tracked_plots(run: Run, looks: Looks) -> Iterator[_Plot]:
+    document, commits = run.history, run.history["commits"]
     position = {commit["commit"]: n for n, commit in enumerate(commits)}
     bands = [
         Mark(n, "wrong" if blame.is_wrong(document, commit) else "unmeasurable")
@@ -78,86 +90,38 @@ def _figures(run: Run, looks: Looks) -> Iterator[Figure]:
             for found in blame.confirmed(document)
             if found["workload"] == workload and found["commit"] in position
         ]
-        source = plots.history(series, steps + bands, [commit["label"] for commit in commits], looks)
-        yield Figure(workload, source, {"workload": workload}, document["workloads"].get(workload, ""))
+        yield _Plot(
+            workload, document["workloads"].get(workload, ""), {"workload": workload}, series, steps + bands
+        )
 
 
-def _changes(run: Run, name: str, changes: Sequence[Mapping[str, Any]]) -> Table:
-    commits = {commit["commit"]: commit for commit in run.document["commits"]}
-    rows, records = [], []
-    for found in changes:
-        workload, confirmed = found["workload"], name == "changes"
-        commit, since = (commits.get(found[key], {"label": found[key][:8]}) for key in ("commit", "since"))
-        wall = (found.get("evidence") or {}).get("wall", {})
-        ratio, (low, high) = found.get("ratio"), found.get("interval") or (None, None)
-        if confirmed:
-            size, _, interval = blame.change(found).rstrip(")").partition(" (")
-            kind = "up2" if found["ratio"] < 1 else "bad" if found["standing"] else "known"
-            result = Cell(size, interval + ", since recovered" * (kind == "known"), kind)
-        else:
-            result = Cell(units.ratio(ratio), " to ".join(filter(None, map(units.ratio, (low, high)))))
-        skipped = f", or {len(found['skipped'])} before it" if found.get("skipped") else ""
-        cells = [
-            Cell(workload),
-            result,
-            Cell(units.seconds(wall.get("base")), since["label"]),
-            Cell(units.seconds(wall.get("new")), commit["label"]),
-            Cell(commit.get("subject") or commit["label"], commit["label"] + skipped, "prose"),
-        ]
-        rows.append(
-            Row(cells, {"workload": workload}, run.anchor("changed", found["commit"], workload) * confirmed)
+def asv_section(timelines: Sequence[Timeline], looks: Looks) -> Section:
+    panels = [
+        Panel(
+            timeline.setup,
+            list(_asv_blocks(timeline, looks)),
+            note=units.plural(len(timeline.commits), "commit"),
+            tags=timeline.tags(),
         )
-        records.append(
-            {key: found.get(key) for key in ("workload", "commit", "since", "standing", "ratio")}
-            | {"ratio_low": low, "ratio_high": high}
-            | {f"{side}_time": wall.get(side) for side in ("base", "new")}
-        )
-    header = ["workload", "confirmed change" if name == "changes" else "after/before", "before", "after"]
-    return Table(
-        name, [*header, run.document["axis"]], rows, pd.DataFrame(records).assign(date=run.time.isoformat())
+        for timeline in timelines
+    ]
+    intro = (
+        "The median at each commit that asv measured, with the quartiles as a band. Commits in between are "
+        "not shown, and a step may be noise: “uniqbench track” confirms a step and finds its commit."
     )
+    return Section("asv", "asv's measurements", intro, panels)
 
 
-def _findings(run: Run) -> tuple[list[Finding], dict[str, str]]:
-    """Each failure once, where it first shows, and the id of the first failure of each commit."""
-    found: dict[tuple[str, str], Finding] = {}
-    links: dict[str, str] = {}
-    previous = None
-    for commit in run.document["commits"]:
-        if commit["status"] == blame.MEASURED:
-            previous = commit["commit"]  # a fault that returns after this is listed again
-        if commit["status"] in (blame.MEASURED, blame.NOT_MEASURED):
-            continue
-        kind = "bad" if blame.is_wrong(run.document, commit) else "known"
-        items = [replace(verdicts.finding(item), tags={}) for item in commit["findings"]]
-        if not items or commit["log"]:
-            text = printable("\n\n".join(filter(None, (commit["reason"], commit["log"]))))
-            items.append(
-                Finding("", "", kind, text, "", {}, gist=(commit["reason"] or "").partition("\n")[0][:160])
-            )
-        for number, item in enumerate(items):
-            id = run.anchor("wrong", commit["commit"], str(number or ""))
-            title = f"{commit['label']}, {commit['status']}" + (f": {item.gist}" if item.gist else "")
-            kept = found.setdefault(
-                (f"{previous} {kind}", item.gist + (item.code or item.text)),
-                replace(item, id=id, title=title),
-            )
-            links.setdefault(commit["commit"], kept.id)
-    return list(found.values()), links
-
-
-def _commits(run: Run, links: Mapping[str, str]) -> Table | None:
-    document, rows = run.document, []
-    for commit in reversed(document["commits"]):
-        if commit["status"] != blame.NOT_MEASURED:
-            kind = "pass" if commit["status"] == blame.MEASURED else "known"
-            kind = "bad" if blame.is_wrong(document, commit) else kind
-            cells = [
-                Cell(commit["label"], (commit["date"] or "")[:10]),
-                Cell(commit["status"], kind=kind, link=links.get(commit["commit"], "")),
-                Cell(commit["subject"] or "", kind="prose"),
-            ]
-            rows.append(Row(cells))
-    folded = f"The {document['axis']}s that were tried" * (len(rows) > _ROWS_SHOWN)
-    data = run.table.drop(columns="position").assign(date=run.time.isoformat())
-    return Table("history", [document["axis"], "status", "subject"], rows, data, folded) if rows else None
+def _asv_blocks(timeline: Timeline, looks: Looks) -> Iterator[Block]:
+    labels = [commit[:8] for commit in timeline.commits.commit]
+    for metric in ("time", "memory"):
+        found = [
+            _Plot(case.label(), timeline.describe(case), tags_of(case._asdict()), series)
+            for case, series in timeline.cases().items()
+            if case.metric == metric
+        ]
+        if found and len(labels) > 1:
+            yield _gallery(found, labels, looks, memory=metric == "memory")
+    if measured := {key.impl for key in timeline.series}:
+        yield history_tables.asv_latest(timeline, [name for name in looks if name in measured])
+    yield history_tables.asv_commits(timeline)

@@ -19,7 +19,7 @@ from .. import conclusions
 from ..load.asv import Timeline
 from ..load.collection import Collection
 from ..load.timings import is_stock
-from . import comparisons, correctness, history, palette, sources, speed, trends
+from . import comparisons, correctness, history, palette, sources, speed
 from .blocks import FILTERS, Panel, Section, Table, Tags
 from .plots import Looks
 
@@ -115,7 +115,7 @@ def _part(
         comparisons.section(found.changes()),
         correctness.section(found.verdicts(), looks, about),
         *timed[speed.LEADING :],
-        trends.section(timelines, looks),
+        history.asv_section(timelines, looks),
         sources.section(found.runs(), timelines),
     ]
     machines = list(dict.fromkeys(panel.setup.machine for panel in sections[-1].panels))

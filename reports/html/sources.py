@@ -41,7 +41,7 @@ def _row(run: Run) -> Row:
     elif run.kind == "comparison":
         about.append(f"{table.new[0]} against {table.base[0]}")
     elif run.kind == "history":
-        about.append(blame.title(run.document))
+        about.append(blame.title(run.history))
     else:
         about += [units.plural(table.case.nunique(), "case"), f"{table.caches[0]} caches"]
         rates = table.groupby("device").bandwidth.first()

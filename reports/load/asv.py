@@ -17,6 +17,8 @@ import pandas as pd
 from uniqbench.harness.git import GitError
 from uniqbench.harness.git import log as commits_in
 
+from .. import units
+from . import workloads
 from .machines import Setup
 
 _ASV_FORMAT = 2
@@ -33,9 +35,8 @@ class Series(NamedTuple):
     metric: str
     version: str
 
-    def plot(self) -> Series:
-        """What the series of one plot have in common."""
-        return self._replace(impl="")
+    def label(self) -> str:
+        return f"{self.workload} {units.count(int(self.size))}" if self.size.isdigit() else self.workload
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def snapshot(document: dict[str, Any]) -> Snapshot:
         for key, value, q1, q3 in zip(keys, *numbers, strict=True):
             if value is None:
                 values[key] = (math.nan,) * 3
-            elif not math.isnan(value):  # asv's mark of a skip
+            elif not math.isnan(value):  # NaN means that asv skipped the case
                 values[key] = float(value), float(q1 or value), float(q3 or value)
     setup = Setup.of(hardware, versions, str(facts["machine"]))
     return Snapshot(
@@ -118,6 +119,20 @@ class Timeline:
                     self.series[key] = np.full((len(positions), 3), np.nan)
                 self.series[key][positions[item.commit]] = value
                 self.failing.discard(key)
+
+    def cases(self) -> dict[Series, dict[str, Any]]:
+        """The series by case (a key with no `impl`), and then by implementation. Times come first."""
+        grouped: dict[Series, dict[str, Any]] = {}
+        for key in sorted(self.series, key=lambda key: (key.metric != "time", key.device, key.op)):
+            grouped.setdefault(key._replace(impl=""), {})[key.impl] = self.series[key]
+        return grouped
+
+    def describe(self, case: Series) -> str:
+        """Names the benchmark's version if there are several, since their figures are not comparable."""
+        versions = {key.version for key in self.series if key.metric == case.metric}
+        version = f"benchmark version {case.version[:8]}" if len(versions) > 1 else ""
+        call = units.case_in_words(case._asdict() | {"label": case.op})
+        return units.phrases(workloads.summary(case._asdict()), call, version, gap="; ")
 
     def tags(self) -> dict[str, list[str]]:
         """The devices, operators and workloads that it holds, as the page's filters take them."""

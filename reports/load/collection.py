@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
 from uniqbench.harness import formats
+from uniqbench.harness.formats import documents
 from uniqbench.impls.contract import DEVICES
 
 from . import asv, changes, history, timings, verdicts
@@ -38,6 +39,11 @@ class Run:
     def kind(self) -> str:
         """timings, verdicts, comparison or history."""
         return str(self.document["format"]).removeprefix("uniqbench-")
+
+    @property
+    def history(self) -> documents.History:
+        """The document, for a run of that kind."""
+        return cast(documents.History, self.document)
 
     def dated(self) -> pd.DataFrame:
         return self.table.assign(commit=self.commit, date=self.time.isoformat())
@@ -98,7 +104,7 @@ class Collection:
             run
             for n, run in enumerate(self.histories)
             if not any(
-                r.setup == run.setup and history.covers(r.document, run.document) for r in self.histories[:n]
+                r.setup == run.setup and history.covers(r.history, run.history) for r in self.histories[:n]
             )
         ]
 

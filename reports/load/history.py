@@ -8,10 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from uniqbench.harness.formats.documents import Commit, History
+
 from .. import blame
 
 
-def frame(document: dict[str, Any]) -> pd.DataFrame:
+def frame(document: History) -> pd.DataFrame:
     """For each commit and workload, one row for the tracked kernel and one for each library timed there."""
     blame.statements(document)  # a damaged document fails here, where it is named and skipped
     return pd.DataFrame(
@@ -21,29 +23,29 @@ def frame(document: dict[str, Any]) -> pd.DataFrame:
     )
 
 
-def _rows(document: dict[str, Any], commit: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _rows(document: History, commit: Commit) -> Iterator[dict[str, Any]]:
     """A commit's status and reason describe the tracked kernel, never the stock library beside it."""
     kernel, times = document["spec"], blame.times(document, commit)
     for workload in document["workloads"] | times:
         for impl, seconds in ({kernel: None} | times.get(workload, {})).items():
-            status, reason = commit["status"], commit["reason"]
+            status, reason = str(commit["status"]), commit["reason"]
             if impl != kernel or status == blame.MEASURED:
                 status, reason = (blame.NOT_MEASURED if seconds is None else blame.MEASURED), ""
             yield {
                 "workload": workload,
                 "impl": impl,
-                **{key: str(commit[key] or "") for key in ("commit", "label", "subject")},
-                "status": str(status),
+                **{key: str(commit.get(key) or "") for key in ("commit", "label", "subject")},
+                "status": status,
                 "reason": str(reason or ""),
                 "committed": commit["date"] or "",
                 "time": math.nan if seconds is None else float(seconds),
             }
 
 
-def covers(newer: dict[str, Any], older: dict[str, Any]) -> bool:
+def covers(newer: History, older: History) -> bool:
     """Whether `newer` repeats all of `older`, so that only it needs showing."""
 
-    def tried(document: dict[str, Any]) -> set[str]:
+    def tried(document: History) -> set[str]:
         return {commit["commit"] for commit in document["commits"] if commit["status"] != blame.NOT_MEASURED}
 
     return (

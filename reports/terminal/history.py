@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from rich.console import Console
 from rich.text import Text
 
+from uniqbench.harness.formats.documents import History
 from uniqbench.validation.text import printable
 
 from .. import blame
 
 
-def show(document: Mapping[str, Any], console: Console | None = None) -> None:
+def show(document: History, console: Console | None = None) -> None:
     console = console or Console()
     lines = [(f"{blame.title(document)}:", "bold")]
     lines += [(f"  {item.text}", "bold red" * item.alarm) for item in blame.statements(document)]

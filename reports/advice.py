@@ -16,7 +16,7 @@ from uniqbench.impls.contract import OPERATORS
 from . import units
 from .load import sites
 
-_SITES = 3  # the ranking has the others
+_MAX_SITES = 3  # the table of call sites lists the rest
 _ARRAYS = {"torch": "a torch tensor", "numpy": "a NumPy array", "cupy": "a CuPy array", "jax": "a JAX array"}
 
 
@@ -34,7 +34,7 @@ def for_inputs(table: pd.DataFrame) -> list[Advice]:
     if table.empty:
         return []
     found = []
-    for site in sites.ranked(table).head(_SITES).itertuples():
+    for site in sites.ranked(table).head(_MAX_SITES).itertuples():
         row = table[(table.case == site.case) & (table.impl == site.best)].iloc[0]
         found.append(Advice(_site_sentence(site), _code(row), row))
     winners = table[(table.group == "input") & (table.site == "") & table.fastest].drop_duplicates("case")
@@ -60,12 +60,13 @@ def winner(row: Any) -> str:
 
 
 def _code(row: Any) -> str:
-    """Neither a conversion nor a wrapper is added: on a small input, either would cost more than the call."""
+    """The call as it was timed, with no conversion or wrapper: on a small input, either would dominate."""
     if row.op not in uniqbench.__all__:
         return ""
     keywords: dict[str, Any] = {} if row.sorted else {"sorted": False}
     keywords |= {f"return_{name}": True for name in ("inverse", "counts") if row.outputs in (name, "both")}
-    keywords |= {} if pd.isna(row.dim) else {"dim": int(row.dim)}
+    if pd.notna(row.dim):
+        keywords["dim"] = int(row.dim)
     module, _, function = row.impl.partition("@")[0].rpartition(":")
     if module:
         callee = (
@@ -75,7 +76,8 @@ def _code(row: Any) -> str:
         library = "cupy" if (style, row.device) == ("numpy", "cuda") else style
         return _call(callee, keywords, style, library, row)
     if registry.is_default(row.impl):
-        keywords |= {} if row.impl == registry.DEFAULT else {"impl": row.impl}
+        if row.impl != registry.DEFAULT:
+            keywords["impl"] = row.impl
         return _call(f"uniqbench.{row.op}", keywords, "torch", "torch", row)
     try:
         implementation = registry.get(row.impl)
@@ -84,11 +86,14 @@ def _code(row: Any) -> str:
         return ""
     with contextlib.suppress(ImportError):
         if row.impl in registry.STOCK and hasattr(importlib.import_module(row.impl), row.op):
-            keywords |= {"equal_nan": False} if implementation.style == "numpy" else {}
+            if implementation.style == "numpy":
+                keywords["equal_nan"] = False
             return _call(f"{row.impl}.{row.op}", keywords, implementation.style, library, row)
     options = ", ".join(f"{name}={value!r}" for name, value in keywords.items())
     options = f"uniqbench.impls.contract.{OPERATORS[row.op].options_type.__name__}({options})"
-    arguments = f"{row.op!r}, {row.device!r}, x, {options}" + ", [values]" * _takes_values(row)
+    arguments = f"{row.op!r}, {row.device!r}, x, {options}"
+    if _takes_values(row):
+        arguments += ", [values]"
     call = f"uniqbench.impls.registry.get({row.impl!r}).call({arguments}).public()"
     return call + _input_note(library, row.device)
 
@@ -96,7 +101,8 @@ def _code(row: Any) -> str:
 def _call(callee: str, keywords: dict[str, Any], style: str, library: str, row: Any) -> str:
     names = {"dim": "axis"} if style == "numpy" else {}
     arguments = "".join(f", {names.get(name, name)}={value!r}" for name, value in keywords.items())
-    return f"{callee}(x{', values' * _takes_values(row)}{arguments}){_input_note(library, row.device)}"
+    inputs = "x, values" if _takes_values(row) else "x"
+    return f"{callee}({inputs}{arguments}){_input_note(library, row.device)}"
 
 
 def _takes_values(row: Any) -> bool:

@@ -1,91 +1,55 @@
-"""Results as Markdown for a pull request. Every text that comes from a user goes in a code span."""
+"""Renders tables and paragraphs as Markdown. Any text that could be read as markup goes in a code span."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import itertools
+import re
+from collections.abc import Iterable
 
-from uniqbench.harness.formats.documents import Commit, History
+from uniqbench.harness.formats.documents import Run
 from uniqbench.validation.markdown import code as code
 
-from . import advice, blame, units
-from .load import machines, sites
-from .load import timings as timed
+from .load import machines
+from .table import Cell, Paragraph, Table
 
-_MOST_COMMITS = 100  # GitHub refuses a comment of over 65,536 characters
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
-    """The first `left` columns are aligned left, and the others right."""
-    rule = ["---"] * left + ["--:"] * (len(header) - left)
-    cells = ([cell.replace("|", r"\|") for cell in row] for row in (header, rule, *rows))
-    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+_INERT = re.compile(r"([A-Za-z0-9 µ×–~!%,/]|[.](?=\d)|-(?=[a-z]))*")
+"""Words and figures, in which GitHub finds no markup, mention or address."""
 
 
-def bullets(items: Iterable[str]) -> str:
-    return "\n".join(f"- {item}" for item in items if item)
-
-
-def join(*blocks: str) -> str:
-    return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def history(document: History) -> str:
-    spec, workloads = document["spec"], list(document["workloads"])
-    tried = [commit for commit in document["commits"] if commit["status"] != blame.NOT_MEASURED]
-    marks = {(found["commit"], found["workload"]) for found in blame.confirmed(document)}
-
-    def time(commit: Commit, workload: str) -> str:
-        text = units.seconds(blame.times(document, commit).get(workload, {}).get(spec))
-        return f"**{text}**" if text and (commit["commit"], workload) in marks else text
-
-    rows = [
-        [code(c["label"]), code((c["subject"] or "")[:72]), c["status"], *(time(c, w) for w in workloads)]
-        for c in tried[-_MOST_COMMITS:]
+def render(blocks: Iterable[Table | Paragraph], run: Run) -> str:
+    """The blocks, then the machine that measured them."""
+    texts = map(_block, blocks)
+    parts = [
+        ("\n" if is_list else "\n\n").join(group)
+        for is_list, group in itertools.groupby(texts, lambda text: text.startswith("- "))
     ]
-    cut = f"The last {_MOST_COMMITS} of {len(tried):,} are listed. " if tried[_MOST_COMMITS:] else ""
-    return join(
-        f"### {blame.title(document, code)}",
-        bullets(f"**{s.label}:** " * s.alarm + s.text for s in blame.statements(document, code)),
-        table([document["axis"], "subject", "status", *map(code, workloads)], rows, left=3) if rows else "",
-        f"{cut}Lower quartiles of the times. Bold marks a change that a paired comparison confirmed; other "
-        f"differences may be noise. {measured_on(document)}",
-    )
+    machine = machines.title(run["provenance"]["hardware"])
+    return "\n\n".join([*parts, f"Measured on {code(machine)}."]) + "\n"
 
 
-def timings(document: Mapping[str, Any]) -> str:
-    frame = timed.frame(dict(document))
-    if frame.empty:
-        return "Nothing was timed.\n"
-    blocks = []
-    for title, rows in timed.by_device(frame):
-        names = timed.contenders(rows)
-        body = [
-            [code(case.label.iloc[0]), case.outputs.iloc[0]]
-            + [_time(row) for _, row in case.set_index("impl").loc[names].iterrows()]
-            for _, case in rows.groupby("case")
-        ]
-        blocks += [f"**On {title}**", table(["workload", "outputs", *map(code, names)], body, left=2)]
-        if len(ranking := sites.ranked(rows)):
-            header, *lines = sites.in_words(ranking)
-            blocks.append(
-                table(header, ([code(site), code(best), *rest] for site, best, *rest in lines), left=2)
-            )
-    notes = [*timed.notes(frame), *(text for a in advice.for_inputs(frame) for text in (a.sentence, a.code))]
-    return join(
-        *blocks,
-        bullets(map(code, notes)),
-        "Median wall times, with the speed-up over the best stock library. Bold is the fastest. "
-        + "The run was cut short. " * (not document.get("complete", True))
-        + measured_on(document),
-    )
+def _block(block: Table | Paragraph) -> str:
+    if isinstance(block, Table):
+        return _table(block)
+    if block.kind == "title":
+        return f"**{block.text}**"
+    return block.text if block.kind == "plain" else f"- {code(block.text)}"
 
 
-def _time(row: Any) -> str:
-    text = timed.time_or_status(row).replace("~", r"\~")
-    text += f" ({speedup})" if (speedup := units.ratio(row.speedup)) and row.baseline != row.name else ""
-    return f"**{text}**" if row.fastest else text
+def _table(table: Table) -> str:
+    rule = ["---" if position < table.text_columns else "--:" for position in range(len(table.header))]
+    lines = [list(map(_escaped, table.header)), rule]
+    for row in table.rows:
+        lines.append([_cell(cell, is_name=position == 0) for position, cell in enumerate(row.cells)])
+    cells = ([cell.replace("|", r"\|") for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
 
-def measured_on(document: Mapping[str, Any]) -> str:
-    return f"Measured on {code(machines.title(document['provenance']['hardware']))}."
+def _cell(cell: Cell, is_name: bool) -> str:
+    text = code(cell.text) if is_name or cell.kind == "prose" else _escaped(cell.text)
+    if cell.note:
+        text += f" ({_escaped(cell.note)})"
+    return f"**{text}**" if text and cell.kind in ("best", "bad") else text
+
+
+def _escaped(text: str) -> str:
+    return text.replace("~", r"\~") if _INERT.fullmatch(text) else code(text)

@@ -62,9 +62,10 @@ def case(stored: Mapping[str, Any]) -> str:
 
 def outputs(case: Any) -> str:
     """Which outputs a case asks for; empty where its operator is not known to offer a choice."""
-    name, op = case["outputs"], OPERATORS.get(case["op"])
+    name = case["outputs"]
+    op = OPERATORS.get(case["op"])
     if name == "values":
-        # For an operator that takes values, such as reduce_by_key, the word would mean those.
+        # "values only" would mislead for an operator with an input of that name, such as reduce_by_key.
         return "values only" if op and op.optional_outputs and "values" not in op.inputs else ""
     return "with inverse and counts" if name == "both" else f"with {name}"
 
@@ -75,8 +76,13 @@ def operator(name: str) -> str:
 
 
 def phrases(*parts: str, gap: str = ", ") -> str:
-    """Those that are not empty, joined."""
+    """Joins the parts that are not empty."""
     return gap.join(filter(None, parts))
+
+
+def commit(sha: str, dirty: bool | None) -> str:
+    """The short hash, with + if the tree had uncommitted edits."""
+    return f"{sha[:8]}+" if dirty else sha[:8]
 
 
 def device(name: str) -> str:

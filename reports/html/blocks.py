@@ -1,4 +1,4 @@
-"""What a report is made of. Every string in here is plain text: the template escapes it."""
+"""The parts of the page other than tables. Every string is plain text, which the template escapes."""
 
 from __future__ import annotations
 
@@ -13,13 +13,9 @@ from .. import units
 from ..load.machines import Setup
 from ..load.timings import UNDER_FLOOR
 from ..load.verdicts import Finding as Finding
+from ..table import Cell, Table, Tags
 
 FILTERS = {"machine": "Machine", "device": "Device", "op": "Operator", "workload": "Workload"}
-Tags = Mapping[str, str | Sequence[str]]
-"""For some of the filters, the choices under which a block shows; "" is the choice "all".
-
-A single value stands for itself and "". A filter never hides a block that does not name it.
-"""
 MARKS = {
     "~": "an unstable time, or one from under three samples",
     "!": UNDER_FLOOR,
@@ -61,57 +57,30 @@ def commits_of(rows: pd.DataFrame) -> str:
     return f"commit {', '.join(commits)}" if commits else ""
 
 
-@dataclass(frozen=True)
-class Cell:
-    text: str
-    note: str = ""
-    """A second, smaller line."""
-    kind: str = ""
-    """A class of the style sheet."""
-    hint: str = ""
-    link: str = ""
-    """The id of the element that it opens."""
-
-
 def case_cell(row: Any, more: str = "") -> Cell:
     """A case's name, over what its input is and which outputs were asked for."""
     return Cell(row.label, units.phrases(row.summary, units.outputs(row), more, gap="; "))
 
 
-@dataclass(frozen=True)
-class Row:
-    cells: Sequence[Cell]
-    tags: Tags = field(default_factory=dict)
-    id: str = ""
+def marks_in(table: Table) -> dict[str, str]:
+    """The entries of `MARKS` that the table uses."""
+    cells = [cell for row in table.rows for cell in row.cells[1:]]
+    texts = {cell.text for cell in cells}
+    texts |= {text[:1] for cell in cells for text in (cell.text, cell.note)} & {"~", "!"}
+    return {mark: meaning for mark, meaning in MARKS.items() if mark in texts}
 
 
-@dataclass(frozen=True)
-class Table:
-    name: str
-    """The stem of its CSV file."""
-    header: Sequence[str]
-    rows: Sequence[Row]
-    data: pd.DataFrame
-    """The unrounded figures, for the CSV file."""
-    folded: str = ""
-    """If set, the table starts closed under this line."""
-    ops: Sequence[str] = ()
-    """For each column, the operator that the filter knows it by, if any."""
+def to_csv(data: pd.DataFrame, setup: Setup, source: str) -> str:
+    data = data.rename(columns={name: f"{name}_seconds" for name in _IN_SECONDS.split()})
+    data = data.assign(source=source, machine=setup.machine, software=setup.software())
+    return str(data.map(_not_a_formula).to_csv(index=False, float_format="%.10g", lineterminator="\n"))
 
-    def marks(self) -> dict[str, str]:
-        cells = [cell for row in self.rows for cell in row.cells[1:]]
-        texts = {cell.text for cell in cells}
-        texts |= {text[:1] for cell in cells for text in (cell.text, cell.note)} & {"~", "!"}
-        return {mark: meaning for mark, meaning in MARKS.items() if mark in texts}
 
-    def csv(self, setup: Setup, source: str) -> str:
-        """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-        data = self.data.rename(columns={name: f"{name}_seconds" for name in _IN_SECONDS.split()})
-        data = data.assign(source=source, machine=setup.machine, software=setup.software())
-        safe = data.map(
-            lambda v: f"'{v}" if isinstance(v, str) and v.lstrip().startswith(tuple("=+-@")) else v
-        )
-        return str(safe.to_csv(index=False, float_format="%.10g", lineterminator="\n"))
+def _not_a_formula(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value
 
 
 @dataclass(frozen=True)
@@ -136,7 +105,7 @@ class Dot:
     value: float
     hint: str
     impl: str = ""
-    """Whose marker it has; a plain dot if empty."""
+    """The implementation whose marker is drawn; a plain dot if empty."""
     interval: tuple[float, float] | None = None
 
 
@@ -176,10 +145,10 @@ class Panel:
     device: str = ""
     note: str = ""
     title: str = ""
-    """What it shows, where the device and the machine do not say enough."""
+    """The heading. By default, the device and the machine."""
     tags: Tags = field(default_factory=dict)
     id: str = ""
-    """By default the setup's anchor for the section, and the title or else the device."""
+    """By default, an id made from the setup, the section, and the title or the device."""
 
 
 @dataclass(frozen=True)

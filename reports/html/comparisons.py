@@ -11,7 +11,8 @@ import pandas as pd
 from .. import units
 from ..load.changes import pairs
 from ..load.machines import Setup
-from .blocks import Block, Cell, Dot, DotPlot, Line, Panel, Row, Section, Table, case_cell, tags_of
+from ..table import Cell, Row, Table
+from .blocks import Block, Dot, DotPlot, Line, Panel, Section, case_cell, tags_of
 
 _KINDS = {"slower": "bad", "failed": "bad", "faster": "up2", "too noisy": "known", "no change": ""}
 
@@ -49,14 +50,17 @@ def _dot(row: Any) -> Dot:
     )
 
 
+def _time(row: Any, role: str) -> Cell:
+    mark = "!" if role in row.under_floor else ""
+    return Cell(mark + units.seconds(row[f"{role}_time"]))
+
+
 def _row(row: Any) -> Row:
     cells = [
         _label(row),
         Cell(row.verdict, kind=_KINDS.get(row.verdict, "skip")),
-        *(
-            Cell("!" * (role in row.under_floor) + units.seconds(row[f"{role}_time"]))
-            for role in ("base", "new")
-        ),
+        _time(row, "base"),
+        _time(row, "new"),
         Cell(row.reason) if math.isnan(row.ratio) else Cell(f"{row.ratio:.3f}", _dot(row).hint),
     ]
     return Row(cells, tags_of(row))

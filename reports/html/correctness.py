@@ -10,7 +10,8 @@ import pandas as pd
 from .. import units
 from ..load import verdicts
 from ..load.machines import Setup
-from .blocks import Block, Cell, Panel, Row, Section, Table, commits_of
+from ..table import Cell, Row, Table
+from .blocks import Block, Panel, Section, commits_of
 from .plots import Looks
 
 
@@ -42,7 +43,7 @@ def _blocks(rows: pd.DataFrame, looks: Looks, about: Mapping[str, str]) -> Itera
             cells = (_cell(own[column]) if column in own else Cell("") for column in columns)
             ops = {"op": ["", *(op for op, _ in own)]}
             body.append(Row([Cell(impl, about.get(impl, "")), *cells], ops))
-    header = ["implementation", *(op + " along a dim" * (mode == "dim") for op, mode in columns)]
+    header = ["implementation", *(f"{op} along a dim" if mode == "dim" else op for op, mode in columns)]
     if body:
         yield Table(
             "correctness", header, body, rows.drop(columns="findings"), ops=["", *(op for op, _ in columns)]

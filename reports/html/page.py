@@ -6,7 +6,7 @@ import base64
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,12 +15,13 @@ import jinja2
 from uniqbench.harness.formats import store
 from uniqbench.impls import registry
 
-from .. import conclusions
+from .. import conclusions, labels
 from ..load.asv import Timeline
 from ..load.collection import Collection
 from ..load.timings import is_stock
+from ..table import Table, Tags
 from . import comparisons, correctness, history, palette, sources, speed
-from .blocks import FILTERS, Panel, Section, Table, Tags
+from .blocks import FILTERS, Panel, Section, marks_in, to_csv
 from .plots import Looks
 
 _ORIGINS = {"ours": "from uniqbench", "library": "a library", "user": "yours"}
@@ -54,7 +55,7 @@ class _Part:
 
     source: str
     prefix: str
-    """Of its ids and file names."""
+    """Starts each of its ids and file names."""
     machines: list[str]
     conclusions: dict[str, list[conclusions.Point]]
     sections: list[Section]
@@ -65,15 +66,17 @@ def render(own: Collection, reference: Collection | None = None) -> str:
     timelines = [found.timelines() for found in both]
     names = {name for found in both for run in found.runs() for name in run.table.get("impl", ()) if name}
     names |= {key.impl for found in timelines for timeline in found for key in timeline.series}
-    looks, files = palette.assign(names), Counter[str]()
-    about = _descriptions(both, names)
+    looks = palette.assign(names)
+    short_names = labels.shorten(names)
+    about = _descriptions(both, short_names)
+    files = Counter[str]()
 
     def file_name(part: _Part, panel: Panel, table: Table) -> str:
         stem = re.sub(
             r"[^a-z0-9]+", "-", f"{part.prefix}{table.name} {panel.device} {panel.setup.machine}".lower()
         )
         files[stem] += 1
-        return f"{stem}{f'-{files[stem]}' * (files[stem] > 1)}.csv"
+        return f"{stem}.csv" if files[stem] == 1 else f"{stem}-{files[stem]}.csv"
 
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -92,7 +95,10 @@ def render(own: Collection, reference: Collection | None = None) -> str:
         filters=FILTERS,
         devices={"cpu": "CPU", "cuda": "GPU"},
         looks=looks,
+        labels=short_names,
         about=about,
+        marks_in=marks_in,
+        to_csv=to_csv,
         file_name=file_name,
     )
     return page.lstrip()
@@ -111,10 +117,10 @@ def _part(
     timed = speed.sections(found.timings(), looks)
     sections = [
         history.section(found.newest_histories(), looks),
-        *timed[: speed.LEADING],
+        *timed[: speed.LEADING_SECTIONS],
         comparisons.section(found.changes()),
         correctness.section(found.verdicts(), looks, about),
-        *timed[speed.LEADING :],
+        *timed[speed.LEADING_SECTIONS :],
         history.asv_section(timelines, looks),
         sources.section(found.runs(), timelines),
     ]
@@ -122,7 +128,7 @@ def _part(
     return _Part(source, prefix, machines, conclusions.draw(found), [s for s in sections if s.panels])
 
 
-def _descriptions(collections: Sequence[Collection], names: set[str]) -> dict[str, str]:
+def _descriptions(collections: Sequence[Collection], short_names: Mapping[str, str]) -> dict[str, str]:
     """What each implementation is: as the newest run stored it, or else as the registry has it."""
     stored: dict[str, tuple[str, str]] = {}
     for run in reversed([run for found in collections for run in found.runs()]):
@@ -131,14 +137,16 @@ def _descriptions(collections: Sequence[Collection], names: set[str]) -> dict[st
         stored |= {name: (entry["origin"], entry.get("summary", "")) for name, entry in entries.items()}
         if run.kind == "history" and not registry.is_built_in(run.document["spec"]):
             stored.setdefault(run.document["spec"], ("user", "the one that was tracked"))
-    for name in filter(registry.is_built_in, names - stored.keys()):
+    for name in filter(registry.is_built_in, short_names.keys() - stored.keys()):
         stored[name] = registry.get(name).origin, registry.get(name).summary
-    return {
-        name: ("a stock library" if is_stock(name, origin) else _ORIGINS.get(origin, origin))
-        + f": {summary.removeprefix('ours: ')}"
-        for name, (origin, summary) in stored.items()
-        if name in names
-    }
+    about = {}
+    for name in short_names.keys() & stored.keys():
+        origin, summary = stored[name]
+        source = "a stock library" if is_stock(name, origin) else _ORIGINS.get(origin, origin)
+        if short_names[name] != name:
+            source += f" ({name})"
+        about[name] = f"{source}: {summary.removeprefix('ours: ')}"
+    return about
 
 
 def _tags_json(tags: Tags, machine: str, device: str) -> str:

@@ -37,14 +37,14 @@ _STYLE: Any = {
     "lines.markersize": 4.5,
 }
 _FEW_COMMITS = 40  # beyond this, markers are thinned out and a bitmap is smaller than SVG
-_LEAST_SPAN = 2  # of a time axis, so that a few percent do not look like a cliff
+_MIN_SPAN = 2  # a time axis spans at least this factor, so that a few percent do not look like a cliff
 _FLOOR = "#555555"
 _MARK_COLOURS = {"slower": "#a8290b", "wrong": "#a8290b", "faster": "#0072b2", "unmeasurable": "#777777"}
-_MOST_LABELS = 16
+_MAX_LABELS = 16
 
 
 class Mark(NamedTuple):
-    """Something established about a commit: slower, faster, wrong or unmeasurable."""
+    """Marks a commit on a plot as slower, faster, wrong or unmeasurable."""
 
     position: int
     kind: str
@@ -55,7 +55,7 @@ class Mark(NamedTuple):
 
 @mpl.rc_context(_STYLE)
 def sweep(rows: pd.DataFrame, x: str, looks: Looks) -> str:
-    """Time against `length` or `share`, over the time that moving the bytes in and out would take."""
+    """Plots time against `length` or `share`. A dotted line shows the time to move the bytes in and out."""
     axes = _axes(units.seconds)
     for impl, line in rows.sort_values(x).groupby("impl"):
         _draw(axes, line[x], line[["median", "q1", "q3"]].to_numpy(), looks[impl])
@@ -93,8 +93,8 @@ def history(
     looks: Looks,
     memory: bool = False,
 ) -> str:
-    """`series` has, for each implementation, a row for each commit: its figure, then its band's two ends."""
-    axes, few = _axes(units.size if memory else units.seconds, log=not memory), len(labels) <= _FEW_COMMITS
+    """`series` maps each implementation to an array with a row (value, band low, band high) per commit."""
+    axes = _axes(units.size if memory else units.seconds, log=not memory)
     axes.set_position((0.17, 0.22, 0.8, 0.75))
     for number, (impl, values) in enumerate(series.items()):
         (measured,) = np.nonzero(np.isfinite(values[:, 0]))
@@ -120,7 +120,7 @@ def history(
     axes.grid(False, axis="x")
     margin = max(0.5, 0.03 * len(labels))
     axes.set_xlim(-margin, len(labels) - 1 + margin)
-    return _url(axes, "svg" if few else "png")
+    return _url(axes, "svg" if len(labels) <= _FEW_COMMITS else "png")
 
 
 def _labelled(series: Mapping[str, Any], marks: Sequence[Mark], count: int) -> list[int]:
@@ -131,7 +131,7 @@ def _labelled(series: Mapping[str, Any], marks: Sequence[Mark], count: int) -> l
         jumps[measured[1:]] = np.maximum(jumps[measured[1:]], np.abs(np.diff(np.log(values[measured, 0]))))
     chosen: list[int] = []
     for position in [*(mark.position for mark in marks), count - 1, 0, *np.argsort(-jumps, kind="stable")]:
-        if all(abs(position - other) >= count / _MOST_LABELS for other in chosen):
+        if all(abs(position - other) >= count / _MAX_LABELS for other in chosen):
             chosen.append(int(position))
     return sorted(chosen)
 
@@ -176,7 +176,7 @@ def _log_ticks(
 def _url(axes: Axes, kind: str = "svg") -> str:
     if axes.get_yscale() == "log":
         low, high = axes.get_ylim()
-        widening = max(1, _LEAST_SPAN * low / high) ** 0.5
+        widening = max(1, _MIN_SPAN * low / high) ** 0.5
         _log_ticks(axes.yaxis, units.seconds, axes.set_ylim(low / widening, high * widening))
     else:
         axes.set_ylim(0, max(axes.get_ylim()[1], 1e6))

@@ -14,11 +14,12 @@ from uniqbench.impls.registry import DEFAULT
 from .. import units
 from ..load import timings
 from ..load.machines import Setup
+from ..table import Cell, Row, Table
 from . import overview, plots
-from .blocks import Block, Cell, Figure, Gallery, Panel, Row, Section, Table, case_cell, commits_of, tags_of
+from .blocks import Block, Figure, Gallery, Panel, Section, case_cell, commits_of, tags_of
 from .plots import Looks
 
-LEADING = 3
+LEADING_SECTIONS = 3
 """How many of the sections come before those on comparisons and correctness."""
 _SEED_TABLE = ("seed_rows", "seed_flat")
 _FIGURES_SHOWN = 8
@@ -32,14 +33,12 @@ def sections(tables: Mapping[Setup, pd.DataFrame], looks: Looks) -> list[Section
     def section(
         id: str, title: str, intro: str, build: Callable[[pd.DataFrame, Looks], Iterator[Block]]
     ) -> Section:
-        panels = [
-            Panel(setup, blocks, device, commits_of(rows))
-            for setup, table in tables.items()
-            for device, rows in table.groupby("device")
-            if (
-                blocks := list(build(rows.assign(anchor=[setup.anchor("case", n) for n in rows.case]), looks))
-            )
-        ]
+        panels = []
+        for setup, table in tables.items():
+            for device, rows in table.groupby("device"):
+                anchors = [setup.anchor("case", case) for case in rows.case]
+                if blocks := list(build(rows.assign(anchor=anchors), looks)):
+                    panels.append(Panel(setup, blocks, device, commits_of(rows)))
         return Section(id, title, intro, panels)
 
     return [
@@ -113,15 +112,16 @@ def _grid(
     folded: str = "",
 ) -> Iterator[Table]:
     """A row for each case and a column for each implementation."""
-    present = timings.contenders(rows)
+    present = timings.implementations(rows)
     if not (names := [impl for impl in looks if impl in present]):
         return
     body = []
     for _, case in rows.groupby("case"):
-        first, by_impl = case.iloc[0], {row.impl: row for _, row in case.iterrows()}
+        first = case.iloc[0]
+        by_impl = {row.impl: row for _, row in case.iterrows()}
         cells = [_or_status(by_impl[impl], cell) if impl in by_impl else _NOT_RUN for impl in names]
-        label = case_cell(first, first.vintage)
-        body.append(Row([label, *cells], tags_of(first), first.anchor * name.startswith("speedups")))
+        anchor = first.anchor if name.startswith("speedups") else ""  # the conclusions link to these tables
+        body.append(Row([case_cell(first, first.run_note), *cells], tags_of(first), anchor))
     yield Table(
         name, ["workload", *names], body, rows[[*_CSV_KEYS, "impl", "status", "reason", *columns]], folded
     )
@@ -142,11 +142,12 @@ def _hint(row: Any) -> str:
 
 
 def _heat(row: Any) -> Cell:
-    time, bold = timings.time_or_status(row), " best" if row.fastest else ""
+    time = timings.time_or_status(row)
+    bold = " best" if row.fastest else ""
+    if row.under_floor:
+        return Cell(time, kind="known", hint=_hint(row))
     if math.isnan(row.speedup):
-        return Cell(
-            time, "no baseline" * (not row.under_floor), "known" if row.under_floor else bold, _hint(row)
-        )
+        return Cell(time, "no baseline", bold, _hint(row))
     level = sum(max(row.speedup, 1 / row.speedup) >= edge for edge in _HEAT_EDGES)
     return Cell(
         units.ratio(row.speedup), time, f"{'up' if row.speedup > 1 else 'down'}{level}{bold}", _hint(row)
@@ -177,8 +178,7 @@ def _gallery(figures: list[tuple[str, pd.DataFrame, str]], looks: Looks) -> Iter
         (f"{caption}, {commits_of(rows)}".rstrip(", ") if captions[caption] > 1 else caption, rows, source)
         for caption, rows, source in figures
     ]
-    few, rest = figures[:_FIGURES_SHOWN], figures[_FIGURES_SHOWN:]
-    for part, folded in ((few, ""), (rest, "More plots")):
+    for part, folded in ((figures[:_FIGURES_SHOWN], ""), (figures[_FIGURES_SHOWN:], "More plots")):
         if part:
             drawn = {impl for _, rows, _ in part for impl in rows.impl}
             items = [_figure(caption, rows, source) for caption, rows, source in part]
@@ -200,13 +200,14 @@ def _timed(rows: pd.DataFrame, by: list[str], varying: str) -> Iterator[pd.DataF
 
 def _outputs(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
     """One plot for each workload, at its headline size if that has several outputs."""
-    figures, usual = [], set(timings.headline(rows).label)
+    figures = []
+    usual = set(timings.headline(rows).label)
     groups = list(_timed(rows[rows.group != "share"], ["op", "label"], "outputs"))
     covered = {group.workload.iloc[0] for group in groups if group.label.iloc[0] in usual}
     for group in groups:
         if group.workload.iloc[0] in covered and group.label.iloc[0] not in usual:
             continue
-        order = list(group.sort_values("fullness").outputs.unique())
+        order = list(group.sort_values("output_rank").outputs.unique())
         figures.append((group.label.iloc[0], group, plots.by_outputs(group, order, looks)))
     yield from _gallery(figures, looks)
 
@@ -218,7 +219,7 @@ def _scaling(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
         caption = units.phrases(f"{units.count(int(first['size']))} random 64-bit keys", units.outputs(first))
         figures.append((caption, group, plots.sweep(group, "share", looks)))
     sweeps = _timed(rows[rows.group != "share"], ["workload", "outputs"], "size")
-    for group in sorted(sweeps, key=lambda group: (-group.fullness.iloc[0], group.impl.nunique() == 1)):
+    for group in sorted(sweeps, key=lambda group: (-group.output_rank.iloc[0], group.impl.nunique() == 1)):
         caption = units.phrases(group.workload.iloc[0], units.outputs(group.iloc[0]))
         figures.append((caption, group, plots.sweep(group, "length", looks)))
     yield from _gallery(figures, looks)
@@ -227,12 +228,13 @@ def _scaling(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
 def _memory(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
     def cell(row: Any) -> Cell:
         text = timings.memory(row)
-        if text != units.size(row.working_bytes):  # there is no figure to divide
+        if text != units.size(row.working_bytes):  # a phrase such as "unknown", so no figure per element
             return Cell(text, kind="skip" if math.isnan(row.working_bytes) else "")
         return Cell(text, f"{row.working_bytes / max(row.length, 1):.1f} B")
 
     if rows.working_bytes.notna().any():
-        main, columns = timings.headline(rows), ["length", "bytes_in", "bytes_out", "working_bytes"]
+        columns = ["length", "bytes_in", "bytes_out", "working_bytes"]
+        main = timings.headline(rows)
         rest = rows.drop(main.index)
         yield from _grid("memory", main, looks, cell, columns)
         yield from _grid("memory-other", rest, looks, cell, columns, "Other cases")

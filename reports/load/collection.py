@@ -213,7 +213,7 @@ def _newest_cases(runs: list[Run]) -> pd.DataFrame:
     kept = []
     for run in runs:
         for _, case in run.dated().groupby("case"):
-            newer, tried = covered[str(case[_SAME_CASE].iloc[0].tolist())], set(timings.contenders(case))
+            newer, tried = covered[str(case[_SAME_CASE].iloc[0].tolist())], set(timings.entrants(case))
             if not any(tried <= others for others in newer):
                 vintage = f"run of {run.time:%Y-%m-%d %H:%M}" if newer else ""
                 kept.append(case.assign(vintage=vintage))

@@ -45,15 +45,17 @@ class Setup:
 
     @property
     def caveat(self) -> str:
-        first_method = (METHOD, "1") in self.versions
-        return "timed on one repeated input, which flatters code that learns it" * first_method
+        if (METHOD, "1") in self.versions:
+            return "timed on one repeated input, which flatters code that learns it"
+        return ""
 
     def anchor(self, kind: str, key: Any) -> str:
         return anchor(kind, self.machine, self.versions, key)
 
     def agrees(self, other: Setup) -> bool:
         """Whether they differ at most in a library or a timing method that only one of them has."""
-        own, theirs = dict(self.versions), dict(other.versions)
+        own = dict(self.versions)
+        theirs = dict(other.versions)
         optional = (own.keys() ^ theirs.keys()) & {*LIBRARIES, METHOD}
         return self.machine == other.machine and all(
             own.get(name) == theirs.get(name) for name in (own | theirs).keys() - optional
@@ -67,7 +69,7 @@ class Setup:
         )
 
     def software(self, among: Iterable[Setup] | None = None) -> str:
-        """Every version or, `among` other setups, the main ones and those that tell it from them."""
+        """The versions as text. With `among`, only the stock libraries and what differs from those setups."""
         neighbours = [dict(other.versions) for other in among or () if other.machine == self.machine]
         return ", ".join(
             f"{name} {version}"
@@ -77,11 +79,12 @@ class Setup:
 
 
 def pooled(setups: Iterable[Setup]) -> dict[Setup, Setup]:
-    """Maps each setup to the first that agrees with it, extended by the libraries of all that do."""
+    """Groups the setups that agree, and maps each to one setup that lists all of its group's versions."""
     pools: list[Setup] = []
     places = {}
     for setup in dict.fromkeys(setups):
-        place = places[setup] = next((n for n, pool in enumerate(pools) if pool.agrees(setup)), len(pools))
+        place = next((n for n, pool in enumerate(pools) if pool.agrees(setup)), len(pools))
+        places[setup] = place
         if place == len(pools):
             pools.append(setup)
         pools[place] = replace(

@@ -26,11 +26,9 @@ def checkout() -> Path | None:
 def sources() -> list[Path]:
     """The checkout's committed results, then its own asv results."""
     root = checkout()
-    return (
-        [folder for folder in (root / "results", root / ".asv" / "results") if folder.is_dir()]
-        if root
-        else []
-    )
+    if root is None:
+        return []
+    return [folder for folder in (root / "results", root / ".asv" / "results") if folder.is_dir()]
 
 
 def is_reference(path: Path) -> bool:

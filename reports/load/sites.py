@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+
 import pandas as pd
 
 from uniqbench.harness.formats.recording import LIBRARY
 
 from .. import units
+from ..table import Cell, Row, Table
 
 COLUMNS = ["site", "device", "op", "calls", "current", "cost", "best", "best_cost", "saving", "case"]
 
@@ -19,26 +22,36 @@ def ranked(table: pd.DataFrame) -> pd.DataFrame:
     """
     sites = []
     for (site, device, op), rows in table[table.site != ""].groupby(["site", "device", "op"], sort=False):
-        costs = rows.assign(cost=rows.calls * rows.credible).pivot(
+        costs = rows.assign(cost=rows.calls * rows.valid_time).pivot(
             index="case", columns="impl", values="cost"
         )
         if (totals := costs.sum(skipna=False).dropna()).empty:
             continue
-        best, cost = totals.idxmin(), totals.get(LIBRARY, float("nan"))
+        best = totals.idxmin()
+        cost = totals.get(LIBRARY, float("nan"))
         calls = rows.drop_duplicates("case").calls.sum()
         case = costs[LIBRARY if LIBRARY in totals else best].idxmax()
         sites.append((site, device, op, calls, LIBRARY, cost, best, totals[best], cost - totals[best], case))
     return pd.DataFrame(sites, columns=COLUMNS).sort_values(["saving", "cost", "best_cost"], ascending=False)
 
 
-def in_words(ranking: pd.DataFrame) -> list[list[str]]:
-    """The ranking as a header and rows of text."""
+def tables(rows: pd.DataFrame, names: Mapping[str, str]) -> Iterator[Table]:
+    """The ranking, if `rows` come from a recording. `names` has the implementations' short labels."""
+    ranking = ranked(rows)
+    if ranking.empty:
+        return
     total = ranking.cost.sum() or float("nan")
     header = ["call site", "fastest", "calls", f"with {LIBRARY}", "share", "with the fastest", "would save"]
-    return [header] + [
-        [
-            *(row.site, row.best, f"{row.calls:,}", units.seconds(row.cost), units.percent(row.cost / total)),
-            *(units.seconds(row.best_cost), units.seconds(row.saving) if row.saving else "nothing"),
+    body = []
+    for site in ranking.itertuples():
+        cells = [
+            Cell(site.site, site.op if ranking.op.nunique() > 1 else ""),
+            Cell(names[site.best]),
+            Cell(f"{site.calls:,}"),
+            Cell(units.seconds(site.cost)),
+            Cell(units.percent(site.cost / total)),
+            Cell(units.seconds(site.best_cost)),
+            Cell(units.seconds(site.saving) if site.saving else "nothing"),
         ]
-        for row in ranking.itertuples()
-    ]
+        body.append(Row(cells, {"op": site.op, "workload": [""]}))
+    yield Table("call-sites", header, body, ranking.drop(columns="case"), text_columns=2)

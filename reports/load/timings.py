@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, Final
 
 import numpy as np
 import pandas as pd
 
+from uniqbench.harness.formats.documents import TimedCase, Timings
 from uniqbench.impls.registry import STOCK, is_default
 
 from .. import units
@@ -22,11 +23,11 @@ UNDER_FLOOR = (
     "faster than the hardware can read the input and write the outputs: the call probably skips work"
 )
 
-_CASE = ("device", "op", "group", "workload", "outputs", "sorted")
+_CASE: Final = ("device", "op", "group", "workload", "outputs", "sorted")
 _NUMBERS = ("length_out", "bytes_out", "working_bytes", "first_call", "first_call_cold", "first_call_cached")
 
 
-def frame(document: dict[str, Any]) -> pd.DataFrame:
+def frame(document: Timings) -> pd.DataFrame:
     """One row for each implementation on each case. Times are in seconds, and NaN where there is none."""
     table = pd.DataFrame(
         _case_columns(number, case, document) | _cell_columns(impl, cell)
@@ -38,14 +39,15 @@ def frame(document: dict[str, Any]) -> pd.DataFrame:
     origins = {name: about["origin"] for name, about in document["implementations"].items()}
     table["origin"] = table.impl.map(origins)
     table["stock"] = list(map(is_stock, table.impl, table.origin))
-    if document.get("method", 1) < 3:  # these missed the pages that an allocator other than malloc had kept
+    if document.get("method", 1) < 3:
+        # Earlier methods did not count memory that an allocator other than malloc reused.
         doubtful = (table.device == "cpu") & (table.origin != "ours") & ~table.impl.isin(STOCK)
         table["working_bytes"] = table.working_bytes.mask(doubtful)
-    table["credible"] = table["median"].mask(table.under_floor)  # only these times win or make ratios
-    stock = table[table.stock & table.credible.notna()].sort_values("median").groupby("case").first()
+    table["valid_time"] = table["median"].mask(table.under_floor)  # only these can win or enter a ratio
+    stock = table[table.stock & table.valid_time.notna()].sort_values("median").groupby("case").first()
     table["baseline"] = table.case.map(stock.impl)
-    table["speedup"] = table.case.map(stock["median"]).astype(float) / table.credible
-    table["fastest"] = table.credible == table.groupby("case").credible.transform("min")
+    table["speedup"] = table.case.map(stock["median"]).astype(float) / table.valid_time
+    table["fastest"] = table.valid_time == table.groupby("case").valid_time.transform("min")
     table["spread"] = ((table.q3 - table.q1) / table["median"]).where(table.samples >= 3)
     table["floor"] = (table.bytes_in + table.bytes_out) / table.bandwidth
     table["share"] = table.length_out / table.length
@@ -58,9 +60,11 @@ def is_stock(name: str, origin: str | None) -> bool:
     return module in STOCK or (bool(function) and origin == "library")
 
 
-def _case_columns(number: int, case: dict[str, Any], document: dict[str, Any]) -> dict[str, Any]:
-    shape, dim, size = case.get("shape"), case["dim"], case["size"]
-    length = math.nan if shape is None else math.prod(shape) if dim is None else shape[dim]
+def _case_columns(number: int, case: TimedCase, document: Timings) -> dict[str, Any]:
+    dim = case["dim"]
+    length = math.nan
+    if "shape" in case:
+        length = math.prod(case["shape"]) if dim is None else case["shape"][dim]
     return {key: case[key] for key in _CASE} | {
         "case": number,
         "label": units.case(case),
@@ -70,16 +74,16 @@ def _case_columns(number: int, case: dict[str, Any], document: dict[str, Any]) -
         "threads": case.get("threads") or document["settings"].get("threads") or 0,
         "style": str(document["settings"]["style"]),
         "caches": str(document["settings"]["caches"]),
-        "fullness": OUTPUTS.index(case["outputs"]) if case["outputs"] in OUTPUTS else 0,
+        "output_rank": OUTPUTS.index(case["outputs"]) if case["outputs"] in OUTPUTS else 0,
         "dim": math.nan if dim is None else int(dim),
-        "size": float(size or math.nan),
+        "size": float(case["size"] or math.nan),
         "length": float(length),
         "bytes_in": float(case.get("bytes_in", math.nan)),
         "bandwidth": float(document["bandwidth"][case["device"]]),
     }
 
 
-def _cell_columns(impl: str, cell: dict[str, Any]) -> dict[str, Any]:
+def _cell_columns(impl: str, cell: Mapping[str, Any]) -> dict[str, Any]:
     samples = np.array(cell["samples"] if cell["status"] == "ok" else [], float)
     q1, median, q3 = np.percentile(samples, (25, 50, 75)) if samples.size else (math.nan,) * 3
     return {
@@ -98,25 +102,28 @@ def time_or_status(row: Any) -> str:
     """A cell's median, marked ! if it is under the floor and ~ if it is unstable; or why it has none."""
     if row.status != "ok":
         return "–" if row.status in ("unsupported", "unavailable") else row.status
-    return ("!" if row.under_floor else "" if row.spread <= NOISY else "~") + units.seconds(row["median"])
+    time = units.seconds(row["median"])
+    if row.under_floor:
+        return f"!{time}"
+    return time if row.spread <= NOISY else f"~{time}"
 
 
 def memory(row: Any) -> str:
-    """A cell's working memory. Resident pages cannot tell small amounts apart."""
+    """A cell's working memory. A figure that was read from resident pages is unreliable below 1 MB."""
     if math.isnan(row.working_bytes):
         return "unknown"
     from_pages = row.device == "cpu" and not is_default(row.impl)
     return "under 1 MB" if from_pages and row.working_bytes < 1e6 else units.size(row.working_bytes)
 
 
-def entered(table: pd.DataFrame) -> pd.DataFrame:
+def supported(table: pd.DataFrame) -> pd.DataFrame:
     """The rows in which the implementation could take the case, whatever came of it."""
     return table[~table.status.isin(("unsupported", "unavailable"))]
 
 
-def contenders(table: pd.DataFrame) -> list[str]:
+def implementations(table: pd.DataFrame) -> list[str]:
     """The implementations that could take at least one of these cases."""
-    return list(entered(table).impl.unique())
+    return list(supported(table).impl.unique())
 
 
 def headline(rows: pd.DataFrame) -> pd.DataFrame:
@@ -129,8 +136,8 @@ def headline(rows: pd.DataFrame) -> pd.DataFrame:
     cases = cases[rated | (cases.group == "input") | ~cases.device.isin(cases.device[rated])]
     usual = cases.device.map({"cuda": 1e7}).astype(float).fillna(1e6)
     distance = (cases["size"] / usual).map(lambda ratio: abs(math.log(ratio)) - ratio * 1e-9).fillna(0)
-    ranked = cases.assign(distance=distance, fullness=-cases.fullness, any_order=~cases.sorted)
-    best = ranked.sort_values(["any_order", "fullness", "distance"]).drop_duplicates(
+    ranked = cases.assign(distance=distance, output_rank=-cases.output_rank, any_order=~cases.sorted)
+    best = ranked.sort_values(["any_order", "output_rank", "distance"]).drop_duplicates(
         ["device", "op", "workload"]
     )
     return rows[rows.case.isin(best.case)]
@@ -144,7 +151,7 @@ def by_operator(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 def by_device(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """A title and the rows for each device and number of threads on which anything ran."""
     for (device, threads), rows in table.groupby(["device", "threads"], sort=False):
-        if contenders(rows):
+        if implementations(rows):
             used = f", {units.plural(threads, 'thread')}" if threads and table.threads.nunique() > 1 else ""
             yield units.device(device) + used, rows
 
@@ -155,16 +162,13 @@ def notes(table: pd.DataFrame) -> Iterator[str]:
         yield f"~ unstable (quartiles over {NOISY:.0%} of the median apart) or under three samples."
     if table.under_floor.any():
         yield f"! {UNDER_FLOOR}."
-    idle = set(table.impl) - set(contenders(table))
+    idle = set(table.impl) - set(implementations(table))
     explained = table[
         table.status.isin((*FAILURES, "capped", "too slow", "unavailable")) | table.impl.isin(idle)
     ]
     for (impl, device, status), rows in explained.groupby(["impl", "device", "status"], sort=False):
-        if (
-            status == "unsupported"
-            and rows.reason.iloc[0].startswith("does not run on")
-            and len(idle) < table.impl.nunique()
-        ):
+        other_device = status == "unsupported" and rows.reason.iloc[0].startswith("does not run on")
+        if other_device and len(idle) < table.impl.nunique():
             continue
         more = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
         yield f"{impl}, {device}: {status} on {rows.label.iloc[0]}{more}: {rows.reason.iloc[0]}"

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from uniqbench.harness.formats import documents
 from uniqbench.validation import text
 from uniqbench.validation.verdict import FAILING
 from uniqbench.validation.verdict import UNFINISHED as UNFINISHED
@@ -17,7 +18,8 @@ from .. import units
 from .machines import anchor
 
 FAILURES = tuple(map(text.label, FAILING))
-KNOWN, PASS = "known defect", "pass"
+KNOWN = "known defect"
+PASS = "pass"
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,11 @@ class Finding:
     gist: str = ""
 
 
-def frame(document: dict[str, Any]) -> pd.DataFrame:
+def frame(document: documents.Verdicts) -> pd.DataFrame:
     """One row for each implementation, device, operator and mode."""
     defects = {defect["id"]: defect for defect in document["defects"]}
     findings = {item["id"]: finding(item, defects.get(item["defect"])) for item in document["findings"]}
+    profile = f"{document['profile']}, filtered" if text.filtered(document) else document["profile"]
     return pd.DataFrame(
         {
             "impl": str(row["implementation"]),
@@ -49,7 +52,7 @@ def frame(document: dict[str, Any]) -> pd.DataFrame:
             "cases": int(row["cases"].get(row["outcome"], 0)),
             "judged": text.judged_in(row),
             "failed": sum(int(row["cases"].get(outcome, 0)) for outcome in FAILING),
-            "profile": document["profile"] + ", filtered" * text.filtered(document),
+            "profile": profile,
             "seed": document["seed"],
             "findings": tuple(findings[number] for number in row["findings"]),
         }
@@ -57,7 +60,7 @@ def frame(document: dict[str, Any]) -> pd.DataFrame:
     )
 
 
-def finding(item: dict[str, Any], defect: dict[str, Any] | None = None) -> Finding:
+def finding(item: documents.Finding, defect: dict[str, Any] | None = None) -> Finding:
     where = f"{item['implementation']} {item['op']} on {units.device(item['device'])}"
     gist = defect["summary"] if defect else textwrap.shorten(item["detail"] or item["law"], 120)
     return Finding(

@@ -10,10 +10,13 @@ from .. import units
 
 
 def summary(case: Mapping[str, Any]) -> str:
-    """As stored; else that of the built-in workload of its name; else its shape and dtype."""
-    text = case.get("summary") or (case.get("group") != "input" and _built_in().get(case["workload"]))
-    if text or "shape" not in case:
-        return str(text or "")
+    """The stored summary; else that of the built-in workload of this name; else the shape and dtype."""
+    if case.get("summary"):
+        return str(case["summary"])
+    if case.get("group") != "input" and case["workload"] in _built_in():
+        return _built_in()[case["workload"]]
+    if "shape" not in case:
+        return ""
     along = "" if case["dim"] is None else f", in slices along dim {case['dim']}"
     return f"{'×'.join(map(units.count, case['shape']))} {case.get('dtype', '')}{along}"
 

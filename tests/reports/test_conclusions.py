@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 from uniqbench.harness.formats import COMPARISON
-from uniqbench.reports import conclusions, markdown
+from uniqbench.reports import conclusions
 from uniqbench.reports.html import page
 from uniqbench.reports.load import collection, reference, timings
-from uniqbench.reports.terminal import comparison as terminal
+from uniqbench.reports.summaries import comparison as comparison_summary
+from uniqbench.reports.summaries import timings as timings_summary
 
 FROZEN = Path(__file__).with_name("format1")
 WRONG, FASTEST, CHANGED = "What is wrong", "What is fastest", "What changed in speed"
@@ -108,9 +109,9 @@ def test_a_time_under_the_floor_is_marked_everywhere_and_never_recommended(recor
         title: " ".join(p.text for p in own if p.unfiltered) for title, own in conclusions.draw(found).items()
     }
     assert "tuned" not in said[FASTEST] and "CPU: torch, 1 s" in said[FASTEST]
-    html, text = page.render(found), markdown.timings(recorded)
+    html, text = page.render(found), timings_summary.markdown(recorded)
     assert ">!900 ms<" in html and "| !900 ms |" in text
-    for place in (said[WRONG], said[CHANGED], text, terminal.markdown(comparison)):
+    for place in (said[WRONG], said[CHANGED], text, comparison_summary.markdown(comparison)):
         assert "probably skips work" in place
 
 

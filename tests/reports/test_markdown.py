@@ -2,8 +2,9 @@ import re
 
 from markdown_it import MarkdownIt
 
-from uniqbench.reports import markdown
 from uniqbench.reports.load.history import frame
+from uniqbench.reports.summaries import history as history_summary
+from uniqbench.reports.summaries import timings
 
 HOSTILE = "<img src=x> | `a` **b** @name\n# [c](d)"
 
@@ -15,7 +16,7 @@ def rendered(text):
 
 
 def test_a_history_names_its_regression_and_keeps_subjects_as_text(history):
-    html, outside = rendered(markdown.history(history(HOSTILE)))
+    html, outside = rendered(history_summary.markdown(history(HOSTILE)))
     assert "<code>labels</code> became 1.50× slower" in html
     assert html.count("<code>&lt;img src=x&gt; | `a` **b** @name # [c](d) 7</code>") == 2
     assert re.findall("<strong>(.*?)<", html) == ["Regression:", "3 ms"]
@@ -25,7 +26,7 @@ def test_a_history_names_its_regression_and_keeps_subjects_as_text(history):
 def test_a_wrong_commit_shows_no_time(history):
     document = history()
     document["commits"][2]["times"] = {"labels": {"k.py:unique": 0.000123, "torch": 0.012}}
-    assert "123 µs" not in markdown.history(document)
+    assert "123 µs" not in history_summary.markdown(document)
 
 
 def test_in_the_csv_a_wrong_commit_marks_the_kernel_and_not_the_stock_library(history):
@@ -46,7 +47,7 @@ def test_timings_keep_names_as_text_and_thread_counts_apart(recorded):
     for case, threads in zip(recorded["cases"], (1, 2, 2), strict=True):
         case |= {"workload": HOSTILE, "site": HOSTILE, "threads": threads}
         case["cells"][HOSTILE] = {"status": "crashed", "reason": HOSTILE}
-    html, outside = rendered(markdown.timings(recorded))
+    html, outside = rendered(timings.markdown(recorded))
     assert re.findall("<strong>On (.*?)<", html) == ["the CPU, 1 thread", "the CPU, 2 threads"]
     assert "<strong>~2 ms (5.0×)</strong>" in html
     assert not re.search("img|@name", outside)

@@ -67,7 +67,9 @@ INTERRUPTED = 130
 
 def fail(message: str) -> NoReturn:
     """Ends the command with status 2 and one line on stderr."""
-    typer.echo(f"uniqbench: {message}", err=True)
+    from ..validation.text import printable
+
+    typer.echo(f"uniqbench: {printable(message)}", err=True)
     raise typer.Exit(2)
 
 
@@ -99,7 +101,7 @@ def declare(texts: Sequence[str], conventions: Iterable[str] | None) -> list[str
 
 
 def resolve(texts: Iterable[str], build: str | None) -> list[Candidate]:
-    """Each `SPEC[@REVISION]` once, exported and built."""
+    """Exports and builds each distinct `SPEC[@REVISION]`."""
     from ..harness import candidates, revisions
 
     revisions.start_run()
@@ -108,7 +110,7 @@ def resolve(texts: Iterable[str], build: str | None) -> list[Candidate]:
 
 
 def check_outputs(paths: Mapping[str, Path | None], inputs: Iterable[Path] | None = None) -> None:
-    """`check_writable` for each flag's file, of which no two may be the same."""
+    """Fails unless each flag's file can be written and no two flags name the same file."""
     flags: dict[str, str] = {}
     for flag, path in paths.items():
         check_writable(path, inputs)
@@ -117,7 +119,7 @@ def check_outputs(paths: Mapping[str, Path | None], inputs: Iterable[Path] | Non
 
 
 def check_writable(path: Path | None, inputs: Iterable[Path] | None = None) -> None:
-    """Before the run, so that a typing slip costs neither its results nor its input."""
+    """Fails if `path` cannot be written or is an input. Call it first, so that a typo loses no work."""
     if path is None or path == STDOUT:
         return
     if os.path.isdir(path):
@@ -132,7 +134,7 @@ def check_writable(path: Path | None, inputs: Iterable[Path] | None = None) -> N
 
 
 def write(path: Path, content: str) -> None:
-    """To the file, atomically, or to stdout for `-`."""
+    """Writes the file atomically, or to stdout for `-`."""
     from ..harness.formats import store
 
     if path == STDOUT:
@@ -143,7 +145,7 @@ def write(path: Path, content: str) -> None:
 
 
 def rewritable(path: Path) -> bool:
-    """Whether results so far can go there: a stream takes only one document."""
+    """True if `path` can take partial results. A stream cannot, since it would keep every version."""
     return path != STDOUT and (path.is_file() or not path.exists())
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
 
 import typer
 from rich.console import Console
@@ -15,11 +14,11 @@ from ..benchmarks.timing.cases import BenchCase
 from ..benchmarks.timing.settings import TimingSettings
 from ..harness.candidates import Candidate
 from ..harness.formats import store
+from ..harness.formats.documents import Timings
 from ..impls import registry
 from ..impls.contract import OPERATORS
-from ..reports import advice
 from ..reports.load import timings
-from ..reports.terminal import console
+from ..reports.summaries import timings as summary
 from ._shared import INTERRUPTED, cause_of, failing_on, rewritable
 
 
@@ -37,12 +36,13 @@ def measure(
     *,
     named: Collection[str],
     first_calls: bool = False,
-) -> tuple[dict[str, Any], int]:
+) -> tuple[Timings, int]:
     """The document, saved to `path` after every case, and the exit status that it calls for.
 
     `named` holds the candidates that the user chose.
     """
-    stderr, finished = Console(stderr=True), dict[str, Any]()
+    stderr = Console(stderr=True)
+    latest: Timings | None = None
     columns = (
         BarColumn(),
         MofNCompleteColumn(),
@@ -57,11 +57,13 @@ def measure(
     def before(case: BenchCase) -> None:
         progress.update(task, description=str(case))
         if progress.disable:
-            typer.echo(f"[{len(finished.get('cases', ())) + 1}/{len(cases)}] {case}", err=True)
+            done = len(latest["cases"]) if latest else 0
+            typer.echo(f"[{done + 1}/{len(cases)}] {case}", err=True)
 
-    def after(document: Any) -> None:
+    def after(document: Timings) -> None:
+        nonlocal latest
         progress.advance(task)
-        finished.update(document)
+        latest = document
         if path and (document["complete"] or rewritable(path)):
             store.write(path, document)
 
@@ -71,13 +73,14 @@ def measure(
     except (KeyboardInterrupt, OSError, MemoryError) as stop:
         typer.echo(f"uniqbench: {cause_of(stop)}", err=True)
         status = INTERRUPTED if isinstance(stop, KeyboardInterrupt) else 2
-        if not finished:
+        if latest is None:
             raise typer.Exit(status) from None
-        return finished, status
-    return finished, _status(finished, named)
+        return latest, status
+    assert latest is not None  # there is at least one case
+    return latest, _status(latest, named)
 
 
-def _status(document: dict[str, Any], named: Collection[str]) -> int:
+def _status(document: Timings, named: Collection[str]) -> int:
     """A stock library's failure counts only if it was asked for by name: they have known defects."""
     table = timings.frame(document)
     failed = table.impl[table.status.isin(timings.FAILURES)]
@@ -86,11 +89,8 @@ def _status(document: dict[str, Any], named: Collection[str]) -> int:
     return 0 if "ok" in set(table.status) else 2
 
 
-def show(document: dict[str, Any], detail: bool, stderr: bool = False) -> None:
+def show(document: Timings, detail: bool, stderr: bool = False) -> None:
     """Prints the tables, then the winner on a user's own input and how to call it."""
-    table = timings.frame(document)
-    console.show(document, Console(stderr=stderr), detail)
-    if "ok" not in set(table.status):
+    summary.show(document, Console(stderr=stderr), detail)
+    if "ok" not in set(timings.frame(document).status):
         typer.echo("uniqbench: nothing was timed", err=True)
-    for item in advice.for_inputs(table):
-        typer.echo(f"{item.sentence}\n    {item.code}", err=stderr)

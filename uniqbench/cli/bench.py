@@ -101,8 +101,7 @@ def command(
     from rich.console import Console
 
     from ..harness.formats import store
-    from ..reports import markdown as as_markdown
-    from ..reports import ranking
+    from ..reports.summaries import ranking, timings
     from . import _timing
 
     check_outputs({"--markdown": markdown, "--json": json}, input)
@@ -132,7 +131,7 @@ def command(
     if json == STDOUT:
         write(json, store.to_json(document))
     if markdown:
-        write(markdown, ranking.markdown(document, seed) if random else as_markdown.timings(document))
+        write(markdown, ranking.markdown(document, seed) if random else timings.markdown(document))
     raise typer.Exit(status)
 
 

@@ -6,11 +6,12 @@ import contextlib
 import enum
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..benchmarks.compare.rules import Rules
+from ..harness.formats.documents import Comparison
 from ..harness.readers.options import ReadOptions
 from . import _input
 from ._selection import (
@@ -117,7 +118,7 @@ def _compare(
     caches: Sequence[str],
     rules: Rules,
     path: Path | None,
-) -> Any:
+) -> Comparison:
     """The document, which is saved to `path` as cells finish. A run that is cut short keeps what it has."""
     from ..benchmarks.compare import batch, comparison
     from ..benchmarks.timing.manager import WorkerManager
@@ -143,7 +144,7 @@ def _compare(
 
 
 def _report_missing_base(reason: str, markdown: Path | None) -> None:
-    from ..reports.markdown import code
+    from ..validation.markdown import code
     from ..validation.text import printable
 
     typer.echo(f"Nothing was compared: {printable(reason)}", err=True)
@@ -151,11 +152,11 @@ def _report_missing_base(reason: str, markdown: Path | None) -> None:
         write(markdown, f"**Nothing was compared:** {code(reason)}\n")
 
 
-def _deliver(document: dict[str, Any], markdown: Path | None, json: Path | None) -> None:
+def _deliver(document: Comparison, markdown: Path | None, json: Path | None) -> None:
     from rich.console import Console
 
     from ..harness.formats import store
-    from ..reports.terminal import comparison
+    from ..reports.summaries import comparison
 
     comparison.show(document, Console(stderr=STDOUT in (markdown, json)))
     if json:

@@ -58,12 +58,13 @@ def read(paths: Sequence[Path]) -> Collection:
 
 
 def _load(paths: Sequence[Path]) -> Collection:
-    """Names each file that is skipped."""
+    """Loads the results, and names each skipped file on stderr."""
     from ..reports.load import collection
+    from ..validation.text import printable
 
     if absent := [path for path in paths if not path.exists()]:
         fail(f"{absent[0]}: no such file or folder")
     found = collection.load(paths)
     for path, reason in found.skipped.items():
-        typer.echo(f"uniqbench: skipped {path}: {reason}", err=True)
+        typer.echo(printable(f"uniqbench: skipped {path}: {reason}"), err=True)
     return found

@@ -6,11 +6,12 @@ import os
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
 from ..benchmarks.timing.settings import TimingSettings
+from ..harness.formats.documents import Verdicts
 from ..harness.readers.options import ReadOptions
 from ..impls import registry
 from ..impls.arrays import LIBRARIES
@@ -64,31 +65,29 @@ def command(
     named = declare([*(specs or ()), *(impl or ())], convention)
     selection = Selection(workload, size, input, dim, op, [Outputs.all] if input else None, False, device)
     with selection.cases(named, read_options) as chosen:
-        own = bool(input or workload or size or op)
+        user_chose = bool(input or workload or size or op)
         settings = replace(_BRIEF, style=str(style), op=op and chosen[0].op)
-        raise typer.Exit(
-            _run(chosen if own else cases.overview(devices(device)), own, named, build, settings, out)
-        )
+        to_run = chosen if user_chose else cases.overview(devices(device))
+        raise typer.Exit(_run(to_run, user_chose, named, build, settings, out))
 
 
 def _run(
     chosen: list[BenchCase],
-    own: bool,
+    user_chose: bool,
     named: list[str],
     build: str | None,
     settings: TimingSettings,
     out: Path,
 ) -> int:
-    """The exit status. `own` says that the user chose the cases."""
+    """Returns the exit status. `user_chose` is false if the cases are the default overview."""
     from ..reports.conclusions import closing_lines
     from ..reports.html import page
     from ..reports.load import reference
     from . import _timing
 
     stem = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}"
-    verdicts_path, timings_path = (
-        out / report.RUNS / f"{stem}-{kind}.json" for kind in ("verdicts", "timings")
-    )
+    verdicts_path = out / report.RUNS / f"{stem}-verdicts.json"
+    timings_path = out / report.RUNS / f"{stem}-timings.json"
     with failing_on(OSError):
         page.target(out)
         verdicts_path.parent.mkdir(parents=True, exist_ok=True)
@@ -101,12 +100,12 @@ def _run(
             verdicts_path,
             specs=candidates,
             devices=[case.device for case in chosen],
-            ops=[case.op for case in chosen] if own else None,
+            ops=[case.op for case in chosen] if user_chose else None,
             style=settings.style,
             profile="quick",
         )
     failed = _summarise(verdicts, named=bool(named))
-    earlier = [] if own else reference.sources()
+    earlier = [] if user_chose else reference.sources()
     if stopped:
         report.write([verdicts_path, *earlier], out)
         return stopped
@@ -132,8 +131,8 @@ def _quick_to_time(name: str) -> bool:
     return not any(LIBRARIES[backend.library].compiles_each_shape for backend in impl.backends.values())
 
 
-def _summarise(verdicts: dict[str, Any], named: bool) -> bool:
-    """Prints a line for each failure, and says whether one counts: a library's does only if it was named."""
+def _summarise(verdicts: Verdicts, named: bool) -> bool:
+    """Prints each failure. Returns true if one fails the run: a library's does only if the user named it."""
     from ..validation import text
 
     failing = text.failing(verdicts)

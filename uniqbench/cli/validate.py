@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import enum
-import itertools
 import json
-from operator import itemgetter
+import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from ..harness.formats.documents import Verdicts
 from ..validation.settings import DEFAULT_TIMEOUT, PROFILES, Choice, Filters, Names, UsageError
 from . import _shared as shared
 
-if TYPE_CHECKING:
-    from rich.console import Console
-
 Profile = enum.StrEnum("Profile", tuple(PROFILES))  # type: ignore[misc]
 
-_COLOURS = {"pass": "green", "known_defect": "yellow", "warning": "yellow"}
 _EXIT = {"pass": 0, "fail": 1, "nothing_ran": 2, "incomplete": 2}
-_REPRODUCERS_SHOWN = 8
 
 
 def _names(flag: str, description: str) -> Any:
@@ -97,6 +92,7 @@ def command(
     """Check implementations against the contract, and show a minimal failing input for each fault."""
     from rich.console import Console
 
+    from ..reports.summaries import verdicts
     from ..validation import junit as junit_xml
     from ..validation.markdown import bug_report
 
@@ -118,12 +114,7 @@ def command(
             fail_fast=fail_fast,
             sanitize=sanitize,
         )
-    show(
-        document,
-        Console(
-            stderr=shared.STDOUT in (json_file, junit, markdown), highlight=False, markup=False, emoji=False
-        ),
-    )
+    verdicts.show(document, Console(stderr=shared.STDOUT in (json_file, junit, markdown)))
     if junit is not None:
         shared.write(junit, junit_xml.render(document))
     if markdown is not None:
@@ -131,37 +122,42 @@ def command(
     raise typer.Exit(stopped or _EXIT[document["status"]])
 
 
-def validate_and_save(path: Path | None, **arguments: Any) -> tuple[dict[str, Any], int | None]:
+def validate_and_save(path: Path | None, **arguments: Any) -> tuple[Verdicts, int | None]:
     """The verdicts, saved to `path` as they come, and the exit status if the run was cut short."""
-    so_far: dict[str, Any] = {}
-    stopped = None
+    latest: Verdicts | None = None
+    status = None
 
-    def save(document: dict[str, Any], last: bool = False) -> None:
-        so_far.update(document)
-        if path and (last or shared.rewritable(path)):
-            shared.write(path, json.dumps(document, indent=1) + "\n")
+    def checkpoint(document: Verdicts) -> None:
+        nonlocal latest
+        latest = document
+        if path and shared.rewritable(path):
+            _save(path, document)
 
     try:
-        so_far.update(_validate_with_progress(**arguments, checkpoint=save))
+        latest = _validate_with_progress(**arguments, checkpoint=checkpoint)
     except (KeyboardInterrupt, ChildProcessError) as stop:
-        typer.echo(f"uniqbench: {str(stop) or 'interrupted'}", err=True)
-        stopped = 2 if isinstance(stop, ChildProcessError) else shared.INTERRUPTED
-        if not so_far:
-            raise typer.Exit(stopped) from None
-    save(so_far, last=True)
-    return so_far, stopped
+        typer.echo(f"uniqbench: {shared.cause_of(stop)}", err=True)
+        status = 2 if isinstance(stop, ChildProcessError) else shared.INTERRUPTED
+        if latest is None:
+            raise typer.Exit(status) from None
+    if path:
+        _save(path, latest)
+    return latest, status
 
 
-def _validate_with_progress(**arguments: Any) -> dict[str, Any]:
+def _save(path: Path, document: Verdicts) -> None:
+    shared.write(path, json.dumps(document, indent=1) + "\n")
+
+
+def _validate_with_progress(**arguments: Any) -> Verdicts:
     """`runner.validate`, with a bar on a terminal's stderr and an occasional line on any other."""
-    import time
-
     from rich import progress as bars
     from rich.console import Console
 
     from ..validation import runner
 
-    console, last = Console(stderr=True), time.monotonic()
+    console = Console(stderr=True)
+    last = time.monotonic()
     columns = (
         bars.BarColumn(),
         bars.MofNCompleteColumn(),
@@ -178,46 +174,3 @@ def _validate_with_progress(**arguments: Any) -> dict[str, Any]:
                 last = time.monotonic()
 
         return runner.validate(**arguments, progress=advance)
-
-
-def show(document: dict[str, Any], console: Console) -> None:
-    """The findings, then the matrix, the notes and the verdict."""
-    from ..validation import text
-
-    failing = text.failing(document)
-    for position, finding in enumerate(failing):
-        console.print(text.headline(finding), style="bold red", soft_wrap=True)
-        console.print(text.details(finding, position < _REPRODUCERS_SHOWN) + "\n", soft_wrap=True)
-    if len(failing) > _REPRODUCERS_SHOWN:
-        console.print("--json has the other reproducers.\n")
-    console.print(_matrix(document))
-    for finding in document["findings"]:
-        if finding["outcome"] == "warning" and finding not in failing:
-            console.print(
-                text.printable(f"{text.headline(finding)} {finding['when']}: {finding['detail']}"),
-                soft_wrap=True,
-            )
-    for note in text.notes(document):
-        console.print(text.printable(note), soft_wrap=True)
-    console.print(text.summary(document), style="bold", soft_wrap=True)
-
-
-def _matrix(document: dict[str, Any]) -> Any:
-    from rich import box
-    from rich.table import Table
-    from rich.text import Text
-
-    from ..validation import text
-
-    table = Table("", "", "", "flat", "dim", box=box.SIMPLE_HEAD, pad_edge=False)
-    table.columns[0].overflow = "fold"
-    for names, rows in itertools.groupby(document["matrix"], itemgetter("implementation", "device", "op")):
-        cells = [
-            Text(
-                text.label(row["outcome"]),
-                "dim" if row["reason"] else _COLOURS.get(row["outcome"], "bold red"),
-            )
-            for row in rows
-        ]
-        table.add_row(*map(Text, names), *cells)
-    return table

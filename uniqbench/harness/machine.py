@@ -104,7 +104,7 @@ def free_memory() -> int:
 
 
 def cache_folder() -> Path:
-    """Where builds are kept from one run to the next."""
+    """The folder for exported revisions and their builds."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "uniqbench")
     return Path(os.environ.get("UNIQBENCH_CACHE") or default).resolve()
 
@@ -153,7 +153,8 @@ def _gpu() -> tuple[str | None, str | None]:
     if not has_gpu():
         return None, None
     nvml = ctypes.CDLL("nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1")
-    model, driver = ctypes.create_string_buffer(96), ctypes.create_string_buffer(96)
+    model = ctypes.create_string_buffer(96)
+    driver = ctypes.create_string_buffer(96)
     handle = ctypes.c_void_p()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
     nvml.nvmlInit_v2()

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from ..readers.options import Unreadable
 from . import RECORDING, FormatError, parse
 
-SUMMARY, SUFFIX, METADATA_KEY = "recording.json", ".safetensors", "uniqbench"
+SUMMARY = "recording.json"
+SUFFIX = ".safetensors"
+METADATA_KEY = "uniqbench"
 LIBRARY = "torch"
 """The implementation that a recorded program called."""
 
@@ -76,16 +78,18 @@ def describe_missed(workers: int) -> str:
 def gaps(folder: Path) -> list[str]:
     """What the recording lacks, in words."""
     summary = summary_of(folder)
-    missed = RECORDING.read(folder / SUMMARY).get("missed_workers", 0)
-    return (
-        ["the program did not finish this recording"] * (not summary["complete"])
-        + [f"calls left out: {describe(summary['left_out'])}"] * bool(summary["left_out"])
-        + [describe_missed(missed)] * bool(missed)
-    )
+    found = []
+    if not summary["complete"]:
+        found.append("the program did not finish this recording")
+    if summary["left_out"]:
+        found.append(f"calls left out: {describe(summary['left_out'])}")
+    if missed := RECORDING.read(folder / SUMMARY).get("missed_workers"):
+        found.append(describe_missed(missed))
+    return found
 
 
 def call_in(path: Path) -> Call | None:
-    """None for any file but a recorded call's. What is wrong with a damaged one is for its reader to say."""
+    """The recorded call in a file, or None if it holds none. The file's reader reports any damage."""
     from safetensors import SafetensorError, safe_open
 
     from uniqbench.impls.contract import CONSECUTIVE, UNIQUE

@@ -1,0 +1,1 @@
+"""What each command prints, and writes with `--markdown`: a module for each kind of result."""

@@ -1,0 +1,111 @@
+"""The verdicts of `compare`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich.console import Console
+
+from uniqbench.harness.formats.documents import ComparedCase, Comparison
+
+from .. import terminal, units
+from ..load.timings import UNDER_FLOOR
+from ..markdown import render
+from ..table import Cell, Paragraph, Row, Table
+
+_ROLES = ("base", "new")
+_VERDICTS = ("failed", "slower", "faster", "no change", "too noisy", "skipped", "unfinished")
+_KINDS = {"failed": "bad", "slower": "bad", "faster": "best", "too noisy": "known"}
+
+
+def show(document: Comparison, console: Console) -> None:
+    terminal.show([*_blocks(document), Paragraph(_summary(document), "title")], console)
+
+
+def markdown(document: Comparison) -> str:
+    return render([Paragraph(_summary(document), "title"), *_blocks(document)], document)
+
+
+def _blocks(document: Comparison) -> Iterator[Table | Paragraph]:
+    yield Paragraph(f"base: {_side(document['base'])}")
+    yield Paragraph(f"new: {_side(document['new'])}")
+    yield _table(document)
+    yield from map(Paragraph, _problems(document))
+    yield Paragraph(_legend(document), "plain")
+
+
+def _side(side: Mapping[str, Any]) -> str:
+    text = str(side["spec"])
+    if side["commit"]:
+        text += f' at {side["commit"][:8]} "{side["subject"]}"'
+        if side["dirty"]:
+            text += " with uncommitted edits"
+    versions = ", ".join(f"{name} {version}" for name, version in side.get("versions", {}).items())
+    return f"{text} ({versions})" if versions else text
+
+
+def _name(cell: ComparedCase) -> str:
+    return cell["workload"] + (f" n={units.count(cell['size'])}" if cell["size"] else "")
+
+
+def _ratio(value: float) -> str:
+    return f"{value:.3f}" if 0.1 <= value < 10 else f"{value:.3g}"
+
+
+def _figures(figures: Mapping[str, Any] | None) -> list[str]:
+    if figures is None:
+        return [""] * 3
+    return [units.seconds(figures["base"]), units.seconds(figures["new"]), _ratio(figures["ratio"])]
+
+
+def _table(document: Comparison) -> Table:
+    on_gpu = any("gpu" in cell for cell in document["cells"])
+    header = ["workload", "device", "outputs", "caches", *_ROLES, "new/base", "interval"]
+    if on_gpu:
+        header += ["GPU base", "GPU new", "GPU new/base"]
+    rows = []
+    for cell in document["cells"]:
+        if "wall" in cell:
+            figures = [*_figures(cell["wall"]), " to ".join(map(_ratio, cell["wall"]["interval"]))]
+        else:
+            figures = [*(cell.get("problems", {}).get(role, {}).get("status", "") for role in _ROLES), "", ""]
+        if on_gpu:
+            figures += _figures(cell.get("gpu"))
+        verdict = Cell(cell["verdict"], kind=_KINDS.get(cell["verdict"], ""))
+        rows.append(Row.of(_name(cell), cell["device"], cell["outputs"], cell["caches"], *figures, verdict))
+    return Table("comparison", [*header, "verdict"], rows, text_columns=4)
+
+
+def _problems(document: Comparison) -> Iterator[str]:
+    """Each reason once, with the first cell that it applies to."""
+    cells: dict[tuple[str, str, str], list[ComparedCase]] = {}
+    for cell in document["cells"]:
+        for role, problem in sorted(cell.get("problems", {}).items()):
+            cells.setdefault((role, problem["status"], problem["reason"]), []).append(cell)
+        for role in cell.get("under_floor", ()):
+            cells.setdefault((role, "under the floor", UNDER_FLOOR), []).append(cell)
+    for (role, status, reason), (first, *rest) in cells.items():
+        more = f" and {len(rest)} more" if rest else ""
+        yield f"{role}: {status} on {_name(first)} ({first['device']}){more}: {reason}"
+
+
+def _legend(document: Comparison) -> str:
+    settings = document["settings"]
+    text = (
+        f"Wall times; the intervals hold together with {100 * settings['confidence']:g}% confidence. "
+        f"A change within the threshold of {100 * settings['threshold']:g}% counts as none."
+    )
+    if any(cell["verdict"] == "too noisy" for cell in document["cells"]):
+        text += (
+            " Too noisy means that a larger change is not ruled out: raise --budget or quieten the machine."
+        )
+    return text
+
+
+def _summary(document: Comparison) -> str:
+    counts = Counter(cell["verdict"] for cell in document["cells"])
+    text = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _VERDICTS if counts[verdict])
+    cut = "" if document["complete"] else " The run was cut short."
+    return f"{units.plural(counts.total(), 'cell')}: {text}.{cut}"

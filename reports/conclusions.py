@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from . import advice, blame, units
 from .load import changes, collection, timings, verdicts
 from .load.collection import Collection, Run
 from .load.machines import Setup
+from .table import Tags
 
 _TITLES = {"wrong": "What is wrong", "fastest": "What is fastest", "changed": "What changed in speed"}
 
@@ -27,8 +28,7 @@ class Point:
     setup: Setup
     link: str
     """The id of its subject in the page."""
-    tags: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
-    """The filters under which it shows: see `html.blocks.Tags`."""
+    tags: Tags = field(default_factory=dict)
     alarm: bool = False
     code: str = ""
 
@@ -94,24 +94,23 @@ def _validation(setup: Setup, table: pd.DataFrame) -> Iterator[Point]:
         for op, own in [("", rows), *rows.groupby("op")]:
             if text := _passes(own):
                 tags: Any = {"device": device, "op": [op], "workload": [""]}
-                where = f"On {units.device(device)}: " * (table.device.nunique() > 1)
-                text = (f"For {op}: " if op else "") + where + text
+                if table.device.nunique() > 1:
+                    text = f"On {units.device(device)}: {text}"
+                if op:
+                    text = f"For {op}: {text}"
                 yield Point("wrong", text, setup, setup.anchor("correctness", device), tags)
 
 
 def _passes(table: pd.DataFrame) -> str:
-    failed, known, unfinished, passed = (
-        dict.fromkeys(table.impl[table.outcome.isin(outcomes)])
-        for outcomes in (verdicts.FAILURES, [verdicts.KNOWN], [verdicts.UNFINISHED], [verdicts.PASS])
-    )
-    warned = dict.fromkeys(table.impl[table.outcome == "warning"])
+    def having(*outcomes: str) -> list[str]:
+        return list(table.impl[table.outcome.isin(outcomes)].unique())
+
+    flawed = having(*verdicts.FAILURES, verdicts.KNOWN, verdicts.UNFINISHED, "warning")
     clauses = {
-        "Right on every case tried:": [
-            impl for impl in passed if impl not in failed | known | unfinished | warned
-        ],
-        "Warnings for": warned,
-        "Known defects show in": known,
-        "Validation was cut short for": unfinished,
+        "Right on every case tried:": [impl for impl in having(verdicts.PASS) if impl not in flawed],
+        "Warnings for": having("warning"),
+        "Known defects show in": having(verdicts.KNOWN),
+        "Validation was cut short for": having(verdicts.UNFINISHED),
     }
     return " ".join(f"{words} {', '.join(names)}." for words, names in clauses.items() if names)
 
@@ -119,9 +118,11 @@ def _passes(table: pd.DataFrame) -> str:
 def _untimed(setup: Setup, table: pd.DataFrame) -> Iterator[Point]:
     doubtful = table[table.status.isin(timings.FAILURES) | table.under_floor]
     for _, row in doubtful.drop_duplicates(["impl", "device", "workload", "under_floor"]).iterrows():
-        case, cause = units.case_in_words(row), textwrap.shorten(row.reason, 120)
-        text = f"{row.impl} got no time on {case}: {row.status} ({cause})."
-        text = f"{row.impl} on {case}, is {timings.UNDER_FLOOR}." if row.under_floor else text
+        case = units.case_in_words(row)
+        if row.under_floor:
+            text = f"{row.impl} on {case}, is {timings.UNDER_FLOOR}."
+        else:
+            text = f"{row.impl} got no time on {case}: {row.status} ({textwrap.shorten(row.reason, 120)})."
         tags = {"device": row.device, "op": row.op, "workload": row.workload}
         yield Point("wrong", text, setup, setup.anchor("case", row.case), tags, alarm=not row.under_floor)
 
@@ -138,7 +139,7 @@ def _fastest(setup: Setup, table: pd.DataFrame, failing: set[tuple[str, str, str
         row = item.row
         link = setup.anchor("sites", row.device) if row.site else setup.anchor("case", row.case)
         yield point(row, item.sentence, link, [""] if row.site else row.workload, item.code)
-    main = timings.entered(main[(main.group != "input") & main.case.isin(main.case[main.fastest])])
+    main = timings.supported(main[(main.group != "input") & main.case.isin(main.case[main.fastest])])
     for rank, (op, own) in enumerate(timings.by_operator(main)):
         for device, rows in own.groupby("device"):
             wins = rows.impl[rows.fastest].value_counts()
@@ -161,23 +162,28 @@ def _standing(impl: str, rows: pd.DataFrame) -> str:
     if len(own) == len(rows):
         return f"only {impl} was timed, on {units.plural(len(own), 'workload')}."
     text = f"{impl} is fastest on {own.fastest.sum()} of {units.plural(len(own), 'workload')}"
-    text += f" (it did not enter {absent} more)" if (absent := rows.case.nunique() - len(own)) else ""
+    if absent := rows.case.nunique() - len(own):
+        text += f" (it did not enter {absent} more)"
     if len(ratios := own.speedup.dropna()) and not own.stock.any():
-        mean, least, most = map(units.ratio, (statistics.geometric_mean(ratios), ratios.min(), ratios.max()))
+        mean, lowest, highest = map(
+            units.ratio, (statistics.geometric_mean(ratios), ratios.min(), ratios.max())
+        )
         text += f", and {mean} as fast as the best stock library"
-        text += f" (geometric mean; from {least} to {most})" if len(ratios) > 1 else ""
+        text += f" (geometric mean; from {lowest} to {highest})" if len(ratios) > 1 else ""
     return text + "."
 
 
 def _comparison(setup: Setup, title: str, rows: pd.DataFrame) -> Iterator[Point]:
-    link, worse = setup.anchor("comparisons", title), rows.verdict.isin(("slower", "failed"))
+    link = setup.anchor("comparisons", title)
+    worse = rows.verdict.isin(("slower", "failed"))
     for _, row in rows.sort_values("ratio", ascending=False).iterrows():
         alarm = bool(worse[row.name])
         size = f"{units.ratio(max(row.ratio, 1 / row.ratio))} " if row.verdict in ("slower", "faster") else ""
         cause = f" ({textwrap.shorten(row.reason, 120)})" if row.reason else ""
         text = f"{title}: {size}{row.verdict} on {units.case_in_words(row)}{cause}."
         tags = {"device": row.device, "op": row.op, "workload": row.workload}
-        tags |= {} if alarm or row.under_floor else {"workload": [row.workload]}
+        if not (alarm or row.under_floor):
+            tags["workload"] = [row.workload]  # shown only when the filter selects this workload
         yield Point("wrong" if row.verdict == "failed" else "changed", text, setup, link, tags, alarm)
     for (device, op), own in rows[~worse & (rows.under_floor == "")].groupby(["device", "op"]):
         counts = ", ".join(

@@ -10,8 +10,9 @@ import numpy as np
 from .. import blame, units
 from ..load.asv import Timeline
 from ..load.collection import Run
+from ..table import Tags
 from . import history_tables, plots
-from .blocks import Block, Figure, Gallery, Panel, Section, Tags, tags_of
+from .blocks import Block, Figure, Gallery, Panel, Section, tags_of
 from .plots import Looks, Mark
 
 

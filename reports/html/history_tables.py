@@ -16,7 +16,8 @@ from .. import blame, units
 from ..load import verdicts
 from ..load.asv import Timeline
 from ..load.collection import Run
-from .blocks import Cell, Finding, Row, Table, tags_of
+from ..table import Cell, Row, Table
+from .blocks import Finding, tags_of
 
 _ROWS_SHOWN = 15  # a longer table of commits starts folded
 

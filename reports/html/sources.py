@@ -9,7 +9,8 @@ import pandas as pd
 from .. import blame, units
 from ..load.asv import Timeline
 from ..load.collection import Run, by_setup
-from .blocks import Cell, Panel, Row, Section, Table
+from ..table import Cell, Row, Table
+from .blocks import Panel, Section
 
 
 def section(runs: Sequence[Run], timelines: Sequence[Timeline]) -> Section:
@@ -22,7 +23,8 @@ def section(runs: Sequence[Run], timelines: Sequence[Timeline]) -> Section:
         sources.setdefault(closest, []).append(Row(cells, timeline.tags()))
     panels = []
     for setup, rows in sources.items():
-        header, hardware = ["results", "commit", "about"], setup.hardware
+        header = ["results", "commit", "about"]
+        hardware = setup.hardware
         data = pd.DataFrame([[cell.text for cell in row.cells] for row in rows], columns=header)
         note = f"{hardware['system']}, {units.size(hardware['memory_bytes'])} of memory"
         panels.append(Panel(setup, [Table("results", header, rows, data)], note=note))
@@ -35,7 +37,8 @@ def section(runs: Sequence[Run], timelines: Sequence[Timeline]) -> Section:
 
 
 def _row(run: Run) -> Row:
-    table, about = run.table, [f"{run.time:%Y-%m-%d %H:%M %Z}"]
+    table = run.table
+    about = [f"{run.time:%Y-%m-%d %H:%M %Z}"]
     if run.kind == "verdicts":
         about += [", ".join(table.impl.unique()), f"{table.profile[0]} profile, seed {table.seed[0]}"]
     elif run.kind == "comparison":

@@ -16,6 +16,7 @@ from uniqbench.harness import formats
 from uniqbench.harness.formats import documents
 from uniqbench.impls.contract import DEVICES
 
+from .. import units
 from . import asv, changes, history, timings, verdicts
 from .machines import METHOD, Setup, anchor, pooled, title
 
@@ -72,7 +73,7 @@ class Collection:
     validations: list[Run] = field(default_factory=list)
     comparisons: list[Run] = field(default_factory=list)
     histories: list[Run] = field(default_factory=list)
-    """Each newest first."""
+    """Each of these four lists is ordered newest first."""
     snapshots: dict[Path, asv.Snapshot] = field(default_factory=dict)
     skipped: dict[Path, str] = field(default_factory=dict)
 
@@ -87,7 +88,7 @@ class Collection:
         return {setup: changes.newest([run.dated() for run in runs]) for setup, runs in groups.items()}
 
     def timings(self) -> dict[Setup, pd.DataFrame]:
-        """Each setup's cases. A case stays whole, so that every ratio is between times of one run."""
+        """Each setup's cases. All of a case's times come from one run, so that their ratios are valid."""
         return {setup: _newest_cases(runs) for setup, runs in by_setup(self.benches).items()}
 
     def verdicts(self) -> dict[Setup, pd.DataFrame]:
@@ -203,7 +204,7 @@ def _run(path: Path, document: dict[str, Any], table: pd.DataFrame, threads: int
     origin = document["provenance"]
     versions = origin["versions"] | {METHOD: document.get("method")}
     setup = replace(Setup.of(origin["hardware"], versions), machine=title(origin["hardware"], threads))
-    commit = origin["commit"][:8] + "+" * bool(origin["dirty"]) if origin["commit"] else ""
+    commit = units.commit(origin["commit"], origin["dirty"]) if origin["commit"] else ""
     return Run(path, document, setup, datetime.fromisoformat(origin["time"]).astimezone(), commit, table)
 
 
@@ -213,18 +214,20 @@ def _newest_cases(runs: list[Run]) -> pd.DataFrame:
     kept = []
     for run in runs:
         for _, case in run.dated().groupby("case"):
-            newer, tried = covered[str(case[_SAME_CASE].iloc[0].tolist())], set(timings.entrants(case))
+            newer = covered[str(case[_SAME_CASE].iloc[0].tolist())]
+            tried = set(timings.implementations(case))
             if not any(tried <= others for others in newer):
-                vintage = f"run of {run.time:%Y-%m-%d %H:%M}" if newer else ""
-                kept.append(case.assign(vintage=vintage))
+                run_note = f"run of {run.time:%Y-%m-%d %H:%M}" if newer else ""
+                kept.append(case.assign(run_note=run_note))
                 newer.append(tried)
     widest_first = sorted(runs, key=lambda run: -run.table.workload.nunique())
     order = list(dict.fromkeys(name for run in widest_first for name in run.table.workload))
 
     def position(case: pd.DataFrame) -> tuple[Any, ...]:
         row = case.iloc[0]
-        size, first = row["size"] if row["size"] > 0 else 0, row.group in ("input", "seed")
-        return not first, order.index(row.workload), size, not row.sorted, row.fullness
+        size = row["size"] if row["size"] > 0 else 0
+        first = row.group in ("input", "seed")
+        return not first, order.index(row.workload), size, not row.sorted, row.output_rank
 
     return pd.concat(
         [case.assign(case=n) for n, case in enumerate(sorted(kept, key=position))], ignore_index=True

@@ -69,15 +69,16 @@ def measure(
 
     try:
         with failing_on(registry.UnknownImplementationError), progress:
-            session.run(cases, candidates, settings, before=before, after=after, first_calls=first_calls)
+            document = session.run(
+                cases, candidates, settings, before=before, after=after, first_calls=first_calls
+            )
     except (KeyboardInterrupt, OSError, MemoryError) as stop:
         typer.echo(f"uniqbench: {cause_of(stop)}", err=True)
         status = INTERRUPTED if isinstance(stop, KeyboardInterrupt) else 2
         if latest is None:
             raise typer.Exit(status) from None
         return latest, status
-    assert latest is not None  # there is at least one case
-    return latest, _status(latest, named)
+    return document, _status(document, named)
 
 
 def _status(document: Timings, named: Collection[str]) -> int:

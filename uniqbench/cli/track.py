@@ -151,13 +151,12 @@ def _show_and_write(
     document: History, path: Path, out: Path, json: Path | None, markdown: Path | None
 ) -> None:
     from ..harness.formats import store
-    from ..reports import markdown as markdown_text
-    from ..reports.terminal import history
+    from ..reports.summaries import history
 
     if json:
         shared.write(json, store.to_json(document))
     if markdown:
-        shared.write(markdown, markdown_text.history(document))
+        shared.write(markdown, history.markdown(document))
     with contextlib.redirect_stdout(sys.stderr if shared.STDOUT in (json, markdown) else sys.stdout):
         history.show(document)
         report.write([path], out)

@@ -32,8 +32,8 @@ def markdown(document: Timings, seed: int) -> str:
 
 def _blocks(document: Timings, seed: int) -> Iterator[Table | Paragraph]:
     frame = timings.frame(document)
-    names = labels.shorten(document["implementations"])
-    subject = next(iter(names))
+    names = labels.shorten(frame.impl.unique())
+    subject = next(iter(document["implementations"]))
     header = ["--workload", "outputs", "best rival", "its time", names[subject], "speed-up"]
     summaries = []
     for title, rows in timings.by_device(frame):

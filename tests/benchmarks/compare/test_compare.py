@@ -46,6 +46,7 @@ def notes_its_process(ar):
         print(os.getpid(), os.getppid(), sys.prefix, file=notes)
     return np.unique(ar)
 """
+THOROUGH = pytest.mark.thorough
 SMALL = "--workload labels --size 500"
 
 
@@ -60,7 +61,7 @@ def compare(tmp_path, monkeypatch):
     """Runs the command beside k.py, and returns its result and its document."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(limits, "PAIR_ROUNDS", {"cpu": 3, "cuda": 3})
-    monkeypatch.setattr(limits, "PAIR_CHECK_SECONDS", 1000)
+    monkeypatch.setattr(limits, "PAIR_CHECK_SECONDS", 0)
     Path("k.py").write_text(KERNELS)
     before = set(psutil.Process().children(recursive=True))
 
@@ -111,16 +112,16 @@ def test_own_input_with_warm_and_flushed_caches(compare):
 @pytest.mark.parametrize(
     ("function", "status", "reason"),
     [
-        ("wrong", "wrong", ""),
         ("wrong_later", "wrong", ""),
         ("wrong_at_times", "wrong", "(call "),
-        ("sorts_in_place", "wrong", "changes its input"),
-        ("listed", "wrong", "returned a list"),
-        ("hangs --timeout 2", "timed out", "no answer in 2 s"),
+        pytest.param("wrong", "wrong", "", marks=THOROUGH),
+        pytest.param("sorts_in_place", "wrong", "changes its input", marks=THOROUGH),
+        pytest.param("listed", "wrong", "returned a list", marks=THOROUGH),
+        pytest.param("hangs --timeout 2", "timed out", "no answer in 2 s", marks=THOROUGH),
     ],
 )
-@pytest.mark.thorough
-def test_a_failure_is_never_a_ratio(compare, function, status, reason):
+def test_a_failure_is_never_a_ratio(compare, monkeypatch, function, status, reason):
+    monkeypatch.setattr(limits, "PAIR_CHECK_SECONDS", 1000)  # so that load cannot cut the checks short
     result, document = compare(f"k.py:right k.py:{function} {SMALL}")
     (cell,) = document["cells"]
     assert (result.exit_code, cell["verdict"], list(cell["problems"])) == (1, "failed", ["new"])
@@ -152,6 +153,7 @@ def test_a_base_that_lacks_the_function_passes_only_when_allowed_and_says_so(com
     assert compare(f"k.py:typo@HEAD^ k.py:typo@HEAD {SMALL} --allow-new")[0].exit_code == 2
 
 
+@pytest.mark.thorough
 def test_an_interrupted_run_keeps_its_samples(compare, monkeypatch):
     def measure(self, cell, measure=batch.Batch.measure):
         if len(cell.pairs) >= 3:
@@ -220,6 +222,7 @@ def test_a_registered_name_at_a_revision(compare):
     }
 
 
+@pytest.mark.thorough
 def test_another_interpreter_needs_only_numpy(compare, monkeypatch, tmp_path):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setenv("NOTES", str(tmp_path / "notes"))

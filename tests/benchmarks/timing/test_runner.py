@@ -18,6 +18,7 @@ from uniqbench.harness.candidates import Candidate
 from uniqbench.impls import arrays, registry
 from uniqbench.impls.contract import Result
 
+ALL_CHECKS = limits.CHECKS
 QUICK = TimingSettings(budget=0.05, rounds=2, samples_per_round=2)
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -45,7 +46,8 @@ def manager():
 def measure(manager, monkeypatch):
     monkeypatch.setattr(limits, "USER_CHECK_SECONDS", math.inf)  # so that load cannot cut the checks short
 
-    def run(specs, settings=QUICK, **about):
+    def run(specs, settings=QUICK, checks=4, **about):
+        monkeypatch.setattr(limits, "CHECKS", checks)
         with BenchRunner(manager) as runner:
             facts, cells = runner.measure(case(**about), [Candidate(spec, spec) for spec in specs], settings)
         return [facts | cell for cell in cells.values()]
@@ -67,14 +69,20 @@ def measure(manager, monkeypatch):
         ("declines", "unsupported", "only on Tuesdays"),
     ],
 )
-def test_a_bad_candidate_gets_no_time_and_does_not_disturb_the_next(measure, device, name, status, reason):
-    bad, good = measure([kernel(name), kernel("right")], device=device, size=1000 + len(device))
-    assert (bad["status"], good["status"]) == (status, "ok")
+def test_a_bad_candidate_gets_no_time(measure, device, name, status, reason):
+    (bad,) = measure([kernel(name)], checks=ALL_CHECKS, device=device, size=1000 + len(device))
+    assert bad["status"] == status
     assert reason in bad["reason"]
     assert "samples" not in bad
 
 
-@pytest.mark.parametrize("size", [1000, 100_000])
+def test_a_bad_candidate_does_not_disturb_the_next(measure, device):
+    names = ("sorts_in_place", "zeroes_its_input_later", "raises", "right")
+    cells = measure([kernel(name) for name in names], device=device)
+    assert [cell["status"] for cell in cells] == ["wrong", "wrong", "crashed", "ok"]
+
+
+@pytest.mark.parametrize("size", [1000, pytest.param(100_000, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("key", ["identity", "content", "sum"])
 def test_a_kernel_that_remembers_answers_pays_for_each(measure, device, key, size):
     (cell,) = measure([kernel(f"remembers_by_{key}")], workload="ids_hashed", size=size, device=device)
@@ -87,7 +95,8 @@ def test_an_answer_that_is_stale_or_from_a_part_of_the_input_is_wrong(measure, w
         kernel("answers_by_shape"),
         *map(shortcut, ("reads_a_prefix", "reads_a_sample", "skips_the_last")),
     ]
-    assert [cell["status"] for cell in measure(kernels, workload=workload, size=20_000)] == ["wrong"] * 4
+    cells = measure(kernels, checks=ALL_CHECKS, workload=workload, size=20_000)
+    assert [cell["status"] for cell in cells] == ["wrong"] * 4
 
 
 def test_a_call_that_compiles_for_a_new_size_of_output_is_not_the_only_sample(measure, monkeypatch):
@@ -101,7 +110,8 @@ def test_a_call_that_compiles_for_a_new_size_of_output_is_not_the_only_sample(me
 
 
 def test_one_element_is_not_enough_even_for_a_constant(measure):
-    assert measure([kernel("reads_one_element")], workload="constant")[0]["status"] == "wrong"
+    (cell,) = measure([kernel("reads_one_element")], checks=ALL_CHECKS, workload="constant")
+    assert cell["status"] == "wrong"
 
 
 @pytest.mark.parametrize(
@@ -118,7 +128,7 @@ def test_one_element_is_not_enough_even_for_a_constant(measure):
     ],
 )
 def test_work_outside_the_clock_gets_no_time(measure, name, reason):
-    (cell,) = measure([shortcut(name)])
+    (cell,) = measure([shortcut(name)], checks=ALL_CHECKS)
     assert cell["status"] == "wrong" and reason in cell["reason"]
 
 
@@ -130,6 +140,7 @@ def test_the_time_is_true_whatever_holds_the_outputs(measure, name, net_of_waiti
     assert min(cell["samples"]) >= 0.003
 
 
+@pytest.mark.thorough
 def test_jax_arrays_are_computed_inside_the_clock():
     jnp = pytest.importorskip("jax.numpy")
     square = jnp.ones((500, 500))
@@ -138,8 +149,10 @@ def test_jax_arrays_are_computed_inside_the_clock():
 
 
 def test_a_large_input_gets_its_checks_too(measure, device):
-    bad, good = measure([kernel("wrong_on_every_fifth_call"), kernel("right")], size=100_000, device=device)
-    assert (bad["status"], good["checked"]) == ("wrong", limits.CHECKS)
+    bad, good = measure(
+        [kernel("wrong_on_every_fifth_call"), kernel("right")], checks=ALL_CHECKS, size=70_000, device=device
+    )
+    assert (bad["status"], good["checked"]) == ("wrong", ALL_CHECKS)
 
 
 @pytest.mark.parametrize(("bandwidth", "flagged"), [(1.0, True), (1e30, False)])

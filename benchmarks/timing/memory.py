@@ -107,7 +107,7 @@ def _pooled() -> Iterator[Peak]:
     hook = _cupy_hook() if "cupy" in sys.modules else None
     with hook or contextlib.nullcontext():
         yield peak
-    peak.bytes = (cuda.max_memory_allocated() - before if cuda else 0) + (hook.most if hook else 0)
+    peak.bytes = (cuda.max_memory_allocated() - before if cuda else 0) + (hook.peak if hook else 0)
 
 
 def _cupy_hook() -> Any:
@@ -115,11 +115,11 @@ def _cupy_hook() -> Any:
 
     class HighWater(cupy.cuda.MemoryHook):
         name = "uniqbench"
-        held = most = 0
+        held = peak = 0
 
         def malloc_postprocess(self, mem_size: int, **_: Any) -> None:
             self.held += mem_size
-            self.most = max(self.most, self.held)
+            self.peak = max(self.peak, self.held)
 
         def free_postprocess(self, mem_size: int, **_: Any) -> None:
             self.held -= mem_size

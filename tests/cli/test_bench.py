@@ -9,13 +9,23 @@ import psutil
 import pytest
 
 import uniqbench as package
+from uniqbench.benchmarks.timing import session
 from uniqbench.benchmarks.timing.cases import select
+from uniqbench.harness.candidates import Candidate
 from uniqbench.impls import registry
 
 KERNELS = Path(__file__).parents[1] / "benchmarks" / "kernels.py"
 BENCH = "bench --budget 0.05 --device cpu"
 
 
+@pytest.fixture
+def without_torch(monkeypatch):
+    """Saves the seconds that the fork server takes to import torch, which only measures the bandwidth."""
+    monkeypatch.setattr(session, "_TORCH", Candidate("numpy", "numpy"))
+    monkeypatch.setattr(session, "_probe_machine", lambda *_: (1, {"cpu": 1e10}))
+
+
+@pytest.mark.usefixtures("without_torch")
 def test_it_ends_with_a_line_of_python_that_works(uniqbench):
     status, out, _ = uniqbench(
         f"{BENCH} --input pairs.npy --dim 0 --impl numpy --impl thrust --json out/b.json"
@@ -50,6 +60,7 @@ def test_first_calls_are_timed_in_new_processes(uniqbench):
     assert (status, cell["first_call_cold"] > 0, cell["first_call_cached"] > 0) == (0, True, True)
 
 
+@pytest.mark.usefixtures("without_torch")
 def test_nothing_timed_exits_2_with_the_reason(uniqbench):
     status, out, err = uniqbench(f"{BENCH} --workload frac_f32 --size 10 --impl thrust")
     assert (status, "has no frac" in out, "nothing was timed" in err) == (2, True, True)
@@ -74,12 +85,13 @@ def test_nothing_timed_exits_2_with_the_reason(uniqbench):
         ("bench --dim 0", "--dim needs --input"),
         ("bench --workload lables", "no workload matches 'lables'"),
         ("bench --workload labels --op frac", "none of these workloads"),
-        ("bench --impl nope", "no implementation named 'nope'"),
-        ("bench --impl absent.py:f", "absent.py: no such file"),
+        ("bench --style numpy --impl nope", "no implementation named 'nope'"),
+        ("bench --style numpy --impl absent.py:f", "absent.py: no such file"),
         ("report absent", "absent: no such file"),
         ("report .", "no results found"),
     ],
 )
+@pytest.mark.usefixtures("without_torch")
 def test_bad_usage_exits_2_with_one_line(uniqbench, arguments, cause):
     status, out, err = uniqbench(arguments)
     assert (status, out, err.count("\n")) == (2, "", 1)

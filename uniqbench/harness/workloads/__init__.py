@@ -37,7 +37,7 @@ class Workload:
     group: str = ""
     """The operator's name, if left empty."""
     data_of: str = ""
-    """What seeds its data in place of its name, so that two workloads can time the same array."""
+    """The seed of its data, if not its name. Two workloads with the same seed can time the same array."""
     outputs: str = ""
     """A choice of `--outputs` that it is always timed with."""
     order: str = ""

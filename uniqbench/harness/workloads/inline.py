@@ -21,16 +21,16 @@ from .synthetic import Recipe
 _COPIES, _BYTES_PER_ENTRY = 4, 32  # what making, storing and calling on an input take at least
 
 
-def _number(text: str, least: float = -math.inf, most: float = math.inf) -> Any:
+def _number(text: str, minimum: float = -math.inf, maximum: float = math.inf) -> Any:
     """An int where it is whole, so that 1e6 is a length and 64-bit bounds stay exact."""
     number = Decimal(text)
-    if not math.isfinite(number) or not least <= number <= most:
+    if not math.isfinite(number) or not minimum <= number <= maximum:
         raise ValueError
     return int(number) if number == int(number) else float(number)
 
 
-def _whole(text: str, least: float = -math.inf) -> int:
-    if not isinstance(number := _number(text, least), int):
+def _whole(text: str, minimum: float = -math.inf) -> int:
+    if not isinstance(number := _number(text, minimum), int):
         raise ValueError
     return number
 
@@ -129,13 +129,13 @@ def _recipe(fields: dict[str, Any], operator: Operator) -> Recipe:
         raise ValueError(
             f"too large: it needs {needed >> 20:,} MiB of memory, and {free >> 20:,} MiB are free"
         )
-    if not recipe.most_uniques:
+    if not recipe.max_uniques:
         raise ValueError(f"its range holds no {dtype}")
     uniques = fields["uniques"](recipe.entries) if "uniques" in fields else None
-    if uniques and uniques > recipe.most_uniques:
+    if uniques and uniques > recipe.max_uniques:
         cause = "its shape allows" if uniques > recipe.entries else "its dtype and range allow"
-        most = recipe.entries if uniques > recipe.entries else recipe.most_uniques
-        raise ValueError(f"it asks for {uniques:,} uniques, and {cause} only {most:,}")
+        maximum = recipe.entries if uniques > recipe.entries else recipe.max_uniques
+        raise ValueError(f"it asks for {uniques:,} uniques, and {cause} only {maximum:,}")
     return replace(recipe, uniques=uniques)
 
 

@@ -14,7 +14,7 @@ from uniqbench.impls.contract import Operator
 from . import OUTPUTS
 from .synthetic import Recipe
 
-_FEWEST, _WIDEST, _WIDEST_RANGE = 100, 400, 2**40
+_MIN_ELEMENTS, _MAX_WIDTH, _MAX_RANGE = 100, 400, 2**40
 # Weights. About half of the calls in public code ask for the values alone.
 _OUTPUTS = {"values": 10, "inverse": 4, "counts": 2, "both": 4}
 _DTYPES = {
@@ -29,34 +29,37 @@ _DTYPES = {
 }
 
 
-def draw(count: int, seed: int, operator: Operator, most: int, outputs: bool = True) -> list[str]:
-    """`count` different problems of up to `most` elements. A larger count only adds to them."""
+def draw(count: int, seed: int, operator: Operator, maximum: int, outputs: bool = True) -> list[str]:
+    """`count` different problems of up to `maximum` elements. A larger count only adds to them."""
     rng = random.Random(seed)
     texts: dict[str, None] = {}
     while len(texts) < count:
-        text = _describe(rng, operator, most)
+        text = _describe(rng, operator, maximum)
         asked = _weighted(
             rng, {o: w for o, w in _OUTPUTS.items() if operator.optional_outputs.keys() >= set(OUTPUTS[o])}
         )
-        text += f",outputs={asked}" * outputs
+        if outputs:
+            text += f",outputs={asked}"
         texts[f"{text},seed={len(texts)}" if text in texts else text] = None
     return list(texts)
 
 
-def _describe(rng: random.Random, operator: Operator, most: int) -> str:
-    elements = _log_uniform(rng, min(_FEWEST, most), most)
+def _describe(rng: random.Random, operator: Operator, maximum: int) -> str:
+    elements = _log_uniform(rng, min(_MIN_ELEMENTS, maximum), maximum)
     dtype = _weighted(
         rng, {d: w for d, w in _DTYPES.items() if d in operator.dtypes} or dict.fromkeys(operator.dtypes, 1)
     )
     recipe = Recipe((elements,), dtype)
     if "dim" in operator.options and rng.random() < 0.4:
         # Mostly narrow, as coordinates and edges are.
-        width = _log_uniform(rng, 1, min(rng.choice((8, _WIDEST)), max(1, elements // 4)))
-        rows = rng.random() < 0.85
-        recipe = Recipe((elements // width, width)[:: 1 if rows else -1], dtype, 0 if rows else 1)
+        width = _log_uniform(rng, 1, min(rng.choice((8, _MAX_WIDTH)), max(1, elements // 4)))
+        if rng.random() < 0.85:
+            recipe = Recipe((elements // width, width), dtype, dim=0)
+        else:
+            recipe = Recipe((width, elements // width), dtype, dim=1)
     if "int" in dtype and rng.random() < 0.75:
-        recipe = replace(recipe, bounds=(0, _log_uniform(rng, 2, min(np.iinfo(dtype).max, _WIDEST_RANGE))))
-    possible = recipe.most_uniques
+        recipe = replace(recipe, bounds=(0, _log_uniform(rng, 2, min(np.iinfo(dtype).max, _MAX_RANGE))))
+    possible = recipe.max_uniques
     uniques = rng.choices((_log_uniform(rng, 1, possible), rng.randint(1, possible), possible), (6, 3, 1))[0]
     skewed = rng.random() < 0.35 and 1 < uniques < recipe.entries
     fields = {
@@ -70,8 +73,8 @@ def _describe(rng: random.Random, operator: Operator, most: int) -> str:
     return ",".join(f"{key}={value}" for key, value in fields.items() if value is not None)
 
 
-def _log_uniform(rng: random.Random, least: int, most: int) -> int:
-    return max(least, min(most, int(math.exp(rng.uniform(math.log(least), math.log(most + 1))))))
+def _log_uniform(rng: random.Random, minimum: int, maximum: int) -> int:
+    return max(minimum, min(maximum, int(math.exp(rng.uniform(math.log(minimum), math.log(maximum + 1))))))
 
 
 def _weighted(rng: random.Random, weights: Mapping[str, int]) -> str:

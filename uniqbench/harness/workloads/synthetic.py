@@ -12,17 +12,19 @@ from uniqbench.impls.arrays import finfo, numpy_dtype, part_dtype
 
 from .generators import Data
 
-_MOST_CODES = 2**62  # within what Generator.choice takes
+_MAX_CODES = 2**62  # within what Generator.choice takes
 
 
 class Integers:
     """The integers, or bools, in [low, high). Each has a code from 0 up to `count`."""
 
     def __init__(self, dtype: np.dtype, bounds: tuple[float, float] | None) -> None:
-        least, most = (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
-        low, high = map(math.ceil, bounds or (least, most + 1))
-        if low < least or high > most + 1:
-            raise ValueError(f"{dtype.name} holds only the range {least}:{most + 1}")
+        minimum, maximum = (
+            (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+        )
+        low, high = map(math.ceil, bounds or (minimum, maximum + 1))
+        if low < minimum or high > maximum + 1:
+            raise ValueError(f"{dtype.name} holds only the range {minimum}:{maximum + 1}")
         self.dtype, self._low, self.count = dtype, low, high - low
 
     def draw(self, rng: Generator, shape: tuple[int, ...]) -> Data:
@@ -85,7 +87,7 @@ class Recipe:
         return (Integers if part.kind in "biu" else Floats)(part, self.bounds)
 
     @property
-    def most_uniques(self) -> int:
+    def max_uniques(self) -> int:
         return int(min(self.entries, self.values.count ** min(self._width, 64)))
 
     @property
@@ -98,7 +100,7 @@ class Recipe:
         if self.uniques is None and not self.skew:
             rows = self.values.draw(rng, (n, self._width))
         else:
-            k, sure = self.uniques or self.most_uniques, int(self.uniques is not None)
+            k, sure = self.uniques or self.max_uniques, int(self.uniques is not None)
             weights = np.arange(1, k + 1, dtype=np.float64) ** -self.skew
             picks = np.repeat(np.arange(k), sure + rng.multinomial(n - sure * k, weights / weights.sum()))
             rows = _distinct(rng, self.values, k, self._width).take(rng.permutation(picks), axis=0)
@@ -117,8 +119,8 @@ def _distinct(rng: Generator, values: Integers | Floats, k: int, width: int) -> 
         table = np.unique(drawn if drawn.itemsize >= 4 else drawn.astype(np.float32)).astype(values.dtype)
         if len(table) ** min(width, 64) >= k:
             count, decode = len(table), lambda codes: table[codes]
-    digits = max((n for n in range(1, min(width, 62) + 1) if count**n <= _MOST_CODES), default=1)
-    step = -(-(count**digits) // _MOST_CODES)
+    digits = max((n for n in range(1, min(width, 62) + 1) if count**n <= _MAX_CODES), default=1)
+    step = -(-(count**digits) // _MAX_CODES)
     codes = rng.choice(count**digits // step, k, replace=False).astype(np.uint64) * np.uint64(step)
     codes += rng.integers(0, step, k, np.uint64)
     rows = np.empty((k, width), values.dtype)

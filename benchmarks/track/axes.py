@@ -36,12 +36,9 @@ class Axis(NamedTuple):
 
 def commits(settings: TrackSettings, span: str | None) -> Axis:
     """The first parents in the git range `span`, after the commit that it starts from."""
-    if not (root := candidates.repository_of(settings.spec)):
-        where = (
-            f"a git repository that holds {settings.spec}"
-            if is_function(settings.spec)
-            else "a checkout of uniqbench"
-        )
+    spec = settings.spec
+    if not (root := candidates.repository_of(spec)):
+        where = f"a git repository that holds {spec}" if is_function(spec) else "a checkout of uniqbench"
         raise ValueError(f"tracking commits needs {where}; for a library, pass --release or --python")
     try:
         depth = () if span else (f"--max-count={DEFAULT_DEPTH}",)
@@ -55,10 +52,7 @@ def commits(settings: TrackSettings, span: str | None) -> Axis:
     points = [Point(c.hash, c.hash[:8], c.subject, c.date) for c in reversed(found)]
 
     def build(point: Point) -> Candidate:
-        return replace(
-            candidates.resolve(f"{settings.spec}@{point.id}", settings.build, settings.python),
-            label=settings.spec,
-        )
+        return replace(candidates.resolve(f"{spec}@{point.id}", settings.build, settings.python), label=spec)
 
     return Axis("commit", points, build, root, lambda point: revisions.contents(root, point.id))
 

@@ -60,18 +60,20 @@ class Search:
 
     def _stretches(self, series: Sequence[int]) -> list[tuple[int, int]]:
         """The first and the last point of each stretch between confirmed changes."""
-        points = sorted({*series, *(end for step in self.confirmed for end in step[:2])}) if series else []
+        ends = {end for step in self.confirmed for end in (step.old, step.new)}
         runs: list[list[int]] = []
-        for point in (point for point in points if series[0] <= point <= series[-1]):
+        for point in sorted({*series, *(end for end in ends if series and series[0] <= end <= series[-1])}):
             if not runs or self._explained(runs[-1][-1], point):
                 runs.append([])
             runs[-1].append(point)
         return [(run[0], run[-1]) for run in runs if len(run) > 1]
 
     def _explained(self, old: int, new: int) -> bool:
+        """True if a confirmed change lies between the two points."""
         return any(step.old < new and old < step.new for step in self.confirmed)
 
     def _examine(self, old: int, new: int, stop_early: bool) -> None:
+        """Votes on a suspected change between two points, bisects it, and tries to confirm the result."""
         if self._explained(old, new):
             return
         change = self._vote(old, new, self._suspicious, stop_early)
@@ -124,7 +126,8 @@ class Search:
             return False
         nearest = min(abs(math.log(end)) for end in evidence["wall"]["interval"])
         holds = evidence["verdict"] == verdict and nearest > margin
-        (self.confirmed if holds else self.dismissed).append(Step(old, new, evidence))
+        steps = self.confirmed if holds else self.dismissed
+        steps.append(Step(old, new, evidence))
         return holds
 
     def stands(self, step: Step) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from uniqbench.harness import candidates, machine
+from uniqbench.harness import candidates, loaded, machine
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls import registry
 from uniqbench.impls.loading.signatures import STYLES
@@ -94,9 +94,7 @@ class TrackSettings:
         digest = hashlib.sha256(
             ascii((options, str(Path.cwd()), choices, facts["hardware"], facts["versions"], METHOD)).encode()
         )
-        for file in (
-            file for case in self.cases if case.path for file in sorted(Path(case.path).glob("*.npy"))
-        ):
-            with file.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        for folder in filter(None, (case.path for case in self.cases)):
+            for file in sorted(Path(folder).glob("*.npy")):
+                digest.update(loaded.digest(file).encode())
         return digest.hexdigest()[:12]

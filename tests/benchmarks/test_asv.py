@@ -100,27 +100,32 @@ def repository(tmp_path_factory):
     return repo
 
 
+@pytest.mark.thorough
 def test_each_commit_is_measured_and_not_the_working_tree(repository):
     assert repository.stored("fast", "numpy") < NAP <= repository.stored("slow <b>", "numpy"), repository.log
 
 
+@pytest.mark.thorough
 def test_samples_and_statistics_are_kept(repository):
     samples = repository.stored("fast", "numpy", "samples")
     assert len(samples) > 1
     assert min(samples) <= repository.stored("fast", "numpy", "stats_q_25") <= max(samples)
 
 
+@pytest.mark.thorough
 def test_a_wrong_answer_fails_and_gets_no_time(repository):
     assert repository.stored("wrong", "numpy") is None
     assert repository.stored("wrong", "thrust") > 0
     assert repository.status == 2
 
 
+@pytest.mark.thorough
 def test_what_a_commit_lacks_is_skipped(repository):
     assert math.isnan(repository.stored("start", "thrust"))
     assert repository.stored("start", "numpy") > 0
 
 
+@pytest.mark.thorough
 def test_the_report_reads_every_commit(repository):
     found = collection.load([repository.path / "first-results"])
     assert found and not found.skipped
@@ -155,6 +160,7 @@ def test_a_failed_build_shows_its_log(tmp_path):
     assert (tmp_path / "builds").read_text() == "\n"
 
 
+@pytest.mark.thorough
 def test_nothing_is_left_in_the_home_folder_or_running(repository):
     assert not (repository.path / "home" / ".asv-machine.json").exists()
     processes = psutil.process_iter(["cmdline"])

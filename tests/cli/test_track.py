@@ -190,29 +190,27 @@ def test_releases_make_a_history(uniqbench, monkeypatch):
     )
 
 
-@pytest.mark.thorough
 def test_init_lets_plain_asv_build_each_commit_once_and_measure(uniqbench, repository, tmp_path_factory):
     builds = tmp_path_factory.mktemp("outside") / "builds"
     makefile = f"kernel.py:\n\tcksum source.py >> {builds}\n\tcp source.py kernel.py\n"
-    old = repository(
+    fast = repository(
         "Fast", {"source.py": RIGHT, "Makefile": makefile, "front.py": "from kernel import unique"}
     )
-    new = repository("Slow", {"source.py": SLOW})
+    slow = repository("Slow", {"source.py": SLOW})
     line = "init front.py:unique --build make --style numpy --outputs values --workload shape=500,uniques=10%"
     assert uniqbench(line)[0] == uniqbench(line)[0] == 0
     status, _, err = uniqbench(f"{line} --workload labels")
     assert (status, "--force" in err) == (2, True)
 
-    def asv(line):
-        command = [sys.executable, "-m", "asv", *line.split(), "-e", "--bench", "time.*cpu.*front"]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        return done.stdout + done.stderr
-
-    log = asv(f"continuous {old} {new}")
-    assert "PERFORMANCE DECREASED" in log, log
-    assert len(builds.read_text().splitlines()) == 2
-    log = asv("run ALL --parallel 2")
-    assert len(builds.read_text().splitlines()) == 4, log
+    command = [sys.executable, "-m", "asv", "run", "ALL", "--parallel=2", "-e", "--bench=time.*cpu.*front"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    built = builds.read_text().splitlines()
+    assert len(built) == len(set(built)) == 2
+    (timeline,) = collection.load([Path(".asv/results")]).timelines()
+    (times,) = timeline.series.values()
+    assert list(timeline.commits.commit) == [fast, slow]
+    assert times[0, 0] > 0 and times[1, 0] > 0.01  # only the second commit sleeps
     assert git.output(".", "status", "--porcelain").split() == [
         "??",
         "asv.conf.json",

@@ -74,7 +74,7 @@ def failures(run: Run) -> tuple[list[Finding], dict[str, str]]:
         if commit["status"] in (blame.MEASURED, blame.NOT_MEASURED):
             continue
         kind = "bad" if blame.is_wrong(run.history, commit) else "known"
-        items = [replace(verdicts.finding(dict(item)), tags={}) for item in commit["findings"]]
+        items = [replace(verdicts.finding(item), tags={}) for item in commit["findings"]]
         if not items or commit["log"]:
             text = printable("\n\n".join(filter(None, (commit["reason"], commit["log"]))))
             items.append(

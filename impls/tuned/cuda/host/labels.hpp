@@ -52,8 +52,15 @@ public:
         Accumulator accumulator = accumulator_for(reduction);
         u64 total_bytes = m.columns * total_size(accumulator, kind.codec.width);  // of a row
         bool is_exact = accumulator == Accumulator::EXTREME || accumulator == Accumulator::INTEGER;
-        bool gathers = (repeatable && !is_exact) || (total_bytes >= tuning.gather_row_bytes &&
-                                                     uniques * total_bytes >= tuning.gather_bytes);
+        u64 warp_columns = divide_up<u64>(m.columns, 32) * 32;  // see ScatterMemory
+        bool fit_in_shared =
+            2 * uniques * warp_columns * total_size(accumulator, kind.codec.width) <= gpu.pool * THREADS;
+        bool gather_is_faster = total_bytes >= tuning.gather_row_bytes &&
+                                m.rows * total_bytes >= tuning.gather_bytes && !fit_in_shared;
+        bool gathers = (repeatable && !is_exact) || gather_is_faster;
+        u64 passes = divide_up(uniques * total_bytes, tuning.scatter_bytes);
+        p.pass_labels =
+            m.columns == 1 && passes <= tuning.scatter_passes ? divide_up(uniques, passes) : uniques;
         bool totals_fit_in_result = total_bytes == m.columns * nb::cast<u64>(result.attr("itemsize"));
         Kernel kernel{gathers ? "gather" : "scatter", THREADS, !gathers, u32(accumulator)};
 
@@ -67,7 +74,7 @@ public:
         u32 blocks = blocks_for(divide_up<u64>(m.rows * m.columns, 4));
         nb::object scratch = allocate_scratch([&](Arena& arena) {
             arena.take(p.barrier.control, sizeof(Control));
-            if (!gathers) return arena.take(p.totals, uniques * total_bytes, !totals_fit_in_result);
+            if (!gathers) return arena.take(p.totals, p.pass_labels * total_bytes, !totals_fit_in_result);
             u64 rows = m.rows;
             for (int side = 0; side < 2; ++side) {
                 rows = partial_rows(rows);
@@ -75,7 +82,6 @@ public:
                 arena.take(p.partial_totals[side], rows * total_bytes);
             }
         });
-        if (!gathers && totals_fit_in_result) p.totals = p.out;
         launch(kernel, blocks, p, true);
         return result;
     }

@@ -2,7 +2,7 @@
 //
 // `segments` groups short segments in shared memory. If there are long ones, `long_segments` first ranks
 // their keys in bitmaps, or else splits them into buckets, which a nested call groups as segments of their
-// own. `long_labels` then writes their outputs. What is left goes through `pairs`.
+// own. `bitmap_labels` or `bucket_labels` then writes their outputs. What is left goes through `pairs`.
 #pragma once
 #include "../kernels/keyed/params.h"
 #include "call.hpp"
@@ -10,7 +10,8 @@
 class SegmentsCall : Call {
     static constexpr Kernel SEGMENTS{"segments", SEGMENT_THREADS};
     static constexpr Kernel LONG_SEGMENTS{"long_segments", SEGMENT_THREADS};
-    static constexpr Kernel LONG_LABELS{"long_labels", SEGMENT_THREADS};
+    static constexpr Kernel BITMAP_LABELS{"bitmap_labels", SEGMENT_THREADS};
+    static constexpr Kernel BUCKET_LABELS{"bucket_labels", SEGMENT_THREADS, false};
     static constexpr Kernel PAIRS{"pairs", THREADS, false};
     static constexpr u64 MAX_CELLS = 1 << 26;  // so that 32 bits can number their bits
 
@@ -21,6 +22,7 @@ class SegmentsCall : Call {
 
     Offsets offsets{};
     Kind* pair_kind = nullptr;
+    bool is_nested = false;  // if so, the segments are the buckets of another call
     nb::object value_offsets;
     i64* value_offsets_data = nullptr;
 
@@ -57,7 +59,7 @@ class SegmentsCall : Call {
         u64 n = m.rows, segments = offsets.segments, index = room().index_bytes;
         bool ragged = offsets.data, tiled = n && m.columns == 1;
         bool may_be_long = tiled && (ragged ? n : offsets.row_length) > tile();
-        if (may_be_long) prepare({SEGMENTS, LONG_SEGMENTS, LONG_LABELS});
+        if (may_be_long) prepare({SEGMENTS, LONG_SEGMENTS, BITMAP_LABELS, BUCKET_LABELS});
         u32 blocks = blocks_for_tiles(ragged ? n + segments : n);
         u32 tile_blocks = ragged && n + segments <= 2 * tile() ? 1 : blocks;  // one needs no grid barriers
 
@@ -65,6 +67,7 @@ class SegmentsCall : Call {
         open_outputs(keys < n ? least(n, segments * keys) : n);
         SegmentsParams p{m, offsets, out, value_offsets_data};
         p.seed = gpu.seed;
+        p.blind_bits = gpu.tuning.blind_bits;
         // In tiles::cut, a segment of over half a tile starts at most two tiles, and a window, which is at
         // least half a tile long, starts one.
         if (tiled && ragged) p.tiles = least(segments, (6 * n + 2 * segments) / tile() + 2);
@@ -94,24 +97,25 @@ class SegmentsCall : Call {
         u64 index = room().index_bytes, buckets = elements / bucket_spacing(tile());
         u64 max_uniques = least(elements, out.capacity);
         bool needs_firsts = request.first || kind.codec.floating;  // a zero takes the sign of the first
-        bool needs_labels = request.inverse || request.counts || needs_firsts;
+        bool may_split = is_nested || elements / slots <= gpu.tuning.split_tiles * tile();
         u32 blocks = blocks_for_tiles(elements);
         LongSegments& longs = p.longs;
         longs.slots = slots;
         longs.elements = elements;
         longs.max_cells = least(elements, index == 4 ? MAX_CELLS : most(MAX_CELLS, elements / 32));
         nb::object scratch = allocate_scratch([&](Arena& arena) {
-            arena.take(longs.range, sizeof(BitmapRange));
-            arena.take(longs.splitters, buckets * sizeof(u64));
-            arena.take(longs.bucket_sizes, (buckets + 1) * index);
-            arena.take(longs.bucket_starts, (buckets + 1) * index);
-            arena.take(longs.counts, max_uniques * index, request.counts);
-            arena.take(longs.firsts, max_uniques * index, needs_firsts);
-            Arena aliased = arena;
-            aliased.take(longs.cells, longs.max_cells * 2 * index);
-            arena.take(longs.bucketed, elements * kind.codec.width);
-            arena.take(longs.places, elements * index, needs_labels);
-            arena.next = most(arena.next, aliased.next);
+            Arena other = arena;  // the bitmaps and the buckets share memory
+            other.take(longs.range, sizeof(BitmapRange));
+            other.take(longs.cells, longs.max_cells * 2 * index);
+            other.take(longs.counts, max_uniques * index, request.counts);
+            other.take(longs.firsts, max_uniques * index, needs_firsts);
+            arena.take(longs.splitters, buckets * sizeof(u64), may_split);
+            for (void** list : {&longs.bucket_sizes, &longs.bucket_starts, &longs.splitter_counts})
+                arena.take(*list, (buckets + 1) * index, may_split);
+            arena.take(longs.first_zeros, slots * index, may_split && kind.codec.floating);
+            arena.take(longs.bucketed, elements * kind.codec.width, may_split);
+            arena.take(longs.places, elements * index, may_split && (request.inverse || request.first));
+            arena.next = most(arena.next, other.next);
         });
         start(LONG_SEGMENTS, blocks, p, true);
         Reply reply = await_reply(p.mailbox);
@@ -119,10 +123,10 @@ class SegmentsCall : Call {
 
         nb::object bucket_results;
         if (reply.verdict == Verdict::SPLIT) bucket_results = group_buckets(longs, buckets, reply.number);
-        // The number of uniques comes from `segments` if there are tiles, and otherwise from `long_labels`.
+        // The number of uniques comes from `segments` if there are tiles, and otherwise from the last kernel.
         if (p.tiles) start(SEGMENTS, blocks_for_tiles(m.rows + offsets.segments), p, true);
         u64* mailbox = p.mailbox;
-        start(LONG_LABELS, blocks, p, !p.tiles);
+        start(reply.verdict == Verdict::SPLIT ? BUCKET_LABELS : BITMAP_LABELS, blocks, p, !p.tiles);
         return await_reply(p.tiles ? mailbox : p.mailbox);
     }
 
@@ -135,13 +139,15 @@ class SegmentsCall : Call {
         bucketed.row_step = 1;
         Dims dims{i64(length)};
         SegmentsCall nested(kind, nb::none(), bucketed, dims, -1, stream);
-        Request wanted{longs.places != nullptr, false, false, Order::ASCENDING, Strategy::AUTOMATIC};
+        Request wanted{longs.places != nullptr, request.counts, false, Order::ASCENDING, Strategy::AUTOMATIC};
         nested.open({longs.bucket_starts, 1, room().index_bytes, false, buckets}, wanted, *pair_kind);
+        nested.is_nested = true;
         if (nested.run_segments().verdict != Verdict::DONE)
             throw std::runtime_error("the input changed during the call");
         longs.bucket_value_offsets = nested.value_offsets_data;
         longs.bucket_out = nested.out;
-        return nb::make_tuple(nested.value_offsets, nested.arrays.values, nested.inverse);
+        return nb::make_tuple(nested.value_offsets, nested.arrays.values, nested.arrays.counts,
+                              nested.inverse);
     }
 
     void run_pairs() {

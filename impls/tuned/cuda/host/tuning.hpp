@@ -52,9 +52,18 @@ struct Tuning {
     u64 block_sort_rows = 4096;  // distinct wide rows that one block sorts
     u64 paired_columns = 2048;   // from here on, a few rows are compared pair by pair
 
-    // From both of these on, reduce_by_key puts the rows in order, and needs no atomics: bytes in a row of
-    // totals, and in all.
-    u64 gather_row_bytes = 64, gather_bytes = 32 << 20;
+    // Long segments whose keys are far apart are split into buckets up to this mean length, in tiles.
+    u64 split_tiles = 160;
+    // With only so many bits of a tile's keys left to rank, comparing the keys in the hope of ending early
+    // pays only if the last round split few labels.
+    u64 blind_bits = 13;
+
+    // From both of these on, reduce_by_key puts the rows in order, and needs no atomics: the bytes that a row
+    // takes as totals, and that all rows do.
+    u64 gather_row_bytes = 128, gather_bytes = 128 << 20;
+    // For single values it keeps so many bytes of totals in the L2 cache, if that takes at most so many
+    // passes.
+    u64 scatter_bytes = 24 << 20, scatter_passes = 4;
 
     // From either of these on, row numbers and offsets have 64 bits.
     u64 wide_index_rows = 1 << 30, wide_index_words = 1ull << 31;
@@ -105,6 +114,10 @@ struct Tuning {
         FIELD(paired_columns);
         FIELD(gather_row_bytes);
         FIELD(gather_bytes);
+        FIELD(scatter_bytes);
+        FIELD(scatter_passes);
+        FIELD(split_tiles);
+        FIELD(blind_bits);
         FIELD(wide_index_rows);
         FIELD(wide_index_words);
         FIELD(small_bytes);

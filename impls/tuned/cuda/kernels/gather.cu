@@ -6,6 +6,21 @@
 // neighbours, so their totals become two rows of a shorter list, which is reduced in the same way.
 #include "keyed/reductions.cuh"
 
+// Some neighbouring columns of a row.
+template <class T, u32 LENGTH>
+struct alignas(least<u32>(16, LENGTH * sizeof(T))) Pack {
+    T at[LENGTH];
+};
+
+// `place` counts packs. `count` is the number of rows for a mean, and otherwise zero.
+template <u32 SPAN>
+DEVICE void write_result(const Op& op, const ReduceParams& p, Index place, const Pack<Total, SPAN>& totals,
+                         Index count) {
+    Pack<Op::Out, SPAN> out;
+    UNROLL for (u32 c = 0; c < SPAN; ++c) out.at[c] = op.finish(totals.at[c], count);
+    ((decltype(out)*)p.out)[place] = out;
+}
+
 // The columns that a thread takes if the rows can be read as vectors.
 constexpr u32 VECTOR_SPAN = FLAT ? 1 : least<u32>(4, least(16 / sizeof(Word), 32 / sizeof(Total)));
 

@@ -6,5 +6,9 @@
 
 KERNEL(THREADS, 1024 / THREADS) long_segments(const __grid_constant__ SegmentsParams p) {
     Grid grid(p.barrier);
-    if (!bitmaps::rank(p, grid)) buckets::split(p, grid);
+    if (bitmaps::rank(p, grid)) return;
+    if (p.longs.bucketed)
+        buckets::split(p, grid);
+    else
+        report(p, Verdict::NEEDS_PAIRS);
 }

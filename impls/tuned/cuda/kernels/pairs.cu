@@ -1,18 +1,20 @@
-// unique_segments for complex numbers, and for long segments with NaNs that must stay distinct. One launch
+// unique_segments for complex numbers, and for long segments that are huge or hold distinct NaNs. One launch
 // pairs each key with the number of its segment, `group` finds the unique pairs, and another launch takes
 // those apart. A pair is one word if it fits.
 #include "keyed/offsets.cuh"
 
-// A key's code is its distance from the least. NaNs follow the numbers, and if they differ, in their own
-// order.
+// A key's code is its distance from the least key. The codes of NaNs follow those of the numbers, in the
+// order of their positions if they must stay distinct.
 struct Packing {
     u64 low, first_nan;
     u32 bits, columns;
 
     DEVICE Packing(const PairsParams& p, const Range& range) {
-        low = least(range.low, range.high), first_nan = range.high - low + 1;
-        u64 top = first_nan - 1 + (!(range.seen & ANY_NAN) ? 0 : splits_nan(p.matrix) ? p.matrix.rows : 1);
-        bits = bit_length(top);
+        low = least(range.low, range.high);  // with only NaNs, the range is empty
+        first_nan = range.high - low + 1;
+        u64 nan_codes = 0;
+        if (range.seen & ANY_NAN) nan_codes = splits_nan(p.matrix) ? p.matrix.rows : 1;
+        bits = bit_length(first_nan - 1 + nan_codes);
         columns = COMPLEX ? 3 : bits + bit_length(p.offsets.segments - 1) <= 64 ? 1 : 2;
     }
 
@@ -34,7 +36,10 @@ DEVICE Range survey(const PairsParams& p, Grid& grid) {
         UNROLL for (int j = 0; j < BATCH; ++j) words[j] = word_at(m, batch.clamped(j), 0);
         UNROLL for (int j = 0; j < BATCH; ++j) {
             if (FLOATING && words[j] == m.sign) seen |= MINUS_ZERO;
-            is_nan(m, words[j]) ? void(seen |= ANY_NAN) : span.add(key_of(m, words[j]));
+            if (is_nan(m, words[j]))
+                seen |= ANY_NAN;
+            else
+                span.add(key_of(m, words[j]));
         }
     });
     note(seen);

@@ -3,6 +3,8 @@
 //
 // Frequent labels must not queue for one address. So each block keeps a direct-mapped cache of totals in
 // shared memory, whose lines go to the labels that are most frequent in a sample.
+// If the totals of all labels would not stay in the L2 cache, each pass over the rows takes a range of
+// labels.
 #include "keyed/reductions.cuh"
 
 constexpr u32 MAX_LINES = THREADS, VOTE_BINS = 8 * THREADS, SAMPLES_PER_THREAD = 4;
@@ -22,41 +24,31 @@ static_assert(SAMPLES_PER_THREAD * THREADS < 1 << 16, "a bid holds a sample's vo
 
 DEVICE ScatterMemory& memory() { return *pool_at<ScatterMemory>(0); }
 
-// A load that lets the L2 cache evict the line first, in favour of the totals.
-template <class T>
-DEVICE T read_once(const T* address) {
-    typedef
-        typename Choice<sizeof(T) == 16, uint4, typename Choice<sizeof(T) == 8, u64, Word>::type>::type Bits;
-    static_assert(sizeof(Bits) == sizeof(T));
-    union {
-        Bits bits;
-        T value;
-    } loaded{__ldcs((const Bits*)address)};
-    return loaded.value;
-}
-
-// A lane takes a pack of SPAN neighbouring columns of a row.
-template <u32 SPAN>
+// The lanes of a warp take neighbouring columns, so that an atomic instruction touches few sectors.
 class Scatter {
-    typedef Pack<Total, SPAN> Totals;
-
     const ReduceParams& p;
     Op op;
-    Index packs;    // in a row
-    Index stripes;  // in a row. A stripe is the 32 packs that a warp takes together.
+    Index columns;
+    Index stripes;  // in a row. A stripe is the 32 columns that a warp takes together.
     u32 team;       // the lanes that share a row
     u32 lines;      // zero or a power of two
 
+    // The labels of one pass over the rows, and their totals.
+    struct Pass {
+        Index first, labels;
+        Total* totals;
+
+        DEVICE bool has(Index label) const { return label - first < labels; }
+    };
+
     DEVICE u32 used_lines() const { return least<u64>(lines, p.uniques); }
 
-    // This lane's total for column `c` of its pack.
-    DEVICE Total* cached_total(u32 line, Index stripe, u32 c) const {
-        return &memory().cache[((line * stripes + stripe) * SPAN + c) * 32 + lane_id()];
+    DEVICE Total* cached_total(u32 line, Index stripe) const {
+        return &memory().cache[(line * stripes + stripe) * 32 + lane_id()];
     }
 
-    // A row is stored transposed, so that the lanes of one atomic instruction have neighbouring addresses.
-    DEVICE Total* global_total(Index label, Index pack, u32 c) const {
-        return (Total*)p.totals + (label * SPAN + c) * packs + pack;
+    DEVICE Total* global_total(const Pass& pass, Index label, Index column) const {
+        return pass.totals + (label - pass.first) * columns + column;
     }
 
     // Gives each line to its most frequent label in a sample. All blocks draw the same sample, so it is read
@@ -87,109 +79,104 @@ class Scatter {
         __syncthreads();
     }
 
-    DEVICE void add_rows() const {
-        constexpr int N = SPAN > 1 ? 4 : 8;
-        typedef Pack<Word, SPAN> Words;
+    // Its loads let the L2 cache evict their lines first, in favour of the totals.
+    DEVICE void add_rows(const Pass& pass) const {
+        constexpr int N = 8;
         u32 warp_rows = 32 / team;
         Index tasks = divide_up<Index>(p.values.rows, N * warp_rows) * stripes;
         ROLLED for (Index task = warp_id() * grid_blocks() + block_id(); task < tasks;
                     task += grid_threads() / 32) {
             Index stripe = WIDE ? task % stripes : 0;
-            Index pack = 32 * stripe + (lane_id() & (team - 1));
-            if (pack >= packs) continue;
+            Index column = 32 * stripe + (lane_id() & (team - 1));
+            if (column >= columns) continue;
             Index first_row = (WIDE ? task / stripes : task) * N * warp_rows + lane_id() / team;
             Batch<N> batch{first_row, warp_rows, Index(p.values.rows)};
             Index labels[N];
-            Words words[N];
+            Word words[N];
             UNROLL for (int j = 0; j < N; ++j) {
                 labels[j] = __ldcs((const Index*)&p.inverse[batch.clamped(j)]);
-                words[j] = read_once((const Words*)address_of(p.values, batch.clamped(j), pack * SPAN));
+                words[j] = __ldcs(address_of(p.values, batch.clamped(j), column));
             }
             UNROLL for (int j = 0; j < N; ++j) {
-                if (!batch.has(j)) break;
-                Totals own;
-                UNROLL for (u32 c = 0; c < SPAN; ++c) own.at[c] =
-                    op.start(canonical(p.values, words[j].at[c]));
+                if (!batch.has(j) || !pass.has(labels[j])) continue;
+                Total own = op.start(canonical(p.values, words[j]));
                 u32 line = labels[j] & (lines - 1);
-                if (lines && memory().tags[line] == labels[j]) {
-                    UNROLL for (u32 c = 0; c < SPAN; ++c)
-                        op.accumulate(cached_total(line, stripe, c), own.at[c]);
-                } else {
-                    UNROLL for (u32 c = 0; c < SPAN; ++c)
-                        op.accumulate(global_total(labels[j], pack, c), own.at[c]);
-                }
+                if (lines && memory().tags[line] == labels[j])
+                    op.accumulate(cached_total(line, stripe), own);
+                else
+                    op.accumulate(global_total(pass, labels[j], column), own);
             }
         }
     }
 
-    DEVICE void flush_cache() const {
+    DEVICE void flush_cache(const Pass& pass) const {
         ROLLED for (u32 i = warp_id(); i < used_lines() * stripes; i += THREADS / 32) {
             u32 line = WIDE ? i / stripes : i;
             u32 stripe = WIDE ? i % stripes : 0;
-            Index label = memory().tags[line], pack = 32 * stripe + lane_id();
-            if (label == NONE) continue;
-            ROLLED for (u32 c = 0; c < SPAN; ++c) {
-                Total total = *cached_total(line, stripe, c);
-                ROLLED for (u32 step = 16; step >= team; step /= 2) {
-                    total = op.combine(total, exchange(total, step));
-                }
-                if (pack < packs) op.accumulate(global_total(label, pack, c), total);
-            }
+            Index label = memory().tags[line], column = 32 * stripe + lane_id();
+            if (!pass.has(label)) continue;
+            Total total = *cached_total(line, stripe);
+            ROLLED for (u32 step = 16; step >= team; step /= 2) total =
+                op.combine(total, exchange(total, step));
+            if (column < columns) op.accumulate(global_total(pass, label, column), total);
         }
     }
 
-    DEVICE void write_results() const {
-        constexpr int N = SPAN > 1 ? 2 : 4;
-        each_batch<N>(p.uniques * packs, [&](const Batch<N>& batch) {
-            Totals totals[N] = {};
+    DEVICE void write_results(const Pass& pass) const {
+        constexpr int N = 4;
+        each_batch<N>(pass.labels * columns, [&](const Batch<N>& batch) {
+            Total totals[N] = {};
             Index counts[N];
             UNROLL for (int j = 0; j < N; ++j) {
-                Index label = batch.clamped(j) / packs, pack = batch.clamped(j) % packs;
-                counts[j] = p.counts ? p.counts[label] : 0;
-                if (!batch.has(j)) continue;
-                UNROLL for (u32 c = 0; c < SPAN; ++c) totals[j].at[c] = *global_total(label, pack, c);
+                counts[j] = p.counts ? __ldcs(&p.counts[pass.first + batch.clamped(j) / columns]) : 0;
+                if (batch.has(j)) totals[j] = pass.totals[batch.at(j)];
             }
             UNROLL for (int j = 0; j < N; ++j) {
-                if (batch.has(j)) write_result(op, p, batch.at(j), totals[j], counts[j]);
+                if (batch.has(j))
+                    ((Op::Out*)p.out)[pass.first * columns + batch.at(j)] = op.finish(totals[j], counts[j]);
             }
         });
+    }
+
+    DEVICE void start_cache() const {
+        bool all_fit = p.uniques <= lines;
+        block_for(lines, [&](u32 line) { memory().tags[line] = all_fit ? line : NONE; });
+        if (lines && !all_fit) elect_labels();
+        fill_shared(memory().cache, used_lines() * stripes * 32 * sizeof(Total), 0);
     }
 
 public:
     DEVICE explicit Scatter(const ReduceParams& p)
         : p(p),
           op(p),
-          packs(columns_of(p.values) / SPAN),
-          stripes(WIDE ? divide_up<Index>(packs, 32) : 1),
-          team(1 << bit_length(least<Index>(packs, 32) - 1)) {
-        u64 fitting = CACHE_TOTALS / (32 * SPAN) / stripes;
-        u64 worthwhile =
-            p.values.rows / grid_blocks() * team / 32;  // each line has to be cleared and flushed
+          columns(columns_of(p.values)),
+          stripes(WIDE ? divide_up<Index>(columns, 32) : 1),
+          team(1 << bit_length(least<Index>(columns, 32) - 1)) {
+        u64 fitting = CACHE_TOTALS / 32 / stripes;
+        u64 worthwhile = p.values.rows / grid_blocks() * team / 32;  // a line has to be cleared and flushed
         lines = 1 << bit_length(least<u64>(least(fitting, worthwhile), MAX_LINES)) >> 1;
     }
 
     DEVICE void run(Grid& grid) const {
-        fill((Totals*)p.totals, p.uniques * packs, Totals{});
-        grid.arrive();
-        bool all_fit = p.uniques <= lines;
-        block_for(lines, [&](u32 line) { memory().tags[line] = all_fit ? line : NONE; });
-        if (lines && !all_fit) elect_labels();
-        fill_shared(memory().cache, used_lines() * stripes * 32 * sizeof(Totals), 0);
-        grid.wait();
-        add_rows();
-        __syncthreads();
-        flush_cache();
-        if (p.reduction == Reduction::SUM && p.totals == p.out) return;
-        grid.sync();
-        write_results();
+        ROLLED for (Index first = 0; first < p.uniques; first += p.pass_labels) {
+            Total* totals = p.totals ? (Total*)p.totals : (Total*)p.out + first * columns;
+            Pass pass{first, least<Index>(p.pass_labels, p.uniques - first), totals};
+            if (first) grid.sync();
+            fill(totals, pass.labels * columns, Total{});
+            grid.arrive();
+            if (!first) start_cache();
+            grid.wait();
+            add_rows(pass);
+            __syncthreads();
+            flush_cache(pass);
+            if (p.reduction == Reduction::SUM && !p.totals) continue;
+            grid.sync();
+            write_results(pass);
+        }
     }
 };
 
 KERNEL(THREADS, 1) scatter(const __grid_constant__ ReduceParams p) {
     Grid grid(p.barrier);
-    // Transposed totals cannot lie in the result, so only those that are wider than it can use packs.
-    if constexpr (WIDE && accumulator == Accumulator::NARROW_FLOAT) {
-        if (p.values.vectors && p.values.columns >= 16) return Scatter<4>(p).run(grid);
-    }
-    Scatter<1>(p).run(grid);
+    Scatter(p).run(grid);
 }

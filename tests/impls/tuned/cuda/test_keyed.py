@@ -96,14 +96,23 @@ def test_a_long_segment_of_far_keys_is_split_into_buckets(target, rng, skewed):
     x = rng.zipf(1.1, offsets[-1]) if skewed else rng.integers(-(2**63), 2**63, offsets[-1])
     check_segments(target, x, offsets)
     if target.emulated:
-        assert "pairs" not in dict(target.device.launched)
+        launched = [name for name, _ in target.device.launched]
+        assert launched == ["segments", "long_segments", "segments", "segments", "bucket_labels"]
 
 
 @pytest.mark.thorough
 def test_a_long_bucket_is_split_again(target, rng):
-    check_segments(target, rng.integers(-(2**63), 2**63, (1, 200_000 if target.emulated else 6_000_000)))
+    target.tune(split_tiles=10**6)
+    check_segments(target, rng.integers(-(2**63), 2**63, (1, 300_000 if target.emulated else 6_000_000)))
     if target.emulated:
         assert [name for name, _ in target.device.launched].count("long_segments") > 1
+
+
+def test_huge_segments_of_far_keys_are_paired(target, rng):
+    target.tune(split_tiles=1)
+    check_segments(target, rng.integers(-(2**63), 2**63, (2, 2500 * target.scale)))
+    if target.emulated:
+        assert "pairs" in dict(target.device.launched)
 
 
 def test_a_tile_whose_keys_differ_in_every_bit(target, rng):
@@ -196,9 +205,14 @@ def check_reduce(target, keys, values, reduction):
     return arrays.to_numpy(found.reduced)
 
 
-@pytest.fixture(params=["scatter", "gather"])
+@pytest.fixture(params=["scatter", "scatter-in-passes", "gather"])
 def method(request, target):
+    """Results that do not round are gathered only if there are too many for shared memory."""
     target.tune(gather_row_bytes=0 if request.param == "gather" else 2**60, gather_bytes=0)
+    if request.param == "gather":
+        target.make_repeatable()
+    if request.param == "scatter-in-passes":
+        target.tune(scatter_bytes=6000 * target.scale**2, scatter_passes=100)
 
 
 @pytest.mark.parametrize("reduction", ["sum", "mean", "min", "max"])
@@ -285,8 +299,15 @@ def test_count(target, rng, length, span):
     np.testing.assert_array_equal(total, np.array(len(np.unique(x))), strict=True)
 
 
-@pytest.mark.parametrize("free", [1, 2])
-def test_some_processors_are_busy(host_memory, emulator, monkeypatch, rng, free):
+@pytest.mark.parametrize(
+    ("card", "free"),
+    [
+        ("t4", 1),
+        ("t4", 2),
+        *(pytest.param(card, 3, marks=pytest.mark.thorough) for card in ("rtx4090", "a100")),
+    ],
+)
+def test_other_cards_and_busy_processors(host_memory, emulator, monkeypatch, rng, free):
     monkeypatch.setattr(emulator, "free_processors", free)
     target = SimpleNamespace(upload=lambda array: array)
     offsets = offsets_of([5, 6000, 0, 900, 2000])

@@ -32,7 +32,7 @@ DEVICE Span mark(const SegmentsParams& p) {
             fill_shared(words, length * sizeof(u32), 0);
             __syncthreads();
         }
-        long_list::each_batch_of<false>(part, [&](const Batch<BATCH>& batch) {
+        long_list::each_batch_of<BATCH, false>(part, [&](const Batch<BATCH>& batch) {
             Key keys[BATCH];
             u32 bins[BATCH], held[BATCH];
             load_keys(p.matrix, batch, keys);
@@ -76,7 +76,9 @@ DEVICE bool rank(const SegmentsParams& p, Grid& grid) {
     }
     report(p, Verdict::RANKED);
     if (grid_thread() == 0) *p.longs.range = range;
-    rank_cells(p.longs.cells, p.longs.slots * range.cells_each + 1, p.partials, grid);
+    Index uniques = rank_cells(p.longs.cells, p.longs.slots * range.cells_each + 1, p.partials, grid);
+    fill(p.longs.counts, uniques, Index(0));
+    fill(p.longs.firsts, uniques, NONE);
     return true;
 }
 }  // namespace bitmaps

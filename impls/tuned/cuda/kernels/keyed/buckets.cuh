@@ -8,20 +8,36 @@
 #include "long_list.cuh"
 
 namespace buckets {
-constexpr u32 SAMPLES_PER_BUCKET = 8;
-constexpr u32 MAX_SAMPLES = POOL_BYTES >= 64 << 10 ? 8192 : POOL_BYTES >= 32 << 10 ? 4096 : 2048;
-constexpr u32 MAX_BUCKETS = MAX_SAMPLES / SAMPLES_PER_BUCKET;  // for one segment
+constexpr u32 TILE = SEGMENT_TILE, N = TILE / THREADS;
 
-union BucketMemory {
-    Field samples[MAX_SAMPLES];
-    struct {
-        Field tree[MAX_BUCKETS];  // the splitters as a search tree: node i has the children 2i and 2i + 1
-        Index counts[MAX_BUCKETS];
-        Index starts[MAX_BUCKETS];   // in `bucketed`
-        Index cursors[MAX_BUCKETS];  // where the present batch's keys go
-    } by_bucket;
+constexpr u32 MAX_BUCKETS = TILE >= 4096 ? 1024 : TILE >= 2048 ? 512 : 256;  // for one segment
+constexpr u32 SAMPLES_PER_BUCKET = 8, MAX_SAMPLES = MAX_BUCKETS * SAMPLES_PER_BUCKET;
+
+// By bucket, while keys are counted.
+struct Counting {
+    Index others[MAX_BUCKETS], splitters[MAX_BUCKETS];
+};
+
+// While a tile of keys is moved. They are first put in order here, so that a warp writes neighbouring places.
+struct Moving {
+    Field keys[TILE];
+    Index places[TILE];          // in `bucketed`
+    Index starts[MAX_BUCKETS];   // of the bucket in `bucketed`
+    Index cursors[MAX_BUCKETS];  // where this tile's keys go in `bucketed`
+    u32 counts[MAX_BUCKETS];     // in this tile
+    u16 offsets[MAX_BUCKETS];    // where they go in `keys`
+};
+
+struct BucketMemory {
+    Field tree[MAX_BUCKETS];  // the splitters as a search tree: node i has the children 2i and 2i + 1
+    union {
+        Field padded_samples[MAX_SAMPLES + MAX_SAMPLES / 8];
+        Counting counting;
+        Moving moving;
+    };
 };
 static_assert(sizeof(BucketMemory) <= POOL_BYTES);
+static_assert(TILE < 1 << 16, "an offset has 16 bits");
 
 DEVICE BucketMemory& memory() { return *pool_at<BucketMemory>(0); }
 
@@ -35,47 +51,66 @@ struct Buckets {
         count = 1 << (bit_length(least<Index>(available, MAX_BUCKETS)) - 1);
     }
 
-    // It ends with a block barrier.
-    DEVICE void load(const SegmentsParams& p, bool with_starts) const {
+    // Also calls `start(bucket)` for each bucket. It starts and ends with a block barrier.
+    template <class Start>
+    DEVICE void load_tree(const SegmentsParams& p, Start start) const {
         __syncthreads();
         block_for(count, [&](u32 i) {
-            if (i) memory().by_bucket.tree[i] = p.longs.splitters[first + i];
-            if (with_starts) memory().by_bucket.starts[i] = p.longs.bucket_starts[first + i];
-            memory().by_bucket.counts[i] = 0;
+            if (i) memory().tree[i] = p.longs.splitters[first + i];
+            start(i);
         });
         __syncthreads();
     }
 
     // Gives each key's bucket. Returns a bit for each key that equals a splitter.
-    template <int N>
-    DEVICE u32 find(const Key (&keys)[N], u32 (&found_buckets)[N]) const {
+    template <int LENGTH>
+    DEVICE u32 find(const Key (&keys)[LENGTH], u32 (&found_buckets)[LENGTH]) const {
         u32 equal = 0;
-        UNROLL for (int j = 0; j < N; ++j) found_buckets[j] = 1;
+        UNROLL for (int j = 0; j < LENGTH; ++j) found_buckets[j] = 1;
         ROLLED for (u32 level = 1; level < count; level *= 2) {
-            UNROLL for (int j = 0; j < N; ++j) {
-                Field splitter = memory().by_bucket.tree[found_buckets[j]];
+            UNROLL for (int j = 0; j < LENGTH; ++j) {
+                Field splitter = memory().tree[found_buckets[j]];
                 found_buckets[j] = 2 * found_buckets[j] + (splitter < keys[j]);
                 if (splitter == keys[j]) equal |= 1 << j;
             }
         }
-        UNROLL for (int j = 0; j < N; ++j) found_buckets[j] -= count;
+        UNROLL for (int j = 0; j < LENGTH; ++j) found_buckets[j] -= count;
         return equal;
     }
 };
 
-// A bitonic sort. `length` is a power of two. It starts and ends with a block barrier.
+// The padding spreads threads that each read 8 neighbouring samples over all banks.
+DEVICE Field& sample(u32 i) { return memory().padded_samples[i + i / 8]; }
+
+// Up to three stages of a bitonic merge into runs of length `run`, on 8 samples that lie `stride` apart.
+DEVICE void merge_in_registers(u32 first, u32 stride, u32 stages, u32 run) {
+    Field own[8];
+    UNROLL for (u32 k = 0; k < 8; ++k) own[k] = sample(first + k * stride);
+    UNROLL for (u32 distance = 4; distance; distance /= 2) {
+        if (distance >> stages) continue;
+        UNROLL for (u32 k = 0; k < 8; ++k) {
+            if (k & distance) continue;
+            Field left = own[k], right = own[k | distance];
+            bool descends = (first + k * stride) & run;
+            bool swaps = (left > right) != descends;
+            own[k] = swaps ? right : left;
+            own[k | distance] = swaps ? left : right;
+        }
+    }
+    UNROLL for (u32 k = 0; k < 8; ++k) sample(first + k * stride) = own[k];
+}
+
+// A bitonic sort. `length` is a power of two, and at least 8. It starts and ends with a block barrier.
 DEVICE void sort_samples(u32 length) {
-    Field* samples = memory().samples;
     __syncthreads();
-    ROLLED for (u32 run = 2; run <= length; run *= 2) {
-        ROLLED for (u32 distance = run / 2; distance; distance /= 2) {
-            _Pragma("unroll 2") for (u32 pair = thread_id(); pair < length / 2; pair += THREADS) {
-                u32 left = 2 * pair - (pair & (distance - 1)), right = left + distance;
-                Field a = samples[left], b = samples[right];
-                if ((a > b) == bool(left & run)) continue;
-                samples[left] = b;
-                samples[right] = a;
-            }
+    ROLLED for (u32 run_bits = 1; 1u << run_bits <= length; ++run_bits) {
+        ROLLED for (u32 stages_left = run_bits; stages_left;) {
+            u32 stages = least(stages_left, 3u);
+            stages_left -= stages;
+            u32 stride = 1 << stages_left;
+            block_for(length / 8, [&](u32 i) {
+                merge_in_registers((i & -stride) * 8 + (i & (stride - 1)), stride, stages, 1 << run_bits);
+            });
             __syncthreads();
         }
     }
@@ -88,12 +123,12 @@ DEVICE void choose_splitters(const SegmentsParams& p, Index slot) {
     Index length = long_list::elements_before(p, slot + 1) - long_list::elements_before(p, slot);
     u32 samples = buckets.count * SAMPLES_PER_BUCKET;
     __syncthreads();
-    _Pragma("unroll 4") for (u32 i = thread_id(); i < samples; i += THREADS) {
+    _Pragma("unroll 8") for (u32 i = thread_id(); i < samples; i += THREADS) {
         Index position = start + __umul64hi(mix(mix(p.seed + start + i)), length);
-        memory().samples[i] = key_of(p.matrix, word_at(p.matrix, position, 0));
+        sample(i) = key_of(p.matrix, word_at(p.matrix, position, 0));
     }
     sort_samples(samples);
-    auto splitter_of = [](u32 bucket) { return memory().samples[(bucket + 1) * SAMPLES_PER_BUCKET - 1]; };
+    auto splitter_of = [](u32 bucket) { return sample((bucket + 1) * SAMPLES_PER_BUCKET - 1); };
     block_for(buckets.count, [&](u32 node) {
         if (!node) return;
         u32 level = 1 << (bit_length(node) - 1);  // its first node
@@ -105,29 +140,50 @@ DEVICE void choose_splitters(const SegmentsParams& p, Index slot) {
         bool has_splitter =
             bucket < buckets.count - 1 && (!bucket || splitter_of(bucket) != splitter_of(bucket - 1));
         p.longs.bucket_sizes[buckets.first + bucket] = has_splitter;
+        p.longs.splitter_counts[buckets.first + bucket] = 0;
     });
+    if (FLOATING && thread_id() == 0) p.longs.first_zeros[slot] = NONE;
+}
+
+// Starts the tile after `batch`, or the one before it, on its way to the L2 cache.
+template <bool BACKWARDS>
+DEVICE void prefetch_next(const Matrix& m, const long_list::Part& part, const Batch<N>& batch) {
+    Index begin = batch.first - thread_id();
+    if (m.row_step != 1) return;
+    if (BACKWARDS && begin > part.begin) prefetch(m.data + begin - TILE, TILE);
+    if (!BACKWARDS && part.end - begin > TILE)
+        prefetch(m.data + begin + TILE, least<Index>(TILE, part.end - begin - TILE));
 }
 
 // Adds a part's keys to the sizes of their buckets. Notes ANY_NAN if there is one that must stay distinct.
 DEVICE void count_keys(const SegmentsParams& p, const long_list::Part& part) {
     const Buckets buckets(p, part.slot);
-    Index* counts = memory().by_bucket.counts;
+    Counting& counts = memory().counting;
     bool has_nan = false;
-    buckets.load(p, false);
-    long_list::each_batch_of<false>(part, [&](const Batch<BATCH>& batch) {
-        Key keys[BATCH];
-        u32 targets[BATCH];
+    Index first_zero = NONE;
+    buckets.load_tree(p, [&](u32 i) { counts.others[i] = counts.splitters[i] = 0; });
+    long_list::each_batch_of<N, false>(part, [&](const Batch<N>& batch) {
+        Key keys[N];
+        u32 targets[N];
+        prefetch_next<false>(p.matrix, part, batch);
         load_keys(p.matrix, batch, keys);
         u32 equal = buckets.find(keys, targets);
-        UNROLL for (int j = 0; j < BATCH; ++j) {
+        UNROLL for (u32 j = 0; j < N; ++j) {
+            if (!batch.has(j)) break;
             has_nan |= splits_nan(p.matrix) && keys[j] == NAN_KEY;
-            if (batch.has(j) && !(equal >> j & 1)) atomicAdd(&counts[targets[j]], Index(1));
+            if (FLOATING && keys[j] == ZERO_KEY) first_zero = least(first_zero, batch.at(j));
+            atomicAdd(&(equal >> j & 1 ? counts.splitters : counts.others)[targets[j]], Index(1));
         }
     });
-    if (FLOATING) note(has_nan ? ANY_NAN : 0);
+    if (FLOATING) {
+        note(has_nan ? ANY_NAN : 0);
+        first_zero = warp_least(first_zero);
+        if (lane_id() == 0 && first_zero != NONE) atomicMin(&p.longs.first_zeros[part.slot], first_zero);
+    }
     __syncthreads();
     block_for(buckets.count, [&](u32 i) {
-        if (counts[i]) atomicAdd(&p.longs.bucket_sizes[buckets.first + i], counts[i]);
+        if (counts.others[i]) atomicAdd(&p.longs.bucket_sizes[buckets.first + i], counts.others[i]);
+        if (counts.splitters[i]) atomicAdd(&p.longs.splitter_counts[buckets.first + i], counts.splitters[i]);
     });
 }
 
@@ -145,44 +201,64 @@ DEVICE void find_starts(const SegmentsParams& p, Index buckets) {
     if (begin < end && end == buckets && thread_id() == 0) p.longs.bucket_starts[buckets] = before + sum;
 }
 
-// Copies a part's keys to their buckets. A bucket fills from its end, which leaves its start to the splitter.
+// Copies a tile's keys to their buckets. A bucket fills from its end, which leaves its start to the splitter.
+DEVICE void move_tile(const SegmentsParams& p, const long_list::Part& part, const Buckets& buckets,
+                      const Batch<N>& batch) {
+    Moving& shared = memory().moving;
+    Key keys[N];
+    u32 targets[N], ranks[N] = {};
+    prefetch_next<true>(p.matrix, part, batch);
+    load_keys(p.matrix, batch, keys);
+    u32 equal = buckets.find(keys, targets);
+    UNROLL for (u32 j = 0; j < N; ++j) {
+        if (batch.has(j) && !(equal >> j & 1)) ranks[j] = atomicAdd(&shared.counts[targets[j]], 1u);
+    }
+    __syncthreads();
+    block_for(buckets.count, [&](u32 i) {
+        Index count = shared.counts[i];
+        if (!count) return;
+        Index free_places = atomicAdd(&p.longs.bucket_sizes[buckets.first + i], Index(0) - count);
+        DEVICE_ASSERT(free_places >= count);
+        shared.cursors[i] = shared.starts[i] + free_places - count;
+    });
+    u32 moved = block_scan<u32>(
+        buckets.count, [&](u32 i) { return shared.counts[i]; },
+        [&](u32 i, u32 before) {
+            shared.offsets[i] = before;
+            shared.counts[i] = 0;
+        });
+    UNROLL for (u32 j = 0; j < N; ++j) {
+        if (!batch.has(j)) break;
+        bool is_splitter = equal >> j & 1;
+        Index place = (is_splitter ? shared.starts : shared.cursors)[targets[j]] + ranks[j];
+        if (p.longs.places) p.longs.places[batch.at(j) - part.shift] = place;
+        if (is_splitter) continue;
+        u32 offset = shared.offsets[targets[j]] + ranks[j];
+        shared.keys[offset] = keys[j];
+        shared.places[offset] = place;
+    }
+    __syncthreads();
+    each_own<N>(moved,
+                [&](u32, u32 i) { p.longs.bucketed[shared.places[i]] = word_of(p.matrix, shared.keys[i]); });
+}
+
 DEVICE void move_keys(const SegmentsParams& p, const long_list::Part& part) {
     const Buckets buckets(p, part.slot);
-    auto& shared = memory().by_bucket;
-    buckets.load(p, true);
+    Moving& shared = memory().moving;
+    buckets.load_tree(p, [&](u32 i) {
+        shared.starts[i] = p.longs.bucket_starts[buckets.first + i];
+        shared.counts[i] = 0;
+    });
     if (part.begin == long_list::input_start(p, part.slot)) {
         block_for(buckets.count - 1, [&](u32 i) {
-            Key splitter[1] = {shared.tree[i + 1]};
+            Key splitter[1] = {memory().tree[i + 1]};
             u32 target[1];
             buckets.find(splitter, target);
             p.longs.bucketed[shared.starts[target[0]]] = word_of(p.matrix, splitter[0]);
         });
     }
-    long_list::each_batch_of<true>(part, [&](const Batch<BATCH>& batch) {
-        Key keys[BATCH];
-        u32 targets[BATCH], ranks[BATCH] = {};
-        load_keys(p.matrix, batch, keys);
-        u32 equal = buckets.find(keys, targets);
-        UNROLL for (int j = 0; j < BATCH; ++j) {
-            if (batch.has(j) && !(equal >> j & 1)) ranks[j] = atomicAdd(&shared.counts[targets[j]], Index(1));
-        }
-        __syncthreads();
-        block_for(buckets.count, [&](u32 i) {
-            Index count = shared.counts[i];
-            if (!count) return;
-            Index free_places = atomicAdd(&p.longs.bucket_sizes[buckets.first + i], Index(0) - count);
-            shared.cursors[i] = shared.starts[i] + free_places - count;
-            shared.counts[i] = 0;
-        });
-        __syncthreads();
-        UNROLL for (int j = 0; j < BATCH; ++j) {
-            if (!batch.has(j)) break;
-            bool is_splitter = equal >> j & 1;
-            Index place = is_splitter ? shared.starts[targets[j]] : shared.cursors[targets[j]] + ranks[j];
-            if (!is_splitter) p.longs.bucketed[place] = word_of(p.matrix, keys[j]);
-            if (p.longs.places) p.longs.places[batch.at(j) - part.shift] = place;
-        }
-    });
+    long_list::each_batch_of<N, true>(part,
+                                      [&](const Batch<N>& batch) { move_tile(p, part, buckets, batch); });
 }
 
 DEVICE void split(const SegmentsParams& p, Grid& grid) {

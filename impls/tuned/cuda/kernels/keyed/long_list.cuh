@@ -37,6 +37,16 @@ DEVICE Index uniques_before(const SegmentsParams& p, Index slot) {
     return p.longs.cells[slot * p.longs.range->cells_each].before;
 }
 
+// Returns the number of uniques in long segments. If the segments are rows, they are all long, and this also
+// tells the host and writes the offsets of the values.
+DEVICE Index conclude_rows(const SegmentsParams& p) {
+    Index uniques = uniques_before(p, p.longs.slots);
+    if (p.offsets.data) return uniques;
+    report(p, Verdict::DONE, uniques);
+    grid_for(Index(p.longs.slots + 1), [&](Index slot) { p.value_offsets[slot] = uniques_before(p, slot); });
+    return uniques;
+}
+
 DEVICE Index input_start(const SegmentsParams& p, Index slot) {
     return p.offsets.data ? p.longs.input_starts[slot] : elements_before(p, slot);
 }
@@ -75,12 +85,12 @@ DEVICE void each_part(const SegmentsParams& p, Use use) {
 
 // Calls `use(batch)` on the whole block. A pass that runs backwards meets what the last one left in the
 // cache.
-template <bool BACKWARDS, class Use>
+template <int N, bool BACKWARDS, class Use>
 DEVICE void each_batch_of(const Part& part, Use use) {
-    Index turns = divide_up<Index>(part.end - part.begin, BATCH * THREADS);
+    Index turns = divide_up<Index>(part.end - part.begin, N * THREADS);
     ROLLED for (Index turn = 0; turn < turns; ++turn) {
-        Index first = part.begin + (BACKWARDS ? turns - 1 - turn : turn) * BATCH * THREADS;
-        use(Batch<BATCH>{first + thread_id(), THREADS, part.end});
+        Index first = part.begin + (BACKWARDS ? turns - 1 - turn : turn) * N * THREADS;
+        use(Batch<N>{first + thread_id(), THREADS, part.end});
     }
 }
 }  // namespace long_list

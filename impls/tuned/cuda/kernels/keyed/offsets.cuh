@@ -18,19 +18,26 @@ DEVICE u64 offset_at(const Offsets& offsets, u64 segment) {
 struct Span {
     Field low = NAN_KEY, high = 0;
 
-    DEVICE void add(Field key) { low = least(low, key), high = most(high, key); }
+    DEVICE void add(Field key) {
+        low = least(low, key);
+        high = most(high, key);
+    }
 
-    // That of all the block's threads. It holds a block barrier, and another must come before its next use.
+    // The span of all the block's threads. It holds a block barrier, and another must come before its next
+    // use.
     DEVICE Span of_block() const {
         __shared__ Field lows[THREADS / 32], highs[THREADS / 32];
         Field warp_low = warp_least(low), warp_high = warp_most(high);
-        if (lane_id() == 0) lows[warp_id()] = warp_low, highs[warp_id()] = warp_high;
+        if (lane_id() == 0) {
+            lows[warp_id()] = warp_low;
+            highs[warp_id()] = warp_high;
+        }
         __syncthreads();
         u32 warp = lane_id() % (THREADS / 32);
         return {warp_least(lows[warp]), warp_most(highs[warp])};
     }
 
-    // That of all the grid's threads. It holds a grid barrier.
+    // The span of all the grid's threads. It holds a grid barrier.
     DEVICE Span of_grid(Range* partials, Grid& grid) const {
         Span span = of_block();
         if (thread_id() == 0) partials[block_id()] = {span.low, span.high, 0, 0};

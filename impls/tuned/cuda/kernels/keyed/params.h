@@ -1,6 +1,6 @@
 // What the host tells the kernels of unique_segments, reduce_by_key and return_order.
 #pragma once
-// In a block of `segments`, `long_segments` or `long_labels`. Two such blocks share a processor, and hide
+// In a block of the kernels of unique_segments, except `pairs`. Two such blocks share a processor, and hide
 // each other's waits.
 constexpr unsigned SEGMENT_THREADS = 512;
 
@@ -59,16 +59,18 @@ struct LongSegments {
     BitmapRange* range;
     Cell* cells;
     u64 max_cells;
-
-    // Otherwise: see buckets.cuh. `bucketed` and `places` share their memory with `cells`.
-    u64* splitters;
-    Index *bucket_sizes, *bucket_starts;
-    Word* bucketed;
-    Index* places;  // for each element, where its key is in `bucketed`; null if no output needs that
-    const i64* bucket_value_offsets;  // set once the buckets have been grouped, with
-    Outputs bucket_out;               // their values and inverse
-
     Index *counts, *firsts;  // by rank among the uniques of all long segments; null if not needed
+
+    // Otherwise: see buckets.cuh. These share their memory with those above, and are null if not needed.
+    u64* splitters;
+    Index *bucket_sizes, *bucket_starts, *splitter_counts;
+    Index* first_zeros;  // by slot, for floats: where the first zero is, which gives the unique its sign
+    Word* bucketed;
+    Index* places;  // for each element, where its key is in `bucketed`
+
+    // The results of grouping the buckets.
+    const i64* bucket_value_offsets;
+    Outputs bucket_out;
 };
 
 struct SegmentsParams {
@@ -79,6 +81,7 @@ struct SegmentsParams {
     Barrier barrier;
     u64* mailbox;
     u64 seed;
+    u32 blind_bits;  // as in Tuning
 
     Range* partials;      // two for each block
     u64 tiles;            // for rows their number, and otherwise a bound on it
@@ -162,7 +165,9 @@ struct ReduceParams {
     void* out;
     Barrier barrier;
 
-    void* totals;  // for `scatter`; it may be `out`
+    // For `scatter`, which takes so many labels in each pass over the rows.
+    u64 pass_labels;
+    void* totals;  // for one pass; null if they lie in `out`
 
     // For `gather`.
     const Placed* placed;

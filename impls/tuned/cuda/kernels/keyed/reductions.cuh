@@ -9,12 +9,6 @@
 #include "../common/floats.cuh"
 #include "params.h"
 
-// Some neighbouring columns of a row.
-template <class T, u32 LENGTH>
-struct alignas(least<u32>(16, LENGTH * sizeof(T))) Pack {
-    T at[LENGTH];
-};
-
 // An integer of the input, sign-extended if its dtype is signed. `sign` is the sign bit, or zero.
 template <class Number>
 DEVICE Number integer_as(Field word, u64 sign) {
@@ -169,13 +163,4 @@ DEVICE Number exchange(Number total, u32 mask) {
 }
 DEVICE CompensatedMean::Total exchange(CompensatedMean::Total total, u32 mask) {
     return {exchange(total.scaled, mask), exchange(total.lost, mask)};
-}
-
-// `place` counts packs. `count` is the number of rows for a mean, and otherwise zero.
-template <u32 SPAN>
-DEVICE void write_result(const Op& op, const ReduceParams& p, Index place, const Pack<Total, SPAN>& totals,
-                         Index count) {
-    Pack<Op::Out, SPAN> out;
-    UNROLL for (u32 c = 0; c < SPAN; ++c) out.at[c] = op.finish(totals.at[c], count);
-    ((decltype(out)*)p.out)[place] = out;
 }

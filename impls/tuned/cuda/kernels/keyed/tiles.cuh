@@ -78,6 +78,10 @@ DEVICE u32 block_greatest(u32 value) {
     return warp_most(by_warp[lane_id() % (THREADS / 32)]);
 }
 
+DEVICE void announce(const SegmentsParams& p, Index number, Index uniques) {
+    if (thread_id() == 0) post(&p.tile_uniques[number], uniques + 1);
+}
+
 // One thread's elements of a tile. The block calls each method together.
 struct Ranking {
     u32 length, segments;  // of the tile
@@ -86,23 +90,29 @@ struct Ranking {
     u32 label_count;
     u32 leaders;  // a bit for each element: of those with one label, exactly one has it
 
-    // One round, in which `digit_of(j, i)` is below `radix`. The bitmap must be clear.
+    // The first half of a round, in which `digit_of(j, i)` is below `radix`. The bitmap must be clear.
+    // Returns the number of new labels. If `crowded`, many elements may share a bin.
     template <class DigitOf>
-    DEVICE void split_labels(u32 radix, DigitOf digit_of) {
+    DEVICE u32 mark_bins(u32 radix, bool crowded, DigitOf digit_of) {
+        DEVICE_ASSERT(label_count * radix <= BINS);
         leaders = 0;
         each_own<N>(length, [&](u32 j, u32 i) {
             u32 bin = labels[j] = labels[j] * radix + digit_of(j, i);
             u32 *word = &memory().bits[bin / 32], bit = 1u << bin % 32;
-            // The read spares most atomics of a frequent key, which would queue.
-            if (!(peek(word) & bit) && !(atomicOr(word, bit) & bit)) leaders |= 1 << j;
+            if (crowded && peek(word) & bit) return;  // atomics on one word would queue
+            if (!(atomicOr(word, bit) & bit)) leaders |= 1 << j;
         });
         __syncthreads();
-        u32 new_count = block_scan<u32>(
+        return block_scan<u32>(
             divide_up(label_count * radix, 32u), [](u32 i) { return __popc(memory().bits[i]); },
             [](u32 i, u32 sum) { memory().bits_before[i] = sum; });
+    }
+
+    // The second half of a round.
+    DEVICE void relabel(u32 radix, u32 new_count, bool stores_keys) {
         each_own<N>(length, [&](u32 j, u32) {
             labels[j] = bins_below(labels[j]);
-            if (leaders >> j & 1) memory().keys[labels[j]] = keys[j];
+            if (stores_keys && leaders >> j & 1) memory().keys[labels[j]] = keys[j];
         });
         block_for(segments, [&](u32 segment) {
             u16& label = memory().segment_labels[segment];
@@ -111,10 +121,8 @@ struct Ranking {
         label_count = new_count;
     }
 
-    // The number of low bits in which keys with one label may still differ. It clears the bitmap.
+    // The number of low bits in which keys with one label differ. It holds a block barrier.
     DEVICE u32 unsettled_bits() const {
-        __syncthreads();
-        fill_shared(memory().bits, sizeof(memory().bits), 0);
         Field differences = 0;
         each_own<N>(length, [&](u32 j, u32) { differences |= keys[j] ^ memory().keys[labels[j]]; });
         return block_greatest(bit_length(differences));
@@ -122,30 +130,40 @@ struct Ranking {
 
     // There are at most TILE labels, so a round settles at least 5 bits. `top` is the greatest key. If
     // `nans_differ` it is NaN's, and the positions of the NaNs serve as further bits of their keys.
-    DEVICE void rank(Field top, bool nans_differ) {
+    // It calls `announce(uniques)` once, as early as it can.
+    template <class Announce>
+    DEVICE void rank(Field top, bool nans_differ, u32 blind_bits, Announce announce) {
         bool by_position = false;
         ROLLED for (u32 bits = bit_length(top);;) {
             u32 digit_bits = least<u32>(bits, 31 - __clz(BINS / label_count));
             u32 shift = bits - digit_bits, mask = (1u << digit_bits) - 1;
             u32 radix = 1 + (by_position ? mask : u32(least<Field>(top >> shift, mask)));
-            split_labels(radix, [&](u32 j, u32 i) {
+            bool is_last = !shift && (!nans_differ || by_position);
+            bool is_only_round = is_last && top <= mask;
+            u32 new_count = mark_bins(radix, !is_only_round, [&](u32 j, u32 i) {
                 if (FLOATING && by_position) return keys[j] == top ? i >> shift & mask : 0;
                 return u32(keys[j] >> shift) & mask;
             });
-            if (!shift && (!nans_differ || by_position)) return;
-            bits = unsettled_bits();
-            if (by_position) bits = shift;
+            if (is_last) announce(new_count);
+            bool few_split = 8 * (new_count - label_count) < new_count;
+            bool compares = !by_position && shift && (shift > blind_bits || few_split);
+            relabel(radix, new_count, is_last || compares);
+            if (is_last) return;
+            __syncthreads();
+            fill_shared(memory().bits, sizeof(memory().bits), 0);
+            if (compares) {
+                bits = unsettled_bits();
+            } else {
+                bits = shift;
+                __syncthreads();
+            }
             if (bits) continue;
-            if (!nans_differ) return;
+            if (!nans_differ) return announce(label_count);
             by_position = true;
             bits = bit_length(length - 1);
         }
     }
 };
-
-DEVICE void announce(const SegmentsParams& p, Index number, Index uniques) {
-    if (thread_id() == 0) post(&p.tile_uniques[number], uniques + 1);
-}
 
 // The number of uniques in earlier tiles. The blocks take tiles in turn, so only those since this block's
 // last are still to be added, and each of them belongs to a block that is running. It ends with a block
@@ -168,6 +186,7 @@ DEVICE Index group_short(const SegmentsParams& p, Index number, const Tile& tile
     const Outputs& out = p.out;
     TileMemory& shared = memory();
     u32 length = tile.length, segments = tile.segments;
+    DEVICE_ASSERT(length <= TILE && segments && segments <= TILE);
     Ranking own{length, segments, {}, {}, segments, 0};
     each_own<N>(length, [&](u32 j, u32 i) { own.keys[j] = word_at(m, tile.begin + i, 0); });
     __syncthreads();
@@ -182,9 +201,9 @@ DEVICE Index group_short(const SegmentsParams& p, Index number, const Tile& tile
 
     UNROLL for (u32 j = 0; j < N; ++j) own.keys[j] -= span.low;
     find_segments(p, length, own.labels);
-    own.rank(length ? span.high - span.low : 0, splits_nan(m) && span.high == NAN_KEY);
+    own.rank(length ? span.high - span.low : 0, splits_nan(m) && span.high == NAN_KEY, p.blind_bits,
+             [&](u32 uniques) { announce(p, number, uniques); });
     u32 uniques = own.label_count;
-    announce(p, number, uniques);
 
     each_own<N>(length, [&](u32 j, u32 i) {
         if (out.counts && !(own.leaders >> j & 1)) atomicAdd(&shared.repeats[own.labels[j]], 1u);
@@ -266,6 +285,7 @@ DEVICE bool cut(const SegmentsParams& p, u32 longest_sharing, Grid& grid) {
     u64 listed = grid.control().listed;
     if (listed) report(p, Verdict::HAS_LONG, listed);
     Index count = rank_cells(p.tile_heads, cells_for(segments), p.partials, grid);
+    DEVICE_CHECK(count <= p.tiles);
     each_bit(p.tile_heads, cells_for(segments), [&](Index number, Index segment) {
         p.tile_segments[number] = segment;
         p.tile_begins[number] = offset_at(p.offsets, segment);

@@ -10,7 +10,7 @@ from typing import Literal
 from . import conventions
 from .arrays import is_dask
 from .availability import missing
-from .contract import AnyOptions, AnyResult, Array, Function, changed, narrowed
+from .contract import AnyOptions, AnyResult, Array, Function, changed
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Implementation:
             raise TypeError(
                 f"impl={self.name!r} would load the whole Dask array: leave impl out, or pass x.compute()"
             )
-        return backend.operators[op].function(x, narrowed(options), *others)
+        return backend.operators[op].function(x, options, *others)
 
 
 @dataclass(frozen=True)

@@ -33,38 +33,7 @@ class Options(NamedTuple):
     maintain_order: bool = False
     size: int | None = None
     fill_value: Any = 0
-
-    @property
-    def return_order(self) -> bool:
-        """Only OrderedOptions can ask for it."""
-        return False
-
-    def changed(self) -> dict[str, Any]:
-        """The options that differ from their defaults, by name."""
-        return changed(self)
-
-
-class OrderedOptions(NamedTuple):
-    """The options of `unique` with `return_order`. A type apart, since plugins unpack Options in nine."""
-
-    sorted: bool = True
-    return_inverse: bool = False
-    return_counts: bool = False
-    dim: int | None = None
-    return_index: bool = False
-    equal_nan: bool = False
-    maintain_order: bool = False
-    size: int | None = None
-    fill_value: Any = 0
     return_order: bool = False
-
-    def changed(self) -> dict[str, Any]:
-        return changed(self)
-
-
-def narrowed(options: AnyOptions) -> AnyOptions:
-    """Plain Options in place of OrderedOptions that do not ask for the order."""
-    return Options(*options[:-1]) if type(options) is OrderedOptions and not options.return_order else options
 
 
 class Result(NamedTuple):
@@ -77,39 +46,13 @@ class Result(NamedTuple):
     """Position of each unique's first occurrence (`return_index`)."""
     total: Array | None = None
     """The true number of uniques, 0-d (`size`)."""
-
-    @property
-    def order(self) -> Array | None:
-        """Only an OrderedResult has one."""
-        return None
-
-    def with_order(self, order: Array | None) -> AnyResult:
-        return self if order is None else OrderedResult._make((*self, order))
+    order: Array | None = None
+    """The stable permutation that sorts the inverse (`return_order`)."""
 
     def public(self) -> Any:
-        """The values alone, or a tuple of the outputs present: what `torch.unique` returns."""
-        values, inverse, counts, first, total = self
-        if first is not None or total is not None:
-            return present(self)
-        # The usual cases are spelled out, since a small GPU call counts its microseconds.
-        if inverse is None:
-            return values if counts is None else (values, counts)
-        return (values, inverse) if counts is None else (values, inverse, counts)
-
-
-class OrderedResult(NamedTuple):
-    """The outputs of `unique` with `return_order`. A type apart, since programs unpack a Result in five."""
-
-    values: Array
-    inverse: Array | None = None
-    counts: Array | None = None
-    first: Array | None = None
-    total: Array | None = None
-    order: Array | None = None
-    """The stable permutation that sorts the inverse."""
-
-    def public(self) -> tuple[Array, ...]:
-        return present((*self[:4], self.order, self.total))
+        """What `uniqbench.unique` returns: the values alone, or a tuple of the outputs present."""
+        outputs = present((self.values, self.inverse, self.counts, self.first, self.order, self.total))
+        return outputs if len(outputs) > 1 else self.values
 
 
 class SegmentsResult(NamedTuple):
@@ -151,7 +94,7 @@ class CountResult(NamedTuple):
 
 
 def present(outputs: Sequence[Array | None]) -> tuple[Array, ...]:
-    return tuple(output for output in outputs if output is not None)
+    return tuple([output for output in outputs if output is not None])
 
 
 AnyOptions: TypeAlias = Any
@@ -217,10 +160,6 @@ class Operator:
         listed = self.signature(style).options
         return self.options if listed is None else self.options & listed
 
-    def result_for(self, options: AnyOptions) -> Any:
-        """The type of that call's result."""
-        return Result if self.result_type is OrderedResult and not options.return_order else self.result_type
-
     def outputs(self, options: AnyOptions, style: str | None = None) -> list[str]:
         """The outputs that `options` ask for; with `style`, as that library's function returns them."""
         switched_on, optional = changed(options), self.result_type._field_defaults
@@ -247,10 +186,8 @@ _GROUPS = {"inverse": "return_inverse", "counts": "return_counts"}
 
 UNIQUE = Operator(
     "unique",
-    frozenset(OrderedOptions._fields),
+    frozenset(Options._fields),
     ALL_DTYPES,
-    options_type=OrderedOptions,
-    result_type=OrderedResult,
     optional_outputs={**_GROUPS, "first": "return_index", "total": "size", "order": "return_order"},
     stock=("torch", "numpy", "cupy"),
     signatures=_SIGNATURES,

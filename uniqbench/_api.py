@@ -8,7 +8,7 @@ from typing import Any
 from .impls import arrays, registry, tuned
 from .impls.arguments import check_offsets, check_reduction, check_segments
 from .impls.capabilities import skip_reason
-from .impls.contract import AnyOptions, Array, Options, OrderedOptions, ReduceOptions, check_dim, check_size
+from .impls.contract import AnyOptions, Array, Options, ReduceOptions, check_dim, check_size
 
 tracing: Any = None
 """The module that serves calls which torch traces. `uniqbench.torch` sets it, once torch is loaded."""
@@ -75,8 +75,8 @@ def unique(
             if (answer := extension.group(input, given, False, 0, guards)) is not None:
                 return answer
     if tracing is not None and tracing.applies(input):
-        return tracing.call("unique", input, OrderedOptions(*given), impl)
-    options: AnyOptions = tuple.__new__(OrderedOptions, given)  # half the cost of OrderedOptions(...)
+        return tracing.call("unique", input, Options(*given), impl)
+    options: AnyOptions = tuple.__new__(Options, given)  # half the cost of Options(...)
     if impl is None:
         return tuned.unique(input, options).public()
     return compute("unique", input, options, impl)

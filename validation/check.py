@@ -62,7 +62,7 @@ def on_host(
     definition: Definition, result: AnyResult, options: AnyOptions, home: tuple[str, str] | None = None
 ) -> AnyResult:
     """The outputs as NumPy arrays, if they are those asked for, from the library and device `home`."""
-    result_type, wanted = definition.operator.result_for(options), definition.operator.outputs(options)
+    result_type, wanted = definition.operator.result_type, definition.operator.outputs(options)
     # By its fields, since another revision of uniqbench has its own classes.
     if not set(wanted) <= set(getattr(result, "_fields", ())):
         found = type(result).__name__

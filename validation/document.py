@@ -24,8 +24,6 @@ from .explain.findings import unshrunk
 from .settings import Settings, Target
 from .verdict import FAILING, TOLERATED, UNFINISHED, Document, Tally, fails
 
-FORMAT, FORMAT_VERSION = VERDICTS.name, VERDICTS.version
-
 
 def of_runs(
     runs: Sequence[TargetRun], loaded: Mapping[str, Implementation], settings: Settings, complete: bool

@@ -46,5 +46,5 @@ class Binding:
         if self._public:
             unnamed = returned if isinstance(returned, tuple) else (returned,)
             returned = dict(zip(self._operator.outputs(self._options), unnamed, strict=True))
-        result_type = self._operator.result_for(self._options)
+        result_type = self._operator.result_type
         return result_type._make(outputs.snapshot(returned.get(field)) for field in result_type._fields)

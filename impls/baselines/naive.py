@@ -54,7 +54,7 @@ def _hash_unique(np: Any, x: Array, o: Options) -> Result:
     table = Table(np, x, o.dim)
     groups = _groups(_items(table), o.sorted)
     order = np.array(list(itertools.chain(*groups)), "int64") if o.return_order else None
-    return _from_groups(table, groups, o).with_order(order)
+    return _from_groups(table, groups, o)._replace(order=order)
 
 
 def _groups(items: list[tuple[int, ...]], ascending: bool = True, start: int = 0) -> list[list[int]]:
@@ -154,9 +154,7 @@ def sort_then_loop(xp: Any, x: Array, o: Options, *, sort: bool) -> Result:
             inverse[row] = rank
         inverse = inverse.reshape(table.layout.inverse_shape)
     counts = run_lengths(xp, starts, len(table)) if o.return_counts else None
-    return Result(table.values_at(order[starts]), inverse, counts).with_order(
-        order if o.return_order else None
-    )
+    return Result(table.values_at(order[starts]), inverse, counts, order=order if o.return_order else None)
 
 
 def unfused_frac(xp: Any, x: Array, _: Options) -> Result:

@@ -31,7 +31,7 @@ def _pipeline(xp: Any, x: Array, o: Options, *, sort: bool) -> Result:
     table = Table(xp, x, o.dim)
     order = table.sort_order() if sort else None
     result = _compact(table, order, table.run_heads(order), o)
-    return result._replace(first=None).with_order(order if o.return_order else None)
+    return result._replace(first=None, order=order if o.return_order else None)
 
 
 def _segments(xp: Any, x: Array, o: Options, offsets: Array | None = None) -> SegmentsResult:

@@ -16,9 +16,9 @@ from ..contract import (
     Array,
     CountResult,
     Options,
-    OrderedResult,
     ReduceOptions,
     ReduceResult,
+    Result,
     SegmentsResult,
     reduced_dtype,
 )
@@ -39,7 +39,7 @@ def unique_with_order(x: Array, o: Options) -> AnyResult:
         in_order, order = x.detach().flatten().sort(stable=True)
         values, inverse, counts = _runs(in_order, order, _differs(in_order), o)
         inverse = inverse.view(x.shape) if o.return_inverse else None
-    return OrderedResult(
+    return Result(
         values, inverse if o.return_inverse else None, counts if o.return_counts else None, order=order
     )
 

@@ -107,7 +107,7 @@ class PlainFunction:
             if refused and refused[1] in self._implied:
                 raise NotImplementedError(f"has no option {refused[1]}") from error
             raise
-        result_type = self.operator.result_for(options)
+        result_type = self.operator.result_type
         outputs = self._read(returned, self.returns(options))
         if self._aten:  # what stands in for an output that was not asked for is up to the function
             outputs = {field: outputs.get(field) for field in self.operator.outputs(options)}

@@ -25,9 +25,9 @@ from ..lazy_import import import_module
 
 STRATEGIES = {
     "cpu": ("runs", "dense", "bitmap", "hash", "sort"),
-    "cuda": ("runs", "dense", "bitmap", "hash", "sort", "merge"),
+    "cuda": ("runs", "dense", "bitmap", "hash", "sort"),
 }
-"""Those that can be forced, by device. On CUDA, `merge` is another name for `sort`."""
+"""Those that can be forced, by device."""
 
 
 def unique(x: Array, options: Options, force: str | None = None) -> Result:

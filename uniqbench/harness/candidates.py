@@ -292,10 +292,12 @@ def _built_in_at_revision(candidate: Candidate) -> Implementation:
         names = (field.name for field in dataclasses.fields(kind) if hasattr(old, field.name))
         return kind(**{name: getattr(old, name) for name in names} | changes)
 
-    def support(old: Any) -> Support:
+    def support(op: str, old: Any) -> Support:
+        # The revision's own type of options. Later revisions only add fields, at the end.
+        contract = sys.modules[f"{_ALIAS}.impls.contract"]
+        own = getattr(getattr(contract, "OPERATORS", {}).get(op), "options_type", contract.Options)
+
         def call(x: Any, options: Any, *others: Any) -> Any:
-            contract = sys.modules[f"{_ALIAS}.impls.contract"]
-            own = getattr(contract, type(options).__name__, contract.Options)
             return old.function(x, own(*options[: len(own._fields)]), *others)
 
         converted: Support = convert(Support, old, function=call)
@@ -311,7 +313,7 @@ def _built_in_at_revision(candidate: Candidate) -> Implementation:
     except ValueError as error:
         raise MissingError(f"that revision has no implementation named {candidate.spec!r}") from error
     backends = {
-        device: convert(Backend, old, operators={op: support(s) for op, s in old.operators.items()})
+        device: convert(Backend, old, operators={op: support(op, s) for op, s in old.operators.items()})
         for device, old in found.backends.items()
     }
     implementation: Implementation = convert(Implementation, found, backends=backends)

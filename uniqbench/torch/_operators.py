@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from ..impls import tuned
-from ..impls.contract import AnyOptions, Array, Options, OrderedOptions, ReduceOptions
+from ..impls.contract import AnyOptions, Array, Options, ReduceOptions
 from . import _batching, _shapes
 from ._gradients import is_tracked, reduction_in_dispatcher, tracked_frac
 from ._private import below_autograd, disable_dynamo
@@ -75,7 +75,7 @@ def _padded(size: int, fill_value: Any = 0, *rest: Any) -> Options:
 
 
 def _with_order(parse: Callable[..., Options]) -> Callable[..., AnyOptions]:
-    return lambda *given: OrderedOptions(*parse(*given), True)
+    return lambda *given: parse(*given)._replace(return_order=True)
 
 
 def _per_segment(inverse: bool = False, counts: bool = False, *rest: Any) -> Options:

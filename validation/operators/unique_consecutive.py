@@ -9,7 +9,7 @@ import numpy as np
 
 from uniqbench.harness.workloads import Workload, grouped
 from uniqbench.harness.workloads import generators as g
-from uniqbench.impls.contract import CONSECUTIVE, Options, OrderedResult, Result
+from uniqbench.impls.contract import CONSECUTIVE, Options, Result
 
 from ..laws import Violation
 from ..laws import keys as k
@@ -55,7 +55,7 @@ class UniqueConsecutive(Grouping):
     def fixed_outputs(self, facts: InputFacts, options: Options) -> Sequence[str]:
         return Result._fields
 
-    def in_lists(self, entries: Sequence[Entry], options: Options) -> OrderedResult:
+    def in_lists(self, entries: Sequence[Entry], options: Options) -> Result:
         runs: list[list[int]] = []
         for position, entry in enumerate(entries):
             if not runs or not equal(entries[position - 1], entry):

@@ -45,7 +45,7 @@ def group(x: Array, options: Options, consecutive: bool, force: str | None) -> R
     if consecutive:
         return Result(*_spread(outputs, True, *asked))
     order = outputs[-1] if options.return_order else None
-    return Result(*_spread(outputs, True, *asked, options.return_index)).with_order(order)
+    return Result(*_spread(outputs, True, *asked, options.return_index))._replace(order=order)
 
 
 def count(x: Array, options: Options, force: str | None) -> Array:
@@ -109,7 +109,7 @@ def _convert_and_group(x: Array, options: Options, consecutive: bool, force: str
     *others, order = (
         None if a is None else _like(x, a) for a in (inverse, counts, first, total, found.order)
     )
-    return Result(_like(x, values, x.dtype), *others).with_order(order)
+    return Result(_like(x, values, x.dtype), *others, order)
 
 
 def _spread(outputs: tuple[Array, ...], *present: bool) -> list[Array]:

@@ -27,9 +27,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 AnyOptionsT = TypeVar("AnyOptionsT", Options, ReduceOptions)
 
-# As Strategy in kernels/params.h. `merge` is another name for `sort`.
+# As Strategy in kernels/params.h.
 _STRATEGIES = ("small", "runs", "dense", "bitmap", "hash", "sort")
-_FORCED = {None: 0, "merge": _STRATEGIES.index("sort")} | {name: i for i, name in enumerate(_STRATEGIES)}
+_FORCED = {None: 0} | {name: i for i, name in enumerate(_STRATEGIES)}
 
 
 @functools.cache
@@ -111,7 +111,7 @@ def _run(
         result, chosen = _run(*_contiguous(library, x, options), consecutive, force)
     else:
         values, inverse, counts, first, order, total, number = fields
-        result = Result(values, inverse, counts, first, total).with_order(order)
+        result = Result(values, inverse, counts, first, total, order)
         chosen = _STRATEGIES[number]
     if options.dim:  # the native code gives the unique slices along dim 0
         result = result._replace(values=library.moveaxis(result.values, 0, options.dim))

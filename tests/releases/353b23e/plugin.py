@@ -16,9 +16,7 @@ def fast_frac(input):
 
 
 def _declared(x: torch.Tensor, options: Options) -> Result:
-    assert options.changed().keys() <= TORCH_OPTIONS
-    _, _, _, dim, _, _, _, _, _ = options
-    values, inverse, counts = torch.unique(x, True, True, True, dim)
+    values, inverse, counts = torch.unique(x, True, True, True, options.dim)
     return Result(
         values, inverse if options.return_inverse else None, counts=counts if options.return_counts else None
     )

@@ -55,7 +55,6 @@ assert skip_reason(declared, "unique", "cpu", "int8").kind == "unsupported"
 assert skip_reason(declared, "unique", "cpu", "int64", (3,), Options(dim=0)) is None
 answer = declared.call("unique", "cpu", x, Options(True, False, True))
 assert isinstance(answer, Result)
-assert len(answer) == len(Result(answer.values)) == 5
 assert lists(answer.public()) == [[1, 3], [1, 2]]
 
 filters = {"dtypes": "int64", "skip_dtypes": (), "modes": ["flat"], "skip_modes": (), "tags": "special"}
@@ -65,6 +64,5 @@ verdicts = assert_valid(
 )  # fmt: skip
 assert json.loads(json.dumps(verdicts))["status"] == "pass"
 
-assert importlib.import_module("uniqbench.validation.document")
 for module in ("uniqbench.benchmarks.compare.calibrate", "uniqbench.benchmarks.dask_scale"):  # for python -m
     assert importlib.util.find_spec(module), module

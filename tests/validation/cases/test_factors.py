@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from uniqbench.harness.candidates import Candidate
-from uniqbench.impls.contract import ALL_DTYPES, REAL_DTYPES
+from uniqbench.impls.contract import ALL_DTYPES, REAL_DTYPES, changed
 from uniqbench.impls.loading import spec
 from uniqbench.validation.cases.factors import SIZES
 from uniqbench.validation.cases.model import built
@@ -87,7 +87,7 @@ def test_inputs_and_options_are_what_their_levels_say(plan):
         assert max(name for name in WIDTHS.values() if name <= width) == WIDTHS[row.get("width", "1")]
         assert row["special"] in ("none", "near", "far", "extreme", *case.tags())
         assert tuple(name for name in OUTPUTS[0] if getattr(options, name)) == row["outputs"][:2]
-        assert not row["option"] or row["option"][0] in options.changed()
+        assert not row["option"] or row["option"][0] in changed(options)
         if row["special"] == "none" and row["order"] in ("shuffled", "ascending") and x.dtype != bool:
             facts = InputFacts(x, case.dim)
             assert len(facts.census[1]) == case.input.k, row

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from uniqbench.impls import registry
-from uniqbench.impls.contract import ALL_DTYPES, Options
+from uniqbench.impls.contract import ALL_DTYPES, Options, changed
 from uniqbench.validation import operators
 from uniqbench.validation.cases.inputs import Repeated
 from uniqbench.validation.cases.model import TAGS, Case, built
@@ -35,7 +35,7 @@ def test_the_deep_profile_has_every_family_and_every_combination_of_options(plan
     families = {"factors", *(family.__name__ for family in operators.get("unique").families)}
     assert {case.family for case in cases} == families <= TAGS.keys()
     assert max(case.elements for case in cases) > 2**32
-    assert len({frozenset(case.options.changed()) - {"fill_value"} for case in cases}) == 2**9
+    assert len({frozenset(changed(case.options)) - {"fill_value"} for case in cases}) == 2**9
 
 
 @pytest.mark.parametrize("spoilt", [None, "inverse", "counts", "first"])

@@ -7,7 +7,7 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from uniqbench.impls.contract import ALL_DTYPES, REDUCTIONS, Options, OrderedOptions, Result
+from uniqbench.impls.contract import ALL_DTYPES, REDUCTIONS, Options, Result
 from uniqbench.validation import operators
 from uniqbench.validation.cases import palettes, specials
 from uniqbench.validation.cases.model import built
@@ -72,8 +72,8 @@ def test_any_change_to_an_integer_output_breaks_a_law(op, dtype):
 
 
 def answer(values, inverse=None, counts=None, first=None, total=None, order=None, dtype="float64"):
-    *others, order = (a if a is None else np.array(a) for a in (inverse, counts, first, total, order))
-    return Result(np.array(values, dtype), *others).with_order(order)
+    others = (a if a is None else np.array(a) for a in (inverse, counts, first, total, order))
+    return Result(np.array(values, dtype), *others)
 
 
 BOTH = {"return_inverse": True, "return_counts": True}
@@ -113,16 +113,16 @@ ORDER = {"return_order": True}
     ],
 )
 def test_what_the_contract_leaves_free_and_what_it_does_not(x, options, result, law):
-    found = problem("unique", np.array(x, "float64"), OrderedOptions(**options), result)
+    found = problem("unique", np.array(x, "float64"), Options(**options), result)
     assert (found and found.partition(":")[0]) == law
 
 
 def test_another_revisions_result_is_known_by_its_fields():
-    x, options = np.array([3.0, 1, 3]), OrderedOptions(**ORDER)
+    x, options = np.array([3.0, 1, 3]), Options(**ORDER)
     right = answer([1, 3], order=[1, 0, 2])
     assert problem("unique", x, options, namedtuple("Result", right._fields)(*right)) is None
-    for lacking in (answer([1, 3]), tuple(right)):
-        assert "in place of the class OrderedResult" in problem("unique", x, options, lacking)
+    for lacking in (namedtuple("Result", right._fields[:-1])(*right[:-1]), tuple(right)):
+        assert "in place of the class Result" in problem("unique", x, options, lacking)
 
 
 def test_only_our_own_implementations_must_put_nan_last():

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uniqbench.impls.contract import Options, OrderedResult, Result
+from uniqbench.impls.contract import Options, Result
 
 from ...cases import families, set_families
 from ...cases.inputs import Repeated
@@ -36,7 +36,7 @@ class Grouping(Definition):
         "inverse": "The inverse sends each element, or slice, to its own entry of the values.",
         "counts": "Each count is how often its entry occurs.",
     }
-    output_dtypes = dict.fromkeys(OrderedResult._fields[1:], "int64")
+    output_dtypes = dict.fromkeys(Result._fields[1:], "int64")
     labels = {"first": "index", "total": "true count"}
     per_element = "inverse"
     families = (*families.FAMILIES, *set_families.FAMILIES)
@@ -46,7 +46,7 @@ class Grouping(Definition):
         """`check` for the operator's own laws, on outputs of the right shapes."""
 
     @abc.abstractmethod
-    def in_lists(self, entries: Sequence[Entry], options: Options) -> OrderedResult:
+    def in_lists(self, entries: Sequence[Entry], options: Options) -> Result:
         """The oracle itself: every output, as lists."""
 
     @abc.abstractmethod
@@ -72,8 +72,7 @@ class Grouping(Definition):
         outputs["values"] = np.moveaxis(values.reshape(len(values), *rest), 0, options.dim or 0)
         if options.dim is None and "inverse" in outputs:
             outputs["inverse"] = outputs["inverse"].reshape(x.shape)
-        result: Result = self.operator.result_for(options)(**outputs)
-        return result
+        return Result(**outputs)
 
     def disagreement(self, facts: InputFacts, options: Options, answer: Result, ours: bool) -> str | None:
         lists = type(answer)(*(None if a is None else a.reshape(-1).tolist() for a in answer))

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from uniqbench.impls.contract import Options, OrderedResult, Result
+from uniqbench.impls.contract import Options, Result
 
 Entry = tuple[Any, ...]
 
@@ -24,10 +24,10 @@ def equal(left: Entry, right: Entry) -> bool:
     return all(a == b for a, b in zip(left, right, strict=True))
 
 
-def describe(entries: Sequence[Entry], groups: Sequence[Sequence[int]]) -> OrderedResult:
+def describe(entries: Sequence[Entry], groups: Sequence[Sequence[int]]) -> Result:
     """Every output, given the positions that each unique stands for."""
     rank = {position: number for number, group in enumerate(groups) for position in group}
-    return OrderedResult(
+    return Result(
         [entries[group[0]] for group in groups],
         [rank[position] for position in range(len(entries))],
         [len(group) for group in groups],
@@ -37,7 +37,7 @@ def describe(entries: Sequence[Entry], groups: Sequence[Sequence[int]]) -> Order
     )
 
 
-def disagreement(expected: OrderedResult, got: Result, options: Options, nan_last: bool) -> str | None:
+def disagreement(expected: Result, got: Result, options: Options, nan_last: bool) -> str | None:
     """How `got`, in lists, departs from the oracle's answer by more than the contract allows."""
     if got.total is not None and got.total != expected.total:
         return "the true count differs"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from uniqbench.impls.capabilities import Support
-from uniqbench.impls.contract import UNIQUE, Options, OrderedResult, Result
+from uniqbench.impls.contract import UNIQUE, Options, Result
 from uniqbench.impls.conventions import Conventions
 
 from ...cases.inputs import Drawn
@@ -63,7 +63,7 @@ class Unique(Grouping):
 
     def fixed_outputs(self, facts: InputFacts, options: Options) -> Sequence[str]:
         ordered = options.maintain_order or (options.sorted and not keys.is_nan(facts.x).any())
-        return OrderedResult._fields if ordered else ("total",)
+        return Result._fields if ordered else ("total",)
 
     def invariants(self, facts: InputFacts, options: Options) -> Iterator[str]:
         if options.size is not None or not facts.x.size:
@@ -79,7 +79,7 @@ class Unique(Grouping):
             ):
                 yield "(values[inverse] != x).sum().item()"
 
-    def in_lists(self, entries: Sequence[Entry], options: Options) -> OrderedResult:
+    def in_lists(self, entries: Sequence[Entry], options: Options) -> Result:
         members: dict[Any, list[int]] = {}
         for position, entry in enumerate(entries):
             alone = not options.equal_nan and not equal(entry, entry)

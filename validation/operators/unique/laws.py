@@ -34,7 +34,7 @@ def check(facts: InputFacts, options: Options, answer: Result, ours: bool) -> No
             check_equal("permutation", answer.order, np.argsort(matched.inverse, kind="stable"), "order")
             return
         try:
-            check(facts, options, Result(*answer[:5])._replace(inverse=inverse), ours)
+            check(facts, options, answer._replace(inverse=inverse, order=None), ours)
         except Violation as violation:
             raise Violation(
                 "permutation", f"in the inverse that the order implies, {violation.detail}"

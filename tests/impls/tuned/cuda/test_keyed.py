@@ -11,7 +11,7 @@ import pytest
 
 import uniqbench
 from uniqbench.impls import arrays
-from uniqbench.impls.contract import Options, OrderedOptions, ReduceOptions
+from uniqbench.impls.contract import Options, ReduceOptions
 from uniqbench.impls.tuned.cuda import front
 from uniqbench.impls.tuned.cuda.gpu import device_at, host
 from uniqbench.validation.check import problem
@@ -286,7 +286,7 @@ def test_repeatable_sums_do_not_depend_on_the_grid(target, rng):
 @pytest.mark.parametrize("options", [Options(), Options(maintain_order=True, size=2)], ids=["sorted", "size"])
 def test_order(target, rng, uniques, options):
     x = target.upload(rng.integers(0, uniques, (70 * target.scale**2, 100)))
-    found = front.group(x, OrderedOptions(*options, True), False, None)
+    found = front.group(x, options._replace(return_order=True), False, None)
     inverse = arrays.to_numpy(front.group(x, options._replace(return_inverse=True), False, None).inverse)
     assert found.inverse is None
     np.testing.assert_array_equal(arrays.to_numpy(found.order), np.argsort(inverse, None, "stable"))
@@ -332,7 +332,7 @@ def test_cupy_arrays(rng):
     import cupy
 
     keys, offsets = rng.integers(0, 2**40, 700)[rng.integers(0, 700, 30_000)], np.int32([0, 5, 5, 30_000])
-    x, with_order = cupy.asarray(keys), OrderedOptions(return_inverse=True, return_order=True)
+    x, with_order = cupy.asarray(keys), Options(return_inverse=True, return_order=True)
     for op, options, others, found in [
         ("unique_segments", EVERYTHING, [offsets], front.segments(x, cupy.asarray(offsets), EVERYTHING)),
         ("reduce_by_key", ReduceOptions("mean"), [keys], front.reduce(x, x, ReduceOptions("mean"), None)),
@@ -378,7 +378,7 @@ def test_count_and_order_replay_in_a_graph():
 
     def call():
         return front.count(x, Options(), None), front.group(
-            x, OrderedOptions(size=9, return_order=True), False, None
+            x, Options(size=9, return_order=True), False, None
         )
 
     x, graph = torch.zeros(50_000, dtype=torch.int64, device="cuda"), torch.cuda.CUDAGraph()

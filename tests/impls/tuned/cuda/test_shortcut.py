@@ -7,7 +7,7 @@ from emulated_tensor import Tensor
 import uniqbench
 from uniqbench import _api
 from uniqbench.impls import tuned
-from uniqbench.impls.contract import Options, OrderedOptions, ReduceOptions
+from uniqbench.impls.contract import Options, ReduceOptions
 from uniqbench.impls.tuned.cuda import front
 
 ROWS = np.random.default_rng(0).integers(0, 9, (300, 2)).astype("float32")
@@ -47,7 +47,7 @@ def shortcut(host_memory, monkeypatch):
     ids=str,
 )
 def test_unique_answers_as_the_general_path_does(shortcut, dim, options):
-    expected = front.group(ROWS, OrderedOptions(dim=dim, **options), False, None).public()
+    expected = front.group(ROWS(dim=dim, **options), False, None).public()
     np.testing.assert_equal(uniqbench.unique(tensor(ROWS), dim=dim, **options), expected)
 
 
@@ -144,7 +144,7 @@ def test_it_uses_the_tensors_stream(shortcut, emulator, monkeypatch):
     ids=str,
 )
 def test_other_options_are_left_to_the_general_path(shortcut, options):
-    assert shortcut.group(tensor(ROWS), OrderedOptions(**options), False, 0, ()) is None
+    assert shortcut.group(tensor(ROWS)(**options), False, 0, ()) is None
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any, NamedTuple
 
-from .contract import Array
+from .contract import AnyResult, Array
 from .lazy_import import import_module
 
 
@@ -108,6 +108,13 @@ def convert(x: Array, library: str, device: str) -> Array:
     return x
 
 
+def with_byte_order_of(x: Array, result: AnyResult) -> AnyResult:
+    """Values that come from a byte-swapped NumPy array keep its byte order, as in `numpy.unique`."""
+    if library_of(x) != "numpy" or x.dtype.isnative or result._fields[0] == "total":
+        return result
+    return result._make([result[0].astype(x.dtype), *result[1:]])
+
+
 def _carrier(x: Array) -> Array:
     """A NumPy or CuPy array in a dtype that every library can exchange."""
     return x.view(f"int{8 * x.itemsize}") if dtype_of(x).startswith(_NOT_IN_NUMPY) else x
@@ -141,12 +148,14 @@ def _to_torch(x: Array, device: str) -> Array:
     bits = _carrier(_plain(x))
     if library_of(x) == "cupy":
         tensor = torch.from_dlpack(bits)
+    elif bits.flags.writeable:  # changing the filters would repeat the program's once-only warnings
+        tensor = torch.from_numpy(bits)
     else:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
             tensor = torch.from_numpy(bits)
-        if device != "cpu":
-            tensor = tensor.contiguous().to(device)
+    if device != "cpu" and library_of(x) == "numpy":
+        tensor = tensor.contiguous().to(device)
     return tensor.view(getattr(torch, dtype_of(x)))
 
 

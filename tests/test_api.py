@@ -25,6 +25,14 @@ def test_answers_in_the_inputs_library(make, impl):
     assert uniqbench.unique(x, impl=impl).tolist() == [2, 5, 9]
 
 
+@pytest.mark.parametrize("impl", ["numpy", "torch", "tuned-hash"])
+def test_an_answer_from_another_library_can_be_resized(impl):
+    assert uniqbench.unique(torch.tensor(X), impl=impl).resize_(99)[:3].tolist() == [2, 5, 9]
+    values = uniqbench.unique(np.array(X), impl=impl)
+    values.resize(4, refcheck=False)
+    assert values.tolist() == [2, 5, 9, 0]
+
+
 def test_index_and_total_come_last():
     outputs = uniqbench.unique(torch.tensor(X), True, True, True, return_index=True, size=4, fill_value=-1)
     assert lists(outputs) == [[2, 5, 9, -1], [1, 0, 1, 2, 0, 1], [2, 3, 1, 0], [1, 0, 3, 0], 3]
@@ -33,6 +41,11 @@ def test_index_and_total_come_last():
 def test_a_small_size_cuts_but_tells():
     outputs = uniqbench.unique(torch.tensor(X), return_inverse=True, size=1)
     assert lists(outputs) == [[2], [1, 0, 1, 2, 0, 1], 3]
+
+
+@pytest.mark.parametrize("make", [torch.tensor, lambda x: np.array(x, ">i4")])
+def test_a_size_of_zero_keeps_the_order_and_the_true_count(make):
+    assert lists(uniqbench.unique(make(X), size=0, return_order=True)) == [[], [1, 4, 0, 2, 5, 3], 3]
 
 
 def test_maintain_order():
@@ -101,8 +114,10 @@ def test_frac_refuses_integers():
 
 
 @pytest.mark.parametrize("size", [None, 4])
-def test_flags_count_by_their_truth(size):
-    outputs = uniqbench.unique(np.array(X), 1, np.True_, 2, return_index=None, equal_nan=None, size=size)
+@pytest.mark.parametrize("impl", [None, "tuned-hash"])
+def test_flags_count_by_their_truth(size, impl):
+    falsy = {"return_index": None, "equal_nan": None}
+    outputs = uniqbench.unique(np.array(X), 1, np.True_, 2, size=size, impl=impl, **falsy)
     assert lists(outputs)[2][:3] == [2, 3, 1]
     assert len(outputs[2]) == (size or 3)
 

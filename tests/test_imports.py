@@ -98,15 +98,13 @@ def test_no_implementation_is_imported_by_another_or_by_shared_code():
     assert [(file, name) for file, name in inner if owner(name) not in (None, owner(file))] == []
 
 
-@pytest.mark.parametrize(
-    ("backend", "users"), [("cpu", ["cpu", "dask"]), ("cuda", ["cuda"]), ("dask", ["dask"])]
-)
-def test_tuneds_backends_stay_apart(backend, users):
-    """Each needs a package that the rest must work without. Dask's runs the CPU's on its blocks."""
-    importers = {file for file, name in IMPORTS if within(name, f"impls.tuned.{backend}")}
-    inner = {file for file in importers if file[0] == "impls"}
+def test_tuneds_backends_stay_apart():
+    """Each needs a package that the rest must work without."""
+    backends = ("impls.tuned.cpu", "impls.tuned.cuda", "impls.tuned.dask")
+    pairs = [(file, each) for file, name in IMPORTS for each in backends if within(name, each)]
+    inner = [(file, backend) for file, backend in pairs if file[0] == "impls"]
     assert inner
-    assert [file for file in inner if not within(file, *(f"impls.tuned.{user}" for user in users))] == []
+    assert [(file, backend) for file, backend in inner if not within(file, backend)] == []
 
 
 @pytest.mark.parametrize(

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .impls import arrays, registry, tuned
-from .impls.arguments import check_offsets, check_reduction, check_segments
+from .impls.arguments import check_arguments, check_offsets
 from .impls.capabilities import skip_reason
-from .impls.contract import AnyOptions, Array, Options, ReduceOptions, check_dim, check_size
+from .impls.contract import OPERATORS, AnyOptions, Array
 
+# `uniqbench.torch` sets these two, once torch is loaded.
 tracing: Any = None
-"""The module that serves calls which torch traces. `uniqbench.torch` sets it, once torch is loaded."""
-
-is_compiling: Callable[[], bool] = bool
+"""The module that serves the calls which torch traces or differentiates."""
 guards: tuple[Any, ...] = ()
-"""These two tell cheaply that `tracing` is not needed, and are set with it. See `torch._private.GUARDS`."""
-
-_NO_OPTIONS = Options()
-_extensions = tuned.EXTENSIONS.get
+"""Lets the compiled code decline those calls. See `torch_private.GUARDS`."""
 
 
 def unique(
@@ -58,7 +54,7 @@ def unique(
         The values alone, or a tuple of the values and those asked for among inverse, counts, index,
         order and the true number of uniques, in that order.
     """
-    given = (
+    options = (
         sorted,
         return_inverse,
         return_counts,
@@ -70,16 +66,7 @@ def unique(
         fill_value,
         return_order,
     )
-    if impl is None and not is_compiling():
-        for extension in _extensions(type(input), ()):
-            if (answer := extension.group(input, given, False, 0, guards)) is not None:
-                return answer
-    if tracing is not None and tracing.applies(input):
-        return tracing.call("unique", input, Options(*given), impl)
-    options: AnyOptions = tuple.__new__(Options, given)  # half the cost of Options(...)
-    if impl is None:
-        return tuned.unique(input, options).public()
-    return compute("unique", input, options, impl)
+    return _dispatch("unique", input, options, impl)
 
 
 def unique_consecutive(
@@ -91,17 +78,8 @@ def unique_consecutive(
     impl: str | None = None,
 ) -> Any:
     """The first element (or slice along `dim`) of every run of equal ones, as `torch.unique_consecutive`."""
-    given = (True, return_inverse, return_counts, dim, False, False, False, None, 0, False)
-    if impl is None and not is_compiling():
-        for extension in _extensions(type(input), ()):
-            if (answer := extension.group(input, given, True, 0, guards)) is not None:
-                return answer
-    options = Options(True, return_inverse, return_counts, dim)
-    if tracing is not None and tracing.applies(input):
-        return tracing.call("unique_consecutive", input, options, impl)
-    if impl is None:
-        return tuned.unique_consecutive(input, options).public()
-    return compute("unique_consecutive", input, options, impl)
+    options = (True, return_inverse, return_counts, dim, False, False, False, None, 0, False)
+    return _dispatch("unique_consecutive", input, options, impl)
 
 
 def unique_segments(
@@ -128,16 +106,10 @@ def unique_segments(
     Returns:
         The values, the S + 1 offsets of the segments in them, then those asked for.
     """
-    given = (True, return_inverse, return_counts, None, return_index, equal_nan)
-    if impl is None and not is_compiling():
-        for extension in _extensions(type(input), ()):
-            if (answer := extension.segments(input, offsets, given, guards)) is not None:
-                return answer
-    options = Options(*given)
-    others = () if offsets is None else (offsets,)
-    if tracing is not None and (tracing.applies(input) or tracing.applies(offsets)):
-        return tracing.call("unique_segments", input, options, impl, *others)
-    return compute("unique_segments", input, options, impl, *others)
+    if isinstance(offsets, (list, tuple, range)) and not (tracing is not None and tracing.is_traced(input)):
+        offsets = _offsets_array(offsets, like=input)
+    options = (True, return_inverse, return_counts, None, return_index, equal_nan)
+    return _dispatch("unique_segments", input, options, impl, offsets)
 
 
 def reduce_by_key(
@@ -163,77 +135,68 @@ def reduce_by_key(
     Returns:
         The sorted unique keys, a reduced row for each, then those asked for.
     """
-    given = (reduce, dim, return_inverse, return_counts)
-    if impl is None and not is_compiling():
-        for extension in _extensions(type(keys), ()):
-            if (answer := extension.reduce(keys, values, given, 0, guards)) is not None:
-                return answer
-    options = ReduceOptions(*given)
-    if tracing is not None and (tracing.applies(keys) or tracing.applies(values)):
-        return tracing.call("reduce_by_key", keys, options, impl, values)
-    return compute("reduce_by_key", keys, options, impl, values)
+    return _dispatch("reduce_by_key", keys, (reduce, dim, return_inverse, return_counts), impl, values)
 
 
 def count_unique(
     input: Array, dim: int | None = None, *, equal_nan: bool = False, impl: str | None = None
 ) -> Any:
     """The number of distinct elements of `input`, or of slices along `dim`, as a 0-d int64 array."""
-    given = (True, False, False, dim, False, equal_nan)
-    if impl is None and not is_compiling():
-        for extension in _extensions(type(input), ()):
-            if (answer := extension.count(input, given, 0, guards)) is not None:
-                return answer
-    options = Options(*given)
-    if tracing is not None and tracing.applies(input):
-        return tracing.call("count_unique", input, options, impl)
-    return compute("count_unique", input, options, impl)
+    return _dispatch("count_unique", input, (True, False, False, dim, False, equal_nan), impl)
 
 
 def frac(input: Array, *, impl: str | None = None) -> Any:
     """`input - trunc(input)`, bit for bit as `torch.frac`."""
-    if impl is None and not is_compiling():
-        for extension in _extensions(type(input), ()):
-            if (answer := extension.frac(input, guards)) is not None:
-                return answer
-    if tracing is not None and tracing.applies(input):
-        return tracing.call("frac", input, _NO_OPTIONS, impl)
-    if impl is None:
-        return tuned.frac(input).values
-    return compute("frac", input, _NO_OPTIONS, impl)
+    return _dispatch("frac", input, (), impl)
 
 
-def compute(op: str, x: Array, options: AnyOptions, impl: str | None, *others: Any) -> Any:
-    """A public function's answer, from inputs that hold their data."""
-    if op == "unique_segments" and others and isinstance(others[0], list | tuple | range):
-        others = (_offsets_beside(x, others[0]),)
+def _dispatch(
+    op: str, x: Array, fields: tuple[Any, ...], impl: str | None, other: Array | None = None
+) -> Any:
+    """Gives a call to the first that takes it: `tuned`'s compiled code, torch's tracing, or `compute`.
+
+    `fields` are the operator's options as a plain tuple: a named one is slow to build, next to a small call.
+    """
+    if (impl is None or impl == "tuned") and (tracing is None or not tracing.is_dynamo_compiling()):
+        # On an FX proxy, `is_cuda` is another proxy.
+        function = tuned.direct_function(op, type(x), getattr(x, "is_cuda", False) is True)
+        if (answer := function(x, other, fields, 0, guards)) is not None:
+            return answer
+    options = OPERATORS[op].options_type(*fields)
+    if tracing is not None and (tracing.applies(x) or tracing.applies(other)):
+        return tracing.call(op, x, options, impl, other)
+    return compute(op, x, options, impl, other)
+
+
+def compute(op: str, x: Array, options: AnyOptions, impl: str | None, other: Array | None = None) -> Any:
+    """A public function's answer, for inputs that hold their data but may need converting."""
     if impl is None or impl == "tuned":
-        return getattr(tuned, op)(x, options, *others).public()
+        return tuned.convert_and_run(op, x, options, other).public()
     library, device, dtype = arrays.library_of(x), arrays.device_of(x), arrays.dtype_of(x)
-    if options.dim is not None:
-        options = options._replace(dim=check_dim(x.shape, options.dim))
-    if getattr(options, "size", None) is not None:
-        options = options._replace(size=check_size(options.size))
-    if op == "reduce_by_key":
-        check_reduction(x, others[0], options)
-    if op == "unique_segments":
-        check_segments(x, others[0] if others else None)
-        for offsets in others:
-            check_offsets(arrays.to_numpy(offsets), len(x))
+    options = check_arguments(op, x, options, other)
+    if op == "unique_segments" and other is not None:
+        check_offsets(arrays.to_numpy(other), len(x))
     implementation = registry.get(impl)
     if skip := skip_reason(implementation, op, device, dtype, None, options):
         error = RuntimeError if skip.kind == "unavailable" else NotImplementedError
         raise error(f"{op} with impl={implementation.name!r}: {skip.reason}")
-    native, *rest = (arrays.convert(y, implementation.backends[device].library, device) for y in (x, *others))
-    result = implementation.call(op, device, native, options, rest)
-    outputs: list[Any] = [out if out is None else arrays.convert(out, library, device) for out in result]
-    if library == "numpy" and not x.dtype.isnative and op != "count_unique":
-        outputs[0] = outputs[0].astype(x.dtype)  # the values keep the input's byte order
-    return result._make(outputs).public()
+    its_library = implementation.backends[device].library
+    first, *rest = (arrays.convert(given, its_library, device) for given in (x, other) if given is not None)
+    result = implementation.call(op, device, first, options, rest)
+    outputs = (None if output is None else _owned_by(library, device, output) for output in result)
+    return arrays.with_byte_order_of(x, result._make(outputs)).public()
 
 
-def _offsets_beside(x: Array, offsets: Sequence[int]) -> Array:
+def _owned_by(library: str, device: str, output: Array) -> Array:
+    """`output` as an array of `library`. One from another library is copied: a view cannot be resized."""
+    converted = arrays.convert(output, library, device)
+    if converted is output or library == "jax":
+        return converted
+    return converted.clone() if library == "torch" else converted.copy(order="K")
+
+
+def _offsets_array(offsets: Sequence[int], like: Array) -> Array:
     import numpy as np
 
-    return arrays.convert(
-        np.array(offsets, None if offsets else np.int64), arrays.library_of(x), arrays.device_of(x)
-    )
+    on_host = np.array(offsets, None if offsets else np.int64)
+    return arrays.convert(on_host, arrays.library_of(like), arrays.device_of(like))

@@ -14,9 +14,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, NDArray
 
 from . import _api
-from .impls import tuned
 from .impls.arrays import is_dask
-from .impls.contract import ALL_DTYPES, Options
+from .impls.contract import ALL_DTYPES
 
 __all__ = ["unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 
@@ -92,11 +91,8 @@ def unique(
         function: Any = _in_one_task if is_dask(array) else np.unique
         return function(array, index, inverse, counts, **keywords)
     dim = None if axis is None else normalize_axis_index(axis, array.ndim)
-    result = tuned.unique(array, Options(bool(sorted), inverse, counts, dim, index, equal_nan))
-    if not (index or inverse or counts):
-        return result.values
-    outputs = (result.values, result.first, result.inverse, result.counts)
-    return tuple(output for output in outputs if output is not None)
+    outputs = _api.unique(array, sorted, inverse, counts, dim, return_index=index, equal_nan=equal_nan)
+    return (outputs[0], outputs[-1], *outputs[1:-1]) if index else outputs  # NumPy's index comes second
 
 
 def unique_values(x: ArrayLike, /) -> NDArray[Any]:

@@ -20,7 +20,7 @@ def _unique(x: Array, o: Options, *, consecutive: bool) -> Result:
 
     layout = Layout.checked(x.shape, o.dim)
     rows = layout.to_rows(torch, x.detach().resolve_neg().view(getattr(torch, f"int{8 * x.itemsize}")))
-    words, inverse, counts, _, _ = _run(rows, dtype_of(x), o, consecutive)
+    words, inverse, counts, *_ = _run(rows, dtype_of(x), o, consecutive)
     return Result(
         layout.from_rows(torch, words).contiguous().view(x.dtype),
         None if inverse is None else inverse.reshape(layout.inverse_shape),

@@ -1,111 +1,106 @@
-"""Our own implementation: C++ on the CPU, CUDA C++ on the GPU, a task graph for Dask."""
+"""Our own implementation: C++ on the CPU, CUDA C++ on the GPU, a task graph for Dask.
+
+A call has up to two steps. The compiled `direct_function` takes plain arrays and valid options as they are,
+and returns None for anything else. `convert_and_run` then checks the arguments, and gives them to the
+`front.py` of a back end, which converts them. Both steps serve every operator in `contract.OPERATORS`.
+"""
 
 from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
-from ..arguments import check_reduction, check_segments
-from ..arrays import is_dask, library_of
+from ..arguments import check_arguments
+from ..arrays import dtype_of, is_dask, library_of
 from ..availability import missing_package
 from ..capabilities import Backend, Implementation, Support
-from ..contract import (
-    OPERATORS,
-    Array,
-    CountResult,
-    Function,
-    Options,
-    ReduceOptions,
-    ReduceResult,
-    Result,
-    SegmentsResult,
-)
+from ..contract import OPERATORS, AnyOptions, AnyResult, Array, Options, check_dtype
 from ..lazy_import import import_module
+from .keys import codec_for
+from .native_calls import FORCED, result_of
 
-STRATEGIES = {
-    "cpu": ("runs", "dense", "bitmap", "hash", "sort"),
-    "cuda": ("runs", "dense", "bitmap", "hash", "sort"),
-}
-"""Those that can be forced, by device."""
-
-
-def unique(x: Array, options: Options, force: str | None = None) -> Result:
-    result: Result = _front(x).group(x, options, False, force)
-    return result
+STRATEGIES = tuple(name for name in FORCED if name)
+"""The strategies that can be forced."""
+_TAKE_A_STRATEGY = ("unique", "reduce_by_key", "count_unique")
 
 
-def unique_consecutive(x: Array, options: Options) -> Result:
-    result: Result = _front(x).group(x, options, True, None)
-    return result
+def run(
+    op: str, x: Array, options: AnyOptions, other: Array | None = None, *, force: str | None = None
+) -> AnyResult:
+    """The result of `op`. `other` is its second input, and `force` is one of STRATEGIES."""
+    function = direct_function(op, type(x), getattr(x, "is_cuda", False))
+    answer = function(x, other, options, FORCED[force], ())
+    if answer is None:
+        return convert_and_run(op, x, options, other, force)
+    return result_of(op, answer, options)
 
 
-def unique_segments(x: Array, options: Options, offsets: Array | None = None) -> SegmentsResult:
-    check_segments(x, offsets)
-    result: SegmentsResult = _front(x).segments(x, offsets, options)
-    return result
+def _direct_function(op: str, array_type: type, is_cuda: bool) -> Callable[..., Any]:
+    """The compiled function for `op` on such arrays, called as `(x, other, options, force, guards)`.
+
+    It returns what the public function does, or None if the call needs `convert_and_run`.
+    `options` may be a plain tuple, and `guards` is empty or `torch_private.GUARDS`.
+    """
+    is_tensor = array_type is getattr(sys.modules.get("torch"), "Tensor", None)
+    is_ndarray = array_type is getattr(sys.modules.get("numpy"), "ndarray", None)
+    if not (is_tensor or is_ndarray) or (is_cuda and missing_package("cupy")):
+        return lambda *arguments: None
+    function: Callable[..., Any] = _front("cuda" if is_cuda else "cpu").direct_function(op, array_type)
+    return function
 
 
-def reduce_by_key(
-    keys: Array, options: ReduceOptions, values: Array, force: str | None = None
-) -> ReduceResult:
-    front = _front(values if is_dask(values) else keys)
-    result: ReduceResult = front.reduce(keys, values, check_reduction(keys, values, options), force)
-    return result
+direct_function: Callable[[str, type, bool], Callable[..., Any]] = functools.cache(_direct_function)
 
 
-def count_unique(x: Array, options: Options, force: str | None = None) -> CountResult:
-    return CountResult(_front(x).count(x, options, force))
-
-
-def frac(x: Array, _: Options | None = None) -> Result:
-    return Result(_front(x).frac(x))
+def convert_and_run(
+    op: str, x: Array, options: AnyOptions, other: Array | None = None, force: str | None = None
+) -> AnyResult:
+    """As `run`, for a call that `direct_function` has declined."""
+    backend = _backend_for(x)
+    if op == "reduce_by_key" and is_dask(other):
+        backend = "dask"
+    return _front(backend).run(op, x, _checked(op, x, options, other), other, force)
 
 
 def strategy(x: Array, options: Options) -> str:
     """The strategy that `unique` would start with."""
-    name: str = _front(x).strategy(x, options)
+    name: str = _front(_backend_for(x)).strategy(x, _checked("unique", x, options))
     return name
 
 
-EXTENSIONS: dict[type, tuple[Any, ...]] = {}
-"""For each type of array seen so far, the compiled code that takes it directly: the CPU's, then the GPU's.
-Small calls save a third of their time by going straight there. It returns None for a call that needs the
-functions above."""
-
-_FRONTS: dict[tuple[type, bool], Any] = {}
+def _checked(op: str, x: Array, options: AnyOptions, other: Array | None = None) -> AnyOptions:
+    codec_for(dtype_of(x))  # raises for a dtype that no operator takes
+    check_dtype(op, dtype_of(x))
+    return check_arguments(op, x, options, other)
 
 
-def _front(x: Array) -> Any:
-    """The module that serves arrays like `x`."""
-    kind = (type(x), getattr(x, "is_cuda", False))
-    if kind not in _FRONTS:
-        library = library_of(x)
-        if library == "jax":
-            raise TypeError("expected a torch, NumPy or CuPy array, not a JAX array: try impl='xla'")
-        device = "cuda" if library == "cupy" or kind[1] else "cpu"
-        if device == "cuda" and (reason := missing_package("cupy")):  # the array proves that there is a GPU
-            raise RuntimeError(f"tuned on CUDA {reason}")
-        backend = library if library == "dask" else device
-        _FRONTS[kind] = import_module(f".{backend}.front", __name__)
-        if backend == "cpu":
-            EXTENSIONS[type(x)] = (_FRONTS[kind].native, *EXTENSIONS.get(type(x), ()))
-        elif backend == "cuda" and library == "torch" and type(x) is sys.modules["torch"].Tensor:
-            EXTENSIONS[type(x)] = (*EXTENSIONS.get(type(x), ()), _FRONTS[kind].Shortcut(type(x)))
-    return _FRONTS[kind]
+def _backend_for(x: Array) -> str:
+    library = library_of(x)
+    if library == "jax":
+        raise TypeError("expected a torch, NumPy or CuPy array, not a JAX array: try impl='xla'")
+    if library == "dask":
+        return "dask"
+    return "cuda" if library == "cupy" or getattr(x, "is_cuda", False) else "cpu"
+
+
+@functools.cache
+def _front(backend: str) -> Any:
+    if backend == "cuda" and (reason := missing_package("cupy")):  # the array proves that there is a GPU
+        raise RuntimeError(f"tuned on CUDA {reason}")
+    return import_module(f".{backend}.front", __name__)
 
 
 def _implementation(force: str | None) -> Implementation:
-    functions: dict[str, Function] = {
-        f.__name__: functools.partial(f, force=force) for f in (unique, reduce_by_key, count_unique)
+    operators = {
+        op: Support(functools.partial(run, op, force=force), operator.dtypes, operator.options)
+        for op, operator in OPERATORS.items()
+        if force is None or op in _TAKE_A_STRATEGY
     }
-    if force is None:
-        functions |= {f.__name__: f for f in (unique_consecutive, unique_segments, frac)}
-    operators = {op: Support(f, OPERATORS[op].dtypes, OPERATORS[op].options) for op, f in functions.items()}
     backends = {
-        device: Backend("torch", operators, requires, takes_dask=device == "cpu")
-        for device, requires in (("cpu", ()), ("cuda", ("cupy",)))
-        if force is None or force in STRATEGIES[device]
+        "cpu": Backend("torch", operators, takes_dask=True),
+        "cuda": Backend("torch", operators, requires=("cupy",)),
     }
     if force is None:
         return Implementation("tuned", "ours: picks a strategy from the data", "ours", backends)
@@ -113,4 +108,4 @@ def _implementation(force: str | None) -> Implementation:
 
 
 IMPLEMENTATION = _implementation(None)
-VARIANTS = {name: _implementation(name) for names in STRATEGIES.values() for name in names}
+VARIANTS = {name: _implementation(name) for name in STRATEGIES}

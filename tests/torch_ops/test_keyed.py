@@ -185,12 +185,12 @@ def test_tracked_keys_are_detached_with_a_warning():
     ],
 )
 def test_vmap_pads_the_answer_of_one_call_of_unique_segments(x, options, device, monkeypatch):
-    x, calls, segments = x.to(device), [], tuned.unique_segments
+    x, calls, run = x.to(device), [], tuned.run
     samples = [uniqbench.unique(sample, **options) for sample in x]
-    monkeypatch.setattr(tuned, "unique_segments", lambda *given: calls.append(1) or segments(*given))
+    monkeypatch.setattr(tuned, "run", lambda op, *given: calls.append(op) or run(op, *given))
     outputs = func.vmap(lambda sample: uniqbench.unique(sample, **options), in_dims=-1)(x.movedim(0, -1))
     assert_same(outputs, tuple(map(torch.stack, zip(*samples, strict=True))))
-    assert len(calls) == 1
+    assert calls == ["unique_segments"]
 
 
 @pytest.mark.parametrize(

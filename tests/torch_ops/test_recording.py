@@ -103,11 +103,11 @@ def test_forked_workers_share_the_limit(tmp_path):
 
 
 PROGRAM = """
-import multiprocessing, torch
+import multiprocessing, sys, torch
 
 def work(depth):
-    import uniqbench.impls.tuned as tuned
-    assert torch.arange(depth + 1).unique().tolist() == [*range(depth + 1)] and tuned._FRONTS  # routed
+    assert torch.arange(depth + 1).unique().tolist() == [*range(depth + 1)]
+    assert "uniqbench.impls.tuned.cpu" in sys.modules  # routed
     if depth:
         start("spawn", 0)
 

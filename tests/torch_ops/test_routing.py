@@ -2,7 +2,6 @@
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -18,22 +17,19 @@ X = torch.tensor([[3, 1, 1, 3], [0, 2, 2, 0]])
 @pytest.fixture
 def served(monkeypatch):
     """The inputs that reach `tuned`."""
-    inputs = []
+    inputs, direct_function, convert_and_run = [], tuned.direct_function, tuned.convert_and_run
 
-    def spy(function):
-        return lambda x, options: inputs.append(x) or function(x, options)
+    def spy(function, position):
+        def call(*arguments):
+            answer = function(*arguments)
+            if answer is not None:
+                inputs.append(arguments[position])
+            return answer
 
-    def watched(extension):
-        def group(x, *arguments):
-            outputs = extension.group(x, *arguments)
-            inputs.extend([x] * (outputs is not None))
-            return outputs
+        return call
 
-        return SimpleNamespace(group=group)
-
-    monkeypatch.setattr(_routing, "_extensions", lambda *key: map(watched, tuned.EXTENSIONS.get(*key)))
-    for op in ("unique", "unique_consecutive"):
-        monkeypatch.setattr(tuned, op, spy(getattr(tuned, op)))
+    monkeypatch.setattr(tuned, "direct_function", lambda *kind: spy(direct_function(*kind), 0))
+    monkeypatch.setattr(tuned, "convert_and_run", spy(convert_and_run, 1))
     return inputs
 
 
@@ -131,13 +127,12 @@ def test_torch_keeps_what_tuned_does_not_take(call, served):
 
 @pytest.mark.parametrize(("error", "tries", "warnings"), [(RuntimeError, 1, 1), (MemoryError, 2, 0)])
 def test_torch_answers_where_tuned_cannot_run(error, tries, warnings, device, monkeypatch, caplog):
-    def broken(x, options):
-        tried.append(x)
+    def broken(op, *kind):
+        tried.append(op)
         raise error("no NVRTC")
 
     tried = []
-    monkeypatch.setattr(tuned, "unique", broken)
-    monkeypatch.setattr(_routing, "_extensions", {}.get)
+    monkeypatch.setattr(tuned, "direct_function", broken)
     monkeypatch.setattr(_routing, "_failed", set())
     with use_tuned():
         assert [X.to(device).unique().tolist() for _ in range(2)] == [[0, 1, 2, 3]] * 2

@@ -46,7 +46,7 @@ def _facts(file: Path, array: Array, dim: int | None, devices: list[str]) -> Ins
             x = array if device == "cpu" else arrays.convert(array, "torch", device)
             strategies[device] = tuned.strategy(x, Options(return_inverse=True, return_counts=True, dim=dim))
             if count is None:
-                count = int(tuned.unique(x, Options(dim=dim)).values.shape[dim or 0])
+                count = int(tuned.run("unique", x, Options(dim=dim)).values.shape[dim or 0])
         except (MemoryError, RuntimeError) as error:
             if not isinstance(error, MemoryError) and "out of memory" not in str(error):
                 raise

@@ -281,7 +281,8 @@ def public_functions(candidate: Candidate) -> ModuleType:
     if candidate.export is None:
         return uniqbench
     api = importlib.import_module(f"{_ALIAS}._api")
-    api.tracing = getattr(uniqbench._api, "tracing", None)  # type: ignore[attr-defined]
+    # So that it makes the same checks for torch's tracing as the working tree does.
+    vars(api).update(tracing=uniqbench._api.tracing, guards=uniqbench._api.guards)
     return api
 
 

@@ -6,12 +6,14 @@ import torch  # noqa: F401  # first, so that the modules below never run while t
 
 from .. import _api
 from ..impls.contract import OPERATORS
-from . import _operators, _private, _tracing  # noqa: F401  # the first defines torch.ops.uniqbench
+from ..impls.torch_private import GUARDS
+from . import _tracing
 from ._recording import Recording, record
 from ._routing import use_tuned
 
 __all__ = ["Recording", "record", "use_tuned"]
 
-_api.tracing, _api.guards, _api.is_compiling = _tracing, _private.GUARDS, _tracing.is_dynamo_compiling
+_api.tracing = _tracing
+_api.guards = GUARDS
 for _op in OPERATORS:
     getattr(_api, _op).__prepare_scriptable__ = functools.partial(_tracing.refuse_script, _op)

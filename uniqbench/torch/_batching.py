@@ -1,7 +1,8 @@
 """The custom operators under `torch.vmap`.
 
-A rule takes vmap's description, the batch dim of each argument, and the arguments. It returns the outputs
-and their batch dims.
+A rule is called as `rule(op, call, dims, x, options, other)`. `call` runs the same custom operator on new
+inputs with the same options, and `dims` has each input's batch dim. It returns the outputs and their
+batch dims.
 """
 
 from __future__ import annotations
@@ -14,32 +15,30 @@ import torch
 
 from ..impls import tuned
 from ..impls.arrays import dtype_of
-from ..impls.contract import Array, Options
+from ..impls.contract import Array, Options, ReduceOptions
 from ._gradients import warn_if_tracked
 
 _OPS = torch.ops.uniqbench
+Call = Callable[..., Any]
+Dims = Sequence[Any]
 
 
-def refusal(op: str) -> Callable[..., NoReturn]:
-    def rule(*_: Any) -> NoReturn:
-        advice = {"unique": ": pass size=", "reduce_by_key": ": batch only the values"}.get(op, "")
-        raise RuntimeError(f"vmap cannot stack the results of {op}, whose length depends on the data{advice}")
-
-    return rule
+def refuse(op: str, *_: Any) -> NoReturn:
+    advice = {"unique": ": pass size=", "reduce_by_key": ": batch only the values"}.get(op, "")
+    raise RuntimeError(f"vmap cannot stack the results of {op}, whose length depends on the data{advice}")
 
 
-def frac(_: Any, dims: Sequence[Any], x: Array) -> tuple[Array, int]:
-    return _OPS.frac.default(x), dims[0]
+def with_leading_batch(op: str, call: Call, dims: Dims, x: Array, options: Options) -> tuple[Any, int]:
+    """For an operator that keeps the leading dims of its input apart."""
+    return call(x.movedim(dims[0], 0)), 0
 
 
-def padded(
-    name: str, parse: Callable[..., Options], _: Any, dims: Sequence[Any], x: Array, *given: Any
-) -> tuple[list[Array], int]:
+def padded(op: str, call: Call, dims: Dims, x: Array, options: Options) -> tuple[list[Array], int]:
     """One call for all samples, if `unique_segments` has the options; otherwise a call for each."""
-    x, options = x.movedim(dims[0], 0), parse(*given)
-    warn_if_tracked("unique", x, stacklevel=1)  # vmap's wrapper hid it from the public function
+    x = x.movedim(dims[0], 0)
+    warn_if_tracked(op, x, stacklevel=1)  # vmap's wrapper hid it from the public function
     if options.dim is not None or options.maintain_order or options.return_order:
-        return _one_by_one(lambda sample: getattr(_OPS, name).default(sample, *given), x), 0
+        return _one_by_one(call, x), 0
     flags = (options.return_inverse, options.return_counts, options.return_index, options.equal_nan)
     outputs = _OPS.unique_rows_padded.default(_rows(x), options.size, options.fill_value, *flags)
     if options.return_inverse:
@@ -47,24 +46,20 @@ def padded(
     return outputs, 0
 
 
-def padded_rows(_: Any, dims: Sequence[Any], x: Array, *given: Any) -> tuple[list[Array], int]:
-    return _OPS.unique_rows_padded.default(x.movedim(dims[0], 0), *given), 0
-
-
-def count(
-    _: Any, dims: Sequence[Any], x: Array, dim: int | None = None, equal_nan: bool = False
-) -> tuple[Array, int]:
+def count(op: str, call: Call, dims: Dims, x: Array, options: Options) -> tuple[Array, int]:
     x = x.movedim(dims[0], 0)
-    if dim is not None:
-        return _one_by_one(lambda sample: [_OPS.count_unique.default(sample, dim, equal_nan)], x)[0], 0
-    return _OPS.unique_rows_padded.default(_rows(x), 0, 0, False, False, False, equal_nan)[-1], 0
+    if options.dim is not None:
+        return _one_by_one(lambda sample: [call(sample)], x)[0], 0
+    return _OPS.unique_rows_padded.default(_rows(x), size=0, equal_nan=options.equal_nan)[-1], 0
 
 
-def reduce(_: Any, dims: Sequence[Any], keys: Array, values: Array, *given: Any) -> tuple[Any, list[Any]]:
+def reduce(
+    op: str, call: Call, dims: Dims, keys: Array, options: ReduceOptions, values: Array
+) -> tuple[Any, list[Any]]:
     """The samples share their keys, so the batch is one more dim of each row."""
     if dims[0] is not None:
-        refusal("reduce_by_key")()
-    outputs = _OPS.reduce_by_key.default(keys, values.movedim(dims[1], -1), *given)
+        refuse(op)
+    outputs = call(keys, values.movedim(dims[1], -1))
     return outputs, [values.ndim - 1 if position == 1 else None for position in range(len(outputs))]
 
 
@@ -83,7 +78,7 @@ def pad_rows(x: Array, options: Options) -> list[Array]:
     from ..impls.tuned.padding import fill_words
 
     size, rows, width = options.size or 0, x.shape[:-1], x.shape[-1]
-    found = tuned.unique_segments(x, options._replace(size=None, fill_value=0))
+    found = tuned.run("unique_segments", x, options._replace(size=None, fill_value=0))
     starts, totals = found.value_offsets[:-1].view(*rows, 1), found.value_offsets.diff().view(rows)
     ranks = torch.arange(size, device=x.device)
     sources = torch.where(ranks < totals[..., None], starts + ranks + 1, 0)

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 from .. import _api
 from ..impls.arrays import dtype_of
 from ..impls.contract import Array, ReduceOptions, check_dtype
-from ._private import functorch_is_active, in_dual_level
+from ..impls.torch_private import functorch_is_active, in_dual_level
 
 
 def is_tracked(x: Array) -> bool:

@@ -15,10 +15,11 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
+from ..impls import torch_private
 from ..impls.arrays import dtype_name
 from ..impls.contract import ALL_DTYPES, Array
 from ..impls.lazy_import import FORK_LOCK
-from . import _private, _tracing, _workers
+from . import _tracing, _workers
 
 Arguments: TypeAlias = tuple[bool, bool, bool, int | None]
 """The first four `Options`, which are those that torch has."""
@@ -34,7 +35,7 @@ _undo = contextlib.ExitStack()
 _inherited = contextlib.ExitStack()  # never closed
 
 
-# Each wrapper spells out its arguments, since passing them on as *args and **kwargs outlasts a small call.
+# Each wrapper spells out its arguments, since *args and **kwargs would cost more than a small call does.
 
 
 def _flat(native: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,21 +73,24 @@ def _consecutive(native: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _NATIVES: dict[str, Callable[..., Any]] = {
-    _private.FLAT: _flat,
-    _private.ALONG_DIM: _along,
-    _private.CONSECUTIVE: _consecutive,
+    torch_private.FLAT: _flat,
+    torch_private.ALONG_DIM: _along,
+    torch_private.CONSECUTIVE: _consecutive,
 }
 
 
 @contextlib.contextmanager
 def handling(handler: Handler, first: bool = False) -> Iterator[None]:
-    """Blocks may end in any order. A handler that only watches goes `first`, before any can answer."""
+    """Installs `handler` for the block. Blocks may end in any order.
+
+    A handler that only observes should go `first`, since no handler runs after one has answered.
+    """
     with FORK_LOCK:
         if not _handlers:
             with contextlib.ExitStack() as stack:  # all are replaced, or none
                 for path, wrap in _NATIVES.items():
-                    stack.enter_context(_private.replaced(path, wrap))
-                stack.enter_context(_workers.inherited(_Handover()))
+                    stack.enter_context(torch_private.replaced(path, wrap))
+                stack.enter_context(_workers.inherited(_HandlersForWorkers()))
                 _undo.push(stack.pop_all())
         _handlers.insert(0 if first else len(_handlers), handler)
     try:
@@ -98,17 +102,17 @@ def handling(handler: Handler, first: bool = False) -> Iterator[None]:
                 _undo.close()
 
 
-class _Handover:
-    """Unpickling it puts the handlers of the moment in place, as a fork would."""
+class _HandlersForWorkers:
+    """Unpickled in a spawned worker, it installs the parent's current handlers, as a fork would."""
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return _take_over, (tuple(_handlers),)
+        return _install_in_worker, (tuple(_handlers),)
 
 
-def _take_over(handlers: tuple[Handler, ...]) -> _Handover:
+def _install_in_worker(handlers: tuple[Handler, ...]) -> _HandlersForWorkers:
     for handler in handlers:
         _inherited.enter_context(handling(handler))
-    return _Handover()
+    return _HandlersForWorkers()
 
 
 def _handle(op: str, x: Array, arguments: Arguments) -> Any:

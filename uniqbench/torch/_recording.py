@@ -16,9 +16,10 @@ import torch
 
 from ..harness.formats import recording as stored
 from ..harness.formats import store
+from ..impls import torch_private
 from ..impls.arrays import dtype_of
 from ..impls.contract import Array, Options, check_dim
-from . import _private, _tracing, _workers
+from . import _tracing, _workers
 from ._intercept import Arguments, handling, is_plain
 
 _REASONS = ("over max_bytes", "over max_per_site", "empty", "traced", "unsupported", "not written")
@@ -133,7 +134,11 @@ class Recording(contextlib.ContextDecorator):
     def _save(self, op: str, x: Array, options: Options) -> str | None:
         """Why the call was left out, if it was."""
         if (call := _call_of(op, x, options)) is None:
-            return "traced" if _tracing.is_traced(x) and not _private.functorch_is_active() else "unsupported"
+            return (
+                "traced"
+                if _tracing.is_traced(x) and not torch_private.functorch_is_active()
+                else "unsupported"
+            )
         if not x.numel():
             return "empty"
         kind, size = (call, x.dtype), x.nbytes + _HEADER_BYTES + 24 * x.ndim

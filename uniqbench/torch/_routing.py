@@ -11,12 +11,12 @@ import torch
 
 from ..impls import tuned
 from ..impls.contract import Array, Options, check_dim
+from ..impls.torch_private import GUARDS
 from ._gradients import is_tracked
 from ._intercept import Arguments, handling, is_plain
-from ._private import GUARDS
 
 _failed: set[torch.device] = set()
-_extensions = tuned.EXTENSIONS.get
+"""The devices on which `tuned` cannot run."""
 
 
 @contextlib.contextmanager
@@ -31,41 +31,37 @@ def use_tuned() -> Iterator[None]:
 
 
 def _answer(op: str, x: Array, arguments: Arguments) -> tuple[Array, Array, Array] | None:
-    # Torch sorts even with sorted=False, and programs have come to rely on that.
+    """Values, inverse and counts from `tuned`, or None to leave the call to torch."""
+    if _failed and x.device in _failed:
+        return None
     _, wants_inverse, wants_counts, dim = arguments
-    given = (True, wants_inverse, wants_counts, dim, False, False, False, None, 0, False)
+    # Torch sorts even with sorted=False, and programs have come to rely on that.
+    fields = (True, wants_inverse, wants_counts, dim, False, False, False, None, 0, False)
     try:
-        # The shortest path, since torch takes only a few microseconds on a small tensor.
-        for extension in () if _failed else _extensions(type(x), ()):
-            if (found := extension.group(x, given, op != "unique", 0, GUARDS)) is None:
-                continue
-            if wants_inverse and wants_counts:
-                return found
-            nothing = _nothing(x.device)
-            if type(found) is tuple:
-                return (found[0], found[1], nothing) if wants_inverse else (found[0], nothing, found[1])
-            return found, nothing, nothing
-        if not _suits_tuned(x, dim):
-            return None
-        values, inverse, counts, *_ = getattr(tuned, op)(x, Options(*given[:-1]))
+        answer = tuned.direct_function(op, type(x), x.is_cuda)(x, None, fields, 0, GUARDS)
+        if answer is None:
+            if not _suits_tuned(x, dim):
+                return None
+            answer = tuned.convert_and_run(op, x, Options(*fields)).public()
     except Exception as error:  # such as no CuPy, no NVRTC or too old a GPU: the program ran without us
         _give_up(x.device, error)
         return None
+    values = answer[0] if wants_inverse or wants_counts else answer
     if dim and x.is_cuda:
         values = values.contiguous()  # as torch's are there, and a later `view` may need
-    nothing = _nothing(x.device)
-    return values, nothing if inverse is None else inverse, nothing if counts is None else counts
+    unused = None if wants_inverse and wants_counts else _placeholder(x.device)
+    return values, answer[1] if wants_inverse else unused, answer[-1] if wants_counts else unused
 
 
 @functools.cache
-def _nothing(device: torch.device) -> Array:
+def _placeholder(device: torch.device) -> Array:
     """Stands for an output that was not asked for, which `torch.unique` drops."""
     return torch.empty(0, dtype=torch.int64, device=device)
 
 
 def _suits_tuned(x: Array, dim: int | None) -> bool:
     # Torch refuses a backward pass through unique. With `tuned`, the gradient would vanish in silence.
-    if not is_plain(x) or not x.numel() or is_tracked(x) or (_failed and x.device in _failed):
+    if not is_plain(x) or not x.numel() or is_tracked(x):
         return False
     if dim is not None:
         try:
@@ -76,9 +72,9 @@ def _suits_tuned(x: Array, dim: int | None) -> bool:
 
 
 def _give_up(device: torch.device, error: Exception) -> None:
-    """Leaves the device to torch from now on, unless the fault lay with this one call."""
-    passing = isinstance(error, (MemoryError, torch.OutOfMemoryError, TypeError))
-    if passing or (device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
+    """Leaves the device to torch from now on, unless the error concerns only this call."""
+    is_transient = isinstance(error, (MemoryError, torch.OutOfMemoryError, TypeError))
+    if is_transient or (device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
         return
     _failed.add(device)
     cause = " ".join(str(error).split())[:300]

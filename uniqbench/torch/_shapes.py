@@ -1,4 +1,7 @@
-"""The outputs of the custom operators on tensors that hold no data, and the checks that need none."""
+"""The outputs of the custom operators on tensors that hold no data, and the checks that need none.
+
+Each is made by a function called as `(op, x, options, other)`.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ import torch
 from ..impls.arguments import check_reduction, check_segments
 from ..impls.arrays import dtype_of
 from ..impls.contract import Array, Options, ReduceOptions, check_dim, check_dtype, check_size, reduced_dtype
+from ..impls.torch_private import assume
 from ._gradients import warn_if_tracked
 
 
@@ -57,30 +61,30 @@ def group(op: str, x: Array, options: Options) -> list[Array]:
     return [new_values(x, dim, length), *indices]
 
 
-def segments(x: Array, options: Options, offsets: Array | None) -> list[Array]:
-    _check_input("unique", x)
+def segments(op: str, x: Array, options: Options, offsets: Array | None = None) -> list[Array]:
+    _check_input(op, x)
     check_segments(x, offsets)
-    warn_if_tracked("unique_segments", x, stacklevel=1)
+    warn_if_tracked(op, x, stacklevel=1)
     bounds = math.prod(x.shape[:-1]) + 1 if offsets is None else offsets.shape[0]
-    length = (_unknown_length("unique_segments", x, x.numel()),)
+    length = (_unknown_length(op, x, x.numel()),)
     return [x.new_empty(length), *_indices(x, (True, (bounds,)), *_per_row(x, options, length))]
 
 
-def padded_rows(x: Array, options: Options) -> list[Array]:
-    _check_input("unique", x)
+def padded_rows(op: str, x: Array, options: Options) -> list[Array]:
+    _check_input(op, x)
     _check_fill(options.fill_value, x)
     shape = (*x.shape[:-1], traced_size(options.size))
     return [x.new_empty(shape), *_indices(x, *_per_row(x, options, shape), (True, x.shape[:-1]))]
 
 
-def reduce(keys: Array, options: ReduceOptions, values: Array) -> list[Array]:
-    _check_input("unique", keys)
+def reduce(op: str, keys: Array, options: ReduceOptions, values: Array) -> list[Array]:
+    _check_input(op, keys)
     dim = None if options.dim is None else traced_dim(keys, options.dim)
     if keys.ndim and values.ndim and not is_certain(keys.shape[dim or 0] != values.shape[0]):
-        torch._check(keys.shape[dim or 0] == values.shape[0])  # two symbols are one from here on
+        assume(keys.shape[dim or 0] == values.shape[0])
     check_reduction(keys, values, options)
-    warn_if_tracked("reduce_by_key", keys, stacklevel=1)
-    length = _unknown_length("reduce_by_key", keys, keys.shape[dim or 0])
+    warn_if_tracked(op, keys, stacklevel=1)
+    length = _unknown_length(op, keys, keys.shape[dim or 0])
     dtype = getattr(torch, reduced_dtype(dtype_of(values), options.reduce))
     indices = _indices(keys, (options.return_inverse, values.shape[:1]), (options.return_counts, (length,)))
     return [
@@ -90,15 +94,15 @@ def reduce(keys: Array, options: ReduceOptions, values: Array) -> list[Array]:
     ]
 
 
-def count(x: Array, dim: int | None = None, equal_nan: bool = False) -> Array:
-    _check_input("unique", x)
-    if dim is not None:
-        traced_dim(x, dim)
+def count(op: str, x: Array, options: Options) -> Array:
+    _check_input(op, x)
+    if options.dim is not None:
+        traced_dim(x, options.dim)
     return x.new_empty((), dtype=torch.int64)
 
 
-def frac(x: Array) -> Array:
-    _check_input("frac", x)
+def frac(op: str, x: Array, options: Options) -> Array:
+    _check_input(op, x)
     return x.new_empty(x.shape)
 
 

@@ -1,8 +1,7 @@
-"""The public functions while torch traces or transforms them. Dynamo reads this: keep to plain Python."""
+"""The public functions while torch traces or transforms them. Dynamo traces this: keep to plain Python."""
 
 from __future__ import annotations
 
-import inspect
 import numbers
 import sys
 from collections.abc import Callable
@@ -15,9 +14,9 @@ from torch.func import debug_unwrap
 from torch.fx import Proxy
 
 from .. import _api
-from ..impls.contract import TORCH_OPTIONS, AnyOptions, Array, changed
-from ._gradients import is_tracked, tracked_frac, tracked_reduction, warn_if_tracked
-from ._private import (
+from ..impls import tuned
+from ..impls.contract import OPERATORS, TORCH_OPTIONS, AnyOptions, Array, changed
+from ..impls.torch_private import (
     disable_dynamo,
     dispatch_modes,
     functorch_is_active,
@@ -25,6 +24,8 @@ from ._private import (
     is_zero_tensor,
     jit_is_tracing,
 )
+from ._gradients import is_tracked, tracked_frac, tracked_reduction, warn_if_tracked
+from ._operators import CUSTOM_OPERATORS
 from ._shapes import traced_dim, traced_size
 
 _SCALARS = (int, float, complex, torch.SymInt, torch.SymFloat)
@@ -37,7 +38,7 @@ def untraced(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def applies(x: Array) -> bool:
-    """Whether `call` must serve `x`."""
+    """Whether a call on `x` must go through `call`."""
     return is_traced(x) or is_tracked(x)
 
 
@@ -58,64 +59,65 @@ def _is_wrapper(x: Array) -> bool:
     return type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__
 
 
-def call(op: str, x: Array, options: AnyOptions, impl: str | None, *others: Any) -> Any:
-    """`others` are the further inputs of an operator that has several."""
-    ours = impl in (None, "tuned")
+def call(op: str, x: Array, options: AnyOptions, impl: str | None, other: Any = None) -> Any:
+    """A public function's answer, where torch traces or autograd tracks an input."""
+    inputs = (x,) if other is None and op != "reduce_by_key" else (x, other)
+    is_tuned = impl in (None, "tuned")
     if not is_dynamo_compiling():
-        if proxies := [given for given in (x, *others) if isinstance(given, Proxy)]:
-            return _fx_node(proxies[0].tracer, op, (x, *others), options, impl)
+        if proxies := [given for given in inputs if isinstance(given, Proxy)]:
+            keywords = _keywords(op, options, impl)
+            return proxies[0].tracer.create_proxy("call_function", getattr(_api, op), inputs, keywords)
         if "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export():
             return _for_onnx(op, x, options)
-        differentiable = hasattr(torch, op) if impl == "torch" else op == "frac" and ours
+        differentiable = hasattr(torch, op) if impl == "torch" else op == "frac" and is_tuned
         if not differentiable and op != "count_unique" and not is_compiling():
-            warn_if_tracked(op, x, stacklevel=3)
-        if op == "reduce_by_key" and is_tracked(others[0]):
+            warn_if_tracked(op, x, stacklevel=4)
+        if op == "reduce_by_key" and is_tracked(other):
             if not isinstance(x, Tensor):
                 raise TypeError("autograd tracks the values, so the keys must be a tensor too")
             if not is_compiling():  # a graph gets the operator, which has the same derivative
-                return tracked_reduction(x, options, impl, others[0])
-        if not any(map(is_traced, (x, *others))):  # only autograd looks on, so spare Dynamo's import
+                return tracked_reduction(x, options, impl, other)
+        # If only autograd is involved, avoid the custom operator, whose first call imports Dynamo.
+        if not any(map(is_traced, inputs)):
             if op == "frac" and differentiable:
                 return tracked_frac(x)
-            return _api.compute(op, x if differentiable else x.detach(), options, impl, *others)
-    listed_offsets = op == "unique_segments" and others and isinstance(others[0], (list, tuple, range))
-    if listed_offsets and isinstance(x, Tensor):
-        others = (torch.tensor(list(others[0]), dtype=None if others[0] else torch.int64, device=x.device),)
-    if not all([isinstance(given, Tensor) for given in (x, *others)]) or not ours:  # noqa: C419
-        return _outside_the_graph(op, options, impl, x, *others)
-    outputs = _operator(op, x, options, *others)
+            if is_tuned:
+                return tuned.run(op, x.detach(), options, other).public()
+            return _api.compute(op, x if differentiable else x.detach(), options, impl, other)
+    if op == "unique_segments" and isinstance(other, (list, tuple, range)) and isinstance(x, Tensor):
+        inputs = (x, torch.tensor(list(other), dtype=None if other else torch.int64, device=x.device))
+    if not all([isinstance(given, Tensor) for given in inputs]) or not is_tuned:  # noqa: C419
+        return _outside_the_graph(op, options, impl, *inputs)
+    outputs = _call_custom_operator(op, options, *inputs)
     return outputs if isinstance(outputs, Tensor) else outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def _operator(op: str, x: Array, options: AnyOptions, other: Array | None = None) -> Any:
-    ops = torch.ops.uniqbench
-    if op == "frac":
-        return ops.frac.default(x)
-    dim = None if options.dim is None else traced_dim(x, options.dim)
-    groups = (bool(options.return_inverse), bool(options.return_counts))
-    if op == "reduce_by_key":
-        return ops.reduce_by_key.default(x, other, options.reduce, dim, *groups)
-    if op == "count_unique":
-        return ops.count_unique.default(x, dim, bool(options.equal_nan))
-    if op == "unique_consecutive":
-        return ops.unique_consecutive.default(x, *groups, dim)
-    extra = (bool(options.return_index), bool(options.equal_nan))
-    if op == "unique_segments":
-        return ops.unique_segments.default(x, other, *groups, *extra)
-    flags = (bool(options.sorted), *groups, dim, *extra, bool(options.maintain_order))
-    if options.size is None:
-        return (ops.unique_with_order if options.return_order else ops.unique).default(x, *flags)
-    size, fill = traced_size(_number(options.size)), _fill(_number(options.fill_value), x)
-    padded = ops.unique_padded_with_order if options.return_order else ops.unique_padded
-    return padded.default(x, size, fill, *flags)
+def _call_custom_operator(op: str, options: AnyOptions, x: Array, other: Array | None = None) -> Any:
+    name = op
+    if op == "unique" and options.size is not None:
+        name += "_padded"
+    if op == "unique" and options.return_order:
+        name += "_with_order"
+    inputs = (x, other)[: len(OPERATORS[op].inputs)]
+    arguments = [_argument(option, getattr(options, option), x) for option in CUSTOM_OPERATORS[name].options]
+    return getattr(torch.ops.uniqbench, name).default(*inputs, *arguments)
 
 
-def _fx_node(tracer: Any, op: str, inputs: tuple[Any, ...], options: AnyOptions, impl: str | None) -> Proxy:
-    """A call of the public function, to be made on real tensors."""
-    function = getattr(_api, op)
-    names = inspect.signature(function).parameters
-    keywords = {name: value for name, value in options._asdict().items() if name in names}
-    return tracer.create_proxy("call_function", function, inputs, keywords | {"impl": impl})
+def _argument(option: str, value: Any, x: Array) -> Any:
+    """An option's value in the type that the schemas declare, or the error that an eager call would raise."""
+    if option == "dim":
+        return None if value is None else traced_dim(x, value)
+    if option == "size":
+        return traced_size(_number(value))
+    if option == "fill_value":
+        return _fill(_number(value), x)
+    return value if option == "reduce" else bool(value)
+
+
+def _keywords(op: str, options: AnyOptions, impl: str | None) -> dict[str, Any]:
+    """The keyword arguments that repeat this call of a public function."""
+    taken = OPERATORS[op].options
+    return {name: value for name, value in options._asdict().items() if name in taken} | {"impl": impl}
 
 
 def _for_onnx(op: str, x: Array, options: AnyOptions) -> Any:
@@ -146,7 +148,7 @@ def _fill(fill: Any, x: Array) -> Any:
 def _outside_the_graph(op: str, options: AnyOptions, impl: str | None, *inputs: Any) -> Any:
     if is_dynamo_compiling():
         graph_break("uniqbench traces only torch tensors, with the default impl")
-        return untraced(_after_break, op, options, impl, *inputs)
+        return untraced(_after_graph_break, op, options, impl, *inputs)
     tensors = [x for x in inputs if isinstance(x, Tensor)]
     if impl != "torch" and any(x.is_meta or _is_wrapper(x) or debug_unwrap(x) is not x for x in tensors):
         raise NotImplementedError(
@@ -156,10 +158,8 @@ def _outside_the_graph(op: str, options: AnyOptions, impl: str | None, *inputs: 
     return untraced(_api.compute, op, x, options, impl, *others)
 
 
-def _after_break(op: str, options: AnyOptions, impl: str | None, x: Array, *others: Any) -> Any:
-    if any(map(is_tracked, (x, *others))):
-        return call(op, x, options, impl, *others)
-    return _api.compute(op, x, options, impl, *others)
+def _after_graph_break(op: str, options: AnyOptions, impl: str | None, *inputs: Any) -> Any:
+    return getattr(_api, op)(*inputs, **_keywords(op, options, impl))
 
 
 def refuse_script(op: str) -> None:

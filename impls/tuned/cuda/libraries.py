@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from ...contract import Array
+from ...lazy_import import import_module
 
 Dims = tuple[int, ...]
 
@@ -45,8 +46,6 @@ class Library(Protocol):
 
 
 class Torch:
-    """Uses private functions of torch where they exist: the public ones double a small call's overhead."""
-
     graph_safe = True
 
     def __init__(self) -> None:
@@ -54,15 +53,8 @@ class Torch:
         self.int64, self.uint8, self._strided = torch.int64, torch.uint8, torch.strided
         self.address, self.devices = torch.Tensor.data_ptr, torch.cuda.device_count()
         self.uint64, self.float64 = torch.uint64, torch.float64
-        try:
-            self.empty = torch._C._dynamo.guards._empty_strided_cuda
-            self.head = torch._C._dynamo.guards._reinterpret_tensor
-            self.stream, self.current_device = torch._C._cuda_getCurrentRawStream, torch._C._cuda_getDevice
-        except AttributeError:
-            self.empty = lambda shape, _, dtype: torch.empty(shape, dtype=dtype, device="cuda")
-            self.head = lambda array, shape, *_: array.resize_(shape)
-            self.stream = lambda index: torch.cuda.current_stream(index).cuda_stream
-            self.current_device = torch.cuda.current_device
+        private = import_module("...torch_private", __package__)
+        self.empty, self.head, self.stream, self.current_device = private.cuda_functions()
 
     def describe(self, x: Array) -> tuple[Array, Dims, int, int, bool]:
         if x.layout is not self._strided:

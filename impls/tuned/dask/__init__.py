@@ -4,6 +4,7 @@ front        checks a call; `blocks` rechunks the input where an operator needs 
 unique       the graphs that group: uniques of each block, an `exchange` by range, and the `outputs`
 consecutive  the graph of `unique_consecutive`
 parts        what the tasks of `unique` compute; `ranges` has their order and the splitters
+limits       the thresholds
 adapter      lets the validator and the benchmarks, which have NumPy arrays, reach all of the above
 """
 

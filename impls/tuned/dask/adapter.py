@@ -17,21 +17,19 @@ from dask.utils import ensure_dict
 from ... import tuned
 from ...arrays import is_dask
 from ...contract import AnyOptions, Array
+from .limits import MIN_THREADED_ELEMENTS
 
-_THREADED_FROM = 1 << 16
-"""Elements. Below this, handing the tasks to threads takes longer than running them."""
 _CUTS = (1, 1, 2, 2, 3)
 
 
 def call(op: str, x: Array, options: AnyOptions, *others: Array) -> Any:
     """A Dask array gets lazy results, as from `tuned`."""
-    function = getattr(tuned, op)
     if any(map(is_dask, (x, *others))):
-        return function(x, options, *others)
+        return tuned.run(op, x, options, *others)
     chance = random.Random(repr((x.shape, x.dtype.name, options)))
     first, *rest = (_chunked(given, f"input{n}", chance) for n, given in enumerate((x, *others)))
-    lazy = function(first, options, *rest)
-    if x.size >= _THREADED_FROM:
+    lazy = tuned.run(op, first, options, *rest)
+    if x.size >= MIN_THREADED_ELEMENTS:
         return lazy._make(dask.compute(*lazy, scheduler="threads"))
     return _in_this_thread(lazy)
 

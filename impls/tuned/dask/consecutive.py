@@ -9,8 +9,8 @@ from typing import NamedTuple
 import dask.array as da
 import numpy as np
 
+from ... import tuned
 from ...contract import Array, Options, Result
-from ..cpu import front as cpu
 from .graph import Graph
 from .parts import narrow
 from .slicing import Slicing
@@ -54,7 +54,8 @@ def unique_consecutive(x: da.Array, options: Options) -> Result:
 
 
 def _find(rows: Array, inverse: bool, counts: bool) -> Result:
-    return cpu.group(rows, Options(True, inverse, counts, 0), True, None)
+    result: Result = tuned.run("unique_consecutive", rows, Options(True, inverse, counts, 0))
+    return result
 
 
 def _runs(block: Array, slicing: Slicing, inverse: bool, counts: bool) -> Result:

@@ -14,8 +14,7 @@ from dask.task_spec import TaskRef
 
 from . import parts, ranges
 from .graph import Graph, Ref
-
-FAN_OUT = 16
+from .limits import FAN_OUT
 
 
 @dataclass

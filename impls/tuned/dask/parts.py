@@ -7,10 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...arguments import check_reduction
+from ... import tuned
 from ...arrays import dtype_name, dtype_of
 from ...contract import FLOATS, Array, Options, ReduceOptions, Result, reduced_dtype
-from ..cpu import front as cpu
 from ..keys import Codec
 from .slicing import Slicing, checked
 
@@ -87,8 +86,7 @@ def _partial_reduction(rules: Rules) -> str:
 
 def _combine(values: Array, found: Result, reduce: str) -> Array:
     """A row for each of the entries found."""
-    options = check_reduction(found.inverse, values, ReduceOptions(reduce))
-    return cpu.reduce(found.inverse, values, options, None).reduced
+    return tuned.run("reduce_by_key", found.inverse, ReduceOptions(reduce), values).reduced
 
 
 def _merge_means(joined: Part, found: Result, sums: Array, counts: Array) -> Array:
@@ -169,13 +167,14 @@ def _reduce(function: np.ufunc, neutral: int, numbers: Array, inverse: Array, le
 
 
 def _by_place(joined: Part, rules: Rules) -> tuple[Part, Array]:
-    found = cpu.group(joined.place, Options(return_inverse=rules.inverse, return_index=True), False, None)
+    found = tuned.run("unique", joined.place, Options(return_inverse=rules.inverse, return_index=True))
     return joined.take(found.first), found.inverse
 
 
 def _unique(rows: Array, rules: Rules, inverse: bool, counts: bool = False, first: bool = False) -> Result:
     options = Options(True, inverse, counts, 0, first, not rules.split_nan)
-    return cpu.group(rows, options, False, rules.force)
+    result: Result = tuned.run("unique", rows, options, force=rules.force)
+    return result
 
 
 def hand_back(routes: Routes, ranks: Sequence[Array]) -> tuple[Array, ...]:

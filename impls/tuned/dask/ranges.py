@@ -13,12 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...contract import Array
+from .limits import MAX_SAMPLE_BYTES, MAX_SAMPLES
 from .parts import Part, Rules, nans, words_of
-
-_SAMPLES = 256
-"""From each part. A range's share is then off by about 1/16 at worst, and by far less on sorted data."""
-_SAMPLE_BYTES = 1 << 22
-"""Wide slices give fewer samples, so that all of them together are no larger than this or than one part."""
 
 
 class Sample(NamedTuple):
@@ -30,8 +26,8 @@ class Sample(NamedTuple):
 def sample(part: Part, rules: Rules, number: int, parts: int) -> Sample:
     """Evenly spaced, from a start that differs between parts but not between attempts."""
     rows = part.rows
-    affordable = max(_SAMPLE_BYTES, rows.nbytes) // (parts * rows.shape[1] * rows.itemsize)
-    count = min(len(rows), _SAMPLES, max(1, affordable))
+    affordable = max(MAX_SAMPLE_BYTES, rows.nbytes) // (parts * rows.shape[1] * rows.itemsize)
+    count = min(len(rows), MAX_SAMPLES, max(1, affordable))
     at = (np.arange(count) * len(rows) + random.Random(number).randrange(len(rows) or 1)) // max(count, 1)
     return Sample(_keys(part.take(at), rules), len(rows) / max(count, 1))
 

@@ -16,12 +16,10 @@ from ...contract import Options, ReduceOptions, ReduceResult, Result, reduced_dt
 from ..keys import codec_for
 from ..padding import fill_words
 from . import blocks, outputs, parts, ranges
-from .exchange import FAN_OUT, Exchange, Node, shares
+from .exchange import Exchange, Node, shares
 from .graph import Graph, Ref
+from .limits import FAN_OUT, MIN_RANGE_BYTES
 from .slicing import Slicing
-
-_WORTH_A_RANGE = 1 << 23
-"""Bytes of input. With smaller blocks, a long exchange would cost more in tasks than in work."""
 
 
 def unique(x: da.Array, options: Options, force: str | None) -> Result:
@@ -111,7 +109,7 @@ def _range_count(x: da.Array, *others: da.Array) -> int:
     """One for each block, unless the blocks are many and small."""
     if math.isnan(size := sum(array.nbytes for array in (x, *others))):
         return x.npartitions
-    return min(x.npartitions, max(FAN_OUT, int(size) // _WORTH_A_RANGE))
+    return min(x.npartitions, max(FAN_OUT, int(size) // MIN_RANGE_BYTES))
 
 
 def _entries_per_block(x: da.Array, slicing: Slicing, size: int, count: int) -> int:

@@ -71,7 +71,8 @@ nb::object outputs_of(const Input& input, const Request& request, Groups& groups
     return tuple;
 }
 
-nb::object group_array(nb::handle x, const nb::tuple& options, bool consecutive, int force,
+template <bool consecutive>
+nb::object group_array(nb::handle x, nb::handle, const nb::tuple& options, int force,
                        const nb::tuple& guards) {
     Input input;
     Request request;
@@ -84,7 +85,8 @@ nb::object group_array(nb::handle x, const nb::tuple& options, bool consecutive,
     return outputs_of(input, request, groups);
 }
 
-nb::object count_array(nb::handle x, const nb::tuple& options, int force, const nb::tuple& guards) {
+nb::object count_array(nb::handle x, nb::handle, const nb::tuple& options, int force,
+                       const nb::tuple& guards) {
     Input input;
     Request request;
     if (!input.open(x, guards) || !parse_dim(input.array, option(options, Option::kDim), request))
@@ -96,7 +98,7 @@ nb::object count_array(nb::handle x, const nb::tuple& options, int force, const 
     return input.indices(std::move(total), Layout(nullptr, 0));
 }
 
-nb::object segment_array(nb::handle x, nb::handle offsets, const nb::tuple& options,
+nb::object segment_array(nb::handle x, nb::handle offsets, const nb::tuple& options, int,
                          const nb::tuple& guards) {
     Input input, cuts;
     const Array& array = input.array;
@@ -159,7 +161,7 @@ nb::object name_strategy(nb::handle x, const nb::tuple& options) {
     return nb::str(kStrategyNames[static_cast<int>(chosen)]);
 }
 
-nb::object frac_array(nb::handle x, const nb::tuple& guards) {
+nb::object frac_array(nb::handle x, nb::handle, const nb::tuple&, int, const nb::tuple& guards) {
     Input input;
     if (!input.open(x, guards) || input.array.dtype->format == Float::kNone) return nb::none();
     Buffer<u8> out;
@@ -180,16 +182,18 @@ NB_MODULE(_native, module) {
                             "not enough memory for the outputs and working tables of this call");
         }
     });
-    module.def("group", group_array);
-    module.def("count", count_array);
-    module.def("segments", segment_array, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
-    module.def("reduce", reduce_array, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+    // Each operator takes its input, its second input or None, its options, a strategy to force, and guards.
+    const auto define = [&](const char* name, auto function) {
+        module.def(name, function, nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+    };
+    define("unique", group_array<false>);
+    define("unique_consecutive", group_array<true>);
+    define("unique_segments", segment_array);
+    define("reduce_by_key", reduce_array);
+    define("count_unique", count_array);
+    define("frac", frac_array);
     module.def("strategy", name_strategy);
-    module.def("frac", frac_array);
     module.def("make_resizable", make_resizable);
-    nb::list names;
-    for (const char* name : kStrategyNames) names.append(name);
-    module.attr("STRATEGIES") = nb::tuple(names);
 
     // For tests and benchmarks. No call may be running.
     module.def("simd", [] { return simd->name; });

@@ -72,7 +72,8 @@ nb::object order_of(const Inputs& inputs, const Input& input, u64 rows, const nb
 }
 
 // Values, inverse, counts, index, order and the number of uniques. front.py also gets the strategy's number.
-nb::object group(nb::capsule source, nb::handle x, nb::tuple options, bool consecutive, int force,
+template <bool consecutive>
+nb::object group(nb::capsule source, nb::handle x, nb::handle, nb::tuple options, int force,
                  nb::tuple guards) {
     Inputs& inputs = inside<Inputs>(source);
     auto input = inputs.read(x, guards);
@@ -98,7 +99,8 @@ nb::object group(nb::capsule source, nb::handle x, nb::tuple options, bool conse
 }
 
 // A result of fixed size holds the true number of uniques, and one of size 0 holds nothing else.
-nb::object count(nb::capsule source, nb::handle x, nb::tuple options, int force, nb::tuple guards) {
+nb::object count(nb::capsule source, nb::handle x, nb::handle, nb::tuple options, int force,
+                 nb::tuple guards) {
     auto input = inside<Inputs>(source).read(x, guards);
     if (!input) return nb::none();
     auto dim = binding::parse_dim(option(options, Option::kDim), int(input->shape.size()));
@@ -127,7 +129,7 @@ std::optional<Offsets> parse_offsets(Inputs& inputs, const Input& input, nb::han
 }
 
 // Values, their offsets, inverse, counts and index. It also returns None if the kernel finds the offsets bad.
-nb::object segments(nb::capsule source, nb::handle x, nb::handle given_offsets, nb::tuple options,
+nb::object segments(nb::capsule source, nb::handle x, nb::handle given_offsets, nb::tuple options, int,
                     nb::tuple guards) {
     Inputs& inputs = inside<Inputs>(source);
     auto input = inputs.read(x, guards);
@@ -184,7 +186,7 @@ nb::object reduce(nb::capsule source, nb::handle given_keys, nb::handle given_va
                            wants_counts ? counts : nb::none()});
 }
 
-nb::object frac(nb::capsule source, nb::handle x, nb::tuple guards) {
+nb::object frac(nb::capsule source, nb::handle x, nb::handle, nb::tuple, int, nb::tuple guards) {
     auto input = inside<Inputs>(source).read(x, guards);
     if (!input) return nb::none();
     const Codec& codec = input->kind->codec;
@@ -227,9 +229,13 @@ NB_MODULE(_host, module) {
             return capsule_of(new Inputs(tensor_type, library, kind_of));
         },
         nb::arg().none(), nb::arg(), nb::arg());
-    module.def("group", group);
-    module.def("count", count);
-    module.def("segments", segments, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
-    module.def("reduce", reduce, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
-    module.def("frac", frac);
+    const auto define = [&](const char* name, auto function) {
+        module.def(name, function, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+    };
+    define("unique", group<false>);
+    define("unique_consecutive", group<true>);
+    define("unique_segments", segments);
+    define("reduce_by_key", reduce);
+    define("count_unique", count);
+    define("frac", frac);
 }

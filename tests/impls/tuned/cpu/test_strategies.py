@@ -32,7 +32,7 @@ def draw_input(rng, name):
     picks = rng.integers(0, len(pool), rows)
     x = pool[np.sort(picks) if rng.random() < 0.3 else picks]
     if rng.random() < 0.15:
-        x = tuned.unique(x, Options(dim=0)).values.repeat(3, axis=0)
+        x = tuned.run("unique", x, Options(dim=0)).values.repeat(3, axis=0)
     if columns == 1:
         return x[:, 0], None
     return (x, 0) if rng.random() < 0.6 else (np.ascontiguousarray(x.T), 1)
@@ -46,10 +46,13 @@ def test_random_inputs(name, parts, simd):
         inverse, counts, index, equal_nan, in_order, sized = (rng.random(6) < ODDS).tolist()
         size = int(rng.integers(0, 100)) if sized else None
         options = Options(True, inverse, counts, dim, index, equal_nan, in_order, size, 1)
-        for force in (None, *STRATEGIES["cpu"]):
-            assert problem("unique", x, options, tuned.unique(x, options, force)) is None, (force, options)
+        for force in (None, *STRATEGIES):
+            assert problem("unique", x, options, tuned.run("unique", x, options, force=force)) is None, (
+                force,
+                options,
+            )
         options = Options(True, inverse, counts, dim)
-        assert problem("unique_consecutive", x, options, tuned.unique_consecutive(x, options)) is None
+        assert problem("unique_consecutive", x, options, tuned.run("unique_consecutive", x, options)) is None
 
 
 def test_ties_that_span_the_borders_between_threads(parts):
@@ -58,7 +61,7 @@ def test_ties_that_span_the_borders_between_threads(parts):
         x = np.stack([rng.integers(0, stretches, 4000) << 54, rng.integers(0, 90, 4000) * 3**30], axis=1)
         x[0] = -1 - 2**62, 1
         options = BOTH._replace(dim=0, return_index=True)
-        assert problem("unique", x, options, tuned.unique(x, options, "sort")) is None
+        assert problem("unique", x, options, tuned.run("unique", x, options, force="sort")) is None
 
 
 SPREADS = {
@@ -81,8 +84,8 @@ def test_large_inputs_with_the_real_thresholds(spread, simd, monkeypatch):
         x = SPREADS[spread](np.random.default_rng(n), n)
         values, first, inverse, counts = np.unique(x, True, True, True)
         for force in (None, "hash", "sort"):
-            assert np.array_equal(tuned.unique(x, Options(), force).values, values)
-            found = tuned.unique(x, BOTH._replace(return_index=True), force)
+            assert np.array_equal(tuned.run("unique", x, Options(), force=force).values, values)
+            found = tuned.run("unique", x, BOTH._replace(return_index=True), force=force)
             assert all(map(np.array_equal, found, (values, inverse, counts, first)))
 
 
@@ -93,7 +96,7 @@ def test_the_sort_at_every_short_length(simd):
         pool[:2] = 0, np.iinfo(dtype).max
         for n in range(1, 600):
             x = rng.choice(pool[:n], n)
-            assert tuned.unique(x, Options(), "sort").values.tolist() == sorted(set(x.tolist()))
+            assert tuned.run("unique", x, Options(), force="sort").values.tolist() == sorted(set(x.tolist()))
 
 
 @pytest.mark.parametrize("dim", [None, 0, 1, 2])
@@ -106,14 +109,16 @@ def test_strides_that_need_a_copy(dim, parts):
     ):
         for options in (Options(dim=dim), BOTH._replace(dim=dim)):
             for op in ("unique", "unique_consecutive"):
-                assert problem(op, x, options, getattr(tuned, op)(x, options)) is None
+                assert problem(op, x, options, tuned.run(op, x, options)) is None
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_frac_of_every_leading_16_bits(dtype, simd, parts):
     dtype = arrays.numpy_dtype(dtype)
     words = np.arange(2**16 + 3).astype(f"u{dtype.itemsize}") << (8 * dtype.itemsize - 16)
-    assert problem("frac", words.view(dtype), Options(), tuned.frac(words.view(dtype))) is None
+    assert (
+        problem("frac", words.view(dtype), Options(), tuned.run("frac", words.view(dtype), Options())) is None
+    )
 
 
 def test_the_planner_sees_through_the_data():
@@ -139,19 +144,19 @@ def test_what_a_column_holds_after_a_start_that_is_too_wide_to_survey(dtype, uni
     for late in ([0.0], [-0.0], [np.nan, np.nan], [np.inf, 7]):
         x[-len(late) :] = late
         values, counts = np.unique(x, return_counts=True, equal_nan=False)
-        found = tuned.unique(x, Options(return_counts=True))
+        found = tuned.run("unique", x, Options(return_counts=True))
         assert (found.values.tobytes(), found.counts.tolist()) == (values.tobytes(), counts.tolist())
-        assert tuned.count_unique(x, Options()).total == len(values)
+        assert tuned.run("count_unique", x, Options()).total == len(values)
 
 
 def test_rows_that_peel_off_one_column_at_a_time():
     x = np.eye(300, dtype=np.int64)[np.random.default_rng(3).integers(0, 300, 900)]
     options = BOTH._replace(dim=0)
-    assert problem("unique", x, options, tuned.unique(x, options, "sort")) is None
+    assert problem("unique", x, options, tuned.run("unique", x, options, force="sort")) is None
 
 
 @pytest.mark.parametrize("repeats", [1, 100])
 def test_every_byte_but_zero_is_true(repeats):
     x = np.array([255, 0, 1, 128] * repeats, np.uint8).view(bool)
-    values, _, counts, *_ = tuned.unique(x, BOTH)
+    values, _, counts, *_ = tuned.run("unique", x, BOTH)
     assert (values.tolist(), counts.tolist()) == ([False, True], [repeats, 3 * repeats])

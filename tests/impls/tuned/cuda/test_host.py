@@ -24,45 +24,45 @@ SORT = ["choose", "partition", "buckets", "results"]
     ids=["small", "few-uniques", "many-uniques", "size"],
 )
 def test_a_repeated_call_launches_only_what_it_needs(emulator, host_memory, x, options, kernels):
-    front.group(x, options, False, None)
+    front.run("unique", x, options)
     emulator.launched.clear()
-    front.group(x, options, False, None)
+    front.run("unique", x, options)
     assert [name for name, _ in emulator.launched] == kernels
 
 
 def test_a_call_unlike_the_last_one_launches_more(emulator, host_memory):
-    front.group(KEYS % 100, BOTH, False, None)
+    front.run("unique", KEYS % 100, BOTH)
     emulator.launched.clear()
-    assert np.array_equal(front.group(KEYS, BOTH, False, None).values, np.unique(KEYS))
+    assert np.array_equal(front.run("unique", KEYS, BOTH).values, np.unique(KEYS))
     assert [name for name, _ in emulator.launched] == [*SORT, "results"]
-    assert np.array_equal(front.group(KEYS % 100, BOTH, False, None).values, np.arange(100))
+    assert np.array_equal(front.run("unique", KEYS % 100, BOTH).values, np.arange(100))
 
 
 def test_a_green_context_sizes_the_grid(emulator, host_memory):
     host_memory.stream = emulator.GREEN
-    assert np.array_equal(front.group(KEYS, BOTH, False, None).values, np.unique(KEYS))
+    assert np.array_equal(front.run("unique", KEYS, BOTH).values, np.unique(KEYS))
     assert {blocks for _, blocks in emulator.launched} == {2}
 
 
 def test_a_graph_keeps_its_arrays_until_it_is_destroyed(emulator, host_memory):
     host_memory.stream = emulator.CAPTURED
     with pytest.raises(RuntimeError, match="size="):
-        front.group(KEYS, BOTH, False, None)
-    values = weakref.ref(front.group(KEYS, Options(size=10), False, None).values)
+        front.run("unique", KEYS, BOTH)
+    values = weakref.ref(front.run("unique", KEYS, Options(size=10)).values)
     host_memory.stream = 0
-    front.group(KEYS[:5], BOTH, False, None)
+    front.run("unique", KEYS[:5], BOTH)
     assert values() is not None
     emulator.destroy_graphs()
-    front.group(KEYS[:5], BOTH, False, None)
+    front.run("unique", KEYS[:5], BOTH)
     assert values() is None
 
 
 def test_a_small_result_leaves_a_large_buffer(host_memory):
-    result = front.group(np.repeat(KEYS[:3], 9000), BOTH, True, None)
+    result = front.run("unique_consecutive", np.repeat(KEYS[:3], 9000), BOTH)
     assert result.counts.tolist() == [9000] * 3
     assert result.values.base.nbytes < 9000
 
 
 def test_any_byte_but_zero_is_true(host_memory):
-    result = front.group(np.uint8([2, 0, 1, 255]).view(bool), BOTH, False, None)
+    result = front.run("unique", np.uint8([2, 0, 1, 255]).view(bool), BOTH)
     assert (result.values.view("uint8").tolist(), result.counts.tolist()) == ([0, 1], [1, 3])

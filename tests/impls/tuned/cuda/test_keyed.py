@@ -57,7 +57,7 @@ def rng():
 
 
 def check_segments(target, x, offsets=None, options=EVERYTHING):
-    found = front.segments(target.upload(x), target.upload(offsets), options)
+    found = front.run("unique_segments", target.upload(x), options, target.upload(offsets))
     assert problem("unique_segments", x, options, found, () if offsets is None else (offsets,)) is None
 
 
@@ -195,12 +195,14 @@ def test_strided_input_and_offsets(target, rng):
 )
 def test_bad_offsets(target, offsets, cause):
     with pytest.raises(ValueError, match=cause):
-        front.segments(target.upload(np.arange(100)), target.upload(np.asarray(offsets)), EVERYTHING)
+        front.run(
+            "unique_segments", target.upload(np.arange(100)), EVERYTHING, target.upload(np.asarray(offsets))
+        )
 
 
 def check_reduce(target, keys, values, reduction):
     options = ReduceOptions(reduction)
-    found = front.reduce(target.upload(keys), target.upload(values), options, None)
+    found = front.run("reduce_by_key", target.upload(keys), options, target.upload(values))
     assert problem("reduce_by_key", keys, options, found, (values,)) is None
     return arrays.to_numpy(found.reduced)
 
@@ -286,8 +288,8 @@ def test_repeatable_sums_do_not_depend_on_the_grid(target, rng):
 @pytest.mark.parametrize("options", [Options(), Options(maintain_order=True, size=2)], ids=["sorted", "size"])
 def test_order(target, rng, uniques, options):
     x = target.upload(rng.integers(0, uniques, (70 * target.scale**2, 100)))
-    found = front.group(x, options._replace(return_order=True), False, None)
-    inverse = arrays.to_numpy(front.group(x, options._replace(return_inverse=True), False, None).inverse)
+    found = front.run("unique", x, options._replace(return_order=True))
+    inverse = arrays.to_numpy(front.run("unique", x, options._replace(return_inverse=True)).inverse)
     assert found.inverse is None
     np.testing.assert_array_equal(arrays.to_numpy(found.order), np.argsort(inverse, None, "stable"))
 
@@ -295,7 +297,7 @@ def test_order(target, rng, uniques, options):
 @pytest.mark.parametrize(("length", "span"), [(0, 1), (100, 50), (9000, 50), (9000, 2**60)])
 def test_count(target, rng, length, span):
     x = rng.integers(0, span, length)
-    total = arrays.to_numpy(front.count(target.upload(x), Options(), None))
+    total = arrays.to_numpy(front.run("count_unique", target.upload(x), Options()).total)
     np.testing.assert_array_equal(total, np.array(len(np.unique(x))), strict=True)
 
 
@@ -334,13 +336,23 @@ def test_cupy_arrays(rng):
     keys, offsets = rng.integers(0, 2**40, 700)[rng.integers(0, 700, 30_000)], np.int32([0, 5, 5, 30_000])
     x, with_order = cupy.asarray(keys), Options(return_inverse=True, return_order=True)
     for op, options, others, found in [
-        ("unique_segments", EVERYTHING, [offsets], front.segments(x, cupy.asarray(offsets), EVERYTHING)),
-        ("reduce_by_key", ReduceOptions("mean"), [keys], front.reduce(x, x, ReduceOptions("mean"), None)),
-        ("unique", with_order, [], front.group(x, with_order, False, None)),
+        (
+            "unique_segments",
+            EVERYTHING,
+            [offsets],
+            front.run("unique_segments", x, EVERYTHING, cupy.asarray(offsets)),
+        ),
+        (
+            "reduce_by_key",
+            ReduceOptions("mean"),
+            [keys],
+            front.run("reduce_by_key", x, ReduceOptions("mean"), x),
+        ),
+        ("unique", with_order, [], front.run("unique", x, with_order)),
     ]:
         assert all(isinstance(output, cupy.ndarray) for output in found.public())
         assert problem(op, keys, options, found, others) is None
-    assert front.count(x, Options(), None).item() == 700
+    assert front.run("count_unique", x, Options()).total.item() == 700
 
 
 def outputs_of_every_operator(x):
@@ -377,8 +389,8 @@ def test_count_and_order_replay_in_a_graph():
     import torch
 
     def call():
-        return front.count(x, Options(), None), front.group(
-            x, Options(size=9, return_order=True), False, None
+        return front.run("count_unique", x, Options()).total, front.run(
+            "unique", x, Options(size=9, return_order=True)
         )
 
     x, graph = torch.zeros(50_000, dtype=torch.int64, device="cuda"), torch.cuda.CUDAGraph()

@@ -25,10 +25,12 @@ def tensor(x, **attributes):
 @pytest.fixture
 def shortcut(host_memory, monkeypatch):
     host_memory.devices, host_memory.current_device = 2, lambda: 0
-    monkeypatch.setitem(tuned.EXTENSIONS, Tensor, (front.Shortcut(Tensor),))
+    monkeypatch.setattr(tuned, "direct_function", lambda op, *kind: front.direct_function(op, Tensor))
     monkeypatch.setattr(_api, "guards", ())
-    monkeypatch.setattr(tuned, "_front", lambda x: pytest.fail("the call did not take the shortcut"))
-    return tuned.EXTENSIONS[Tensor][0]
+    monkeypatch.setattr(
+        tuned, "convert_and_run", lambda *call: pytest.fail("the call did not take the shortcut")
+    )
+    return tuned.direct_function
 
 
 @pytest.mark.parametrize("dim", [None, 0])
@@ -47,7 +49,7 @@ def shortcut(host_memory, monkeypatch):
     ids=str,
 )
 def test_unique_answers_as_the_general_path_does(shortcut, dim, options):
-    expected = front.group(ROWS(dim=dim, **options), False, None).public()
+    expected = front.run("unique", ROWS, Options(dim=dim, **options)).public()
     np.testing.assert_equal(uniqbench.unique(tensor(ROWS), dim=dim, **options), expected)
 
 
@@ -64,7 +66,7 @@ def test_count_unique(shortcut, dim, equal_nan):
 @pytest.mark.parametrize("options", [{}, {"equal_nan": True, **EVERYTHING}], ids=str)
 def test_segments_answer_as_the_general_path_does(shortcut, offsets, options):
     x = ROWS.reshape(4, 5, 30) if offsets is None else ROWS.ravel()
-    expected = front.segments(x, offsets, Options(**options)).public()
+    expected = front.run("unique_segments", x, Options(**options), offsets).public()
     strided = offsets if offsets is None else tensor(offsets.repeat(2))[::2]
     np.testing.assert_equal(uniqbench.unique_segments(tensor(x), strided, **options), expected)
 
@@ -86,13 +88,13 @@ def test_segments_answer_as_the_general_path_does(shortcut, offsets, options):
     ids=["0-d", "list", "numpy", "2-d-input", "2-d", "floats", "bools", "other-device", "short", "negative"],
 )
 def test_other_segments_are_left_to_the_general_path(shortcut, shape, offsets):
-    assert shortcut.segments(tensor(np.zeros(shape, "float32")), offsets, Options(), ()) is None
+    assert shortcut("unique_segments")(tensor(np.zeros(shape, "float32")), offsets, Options(), 0, ()) is None
 
 
 @pytest.mark.parametrize("dim", [None, 0])
 def test_reduce_by_key_answers_as_the_general_path_does(shortcut, dim):
     keys, values = ROWS[:, 0] if dim is None else ROWS, np.arange(len(ROWS), dtype="float32")
-    expected = front.reduce(keys, values, ReduceOptions("mean", dim, False, True), None).public()
+    expected = front.run("reduce_by_key", keys, ReduceOptions("mean", dim, False, True), values).public()
     found = uniqbench.reduce_by_key(tensor(keys), tensor(values), "mean", dim, return_counts=True)
     np.testing.assert_equal(found, expected)
 
@@ -111,7 +113,7 @@ def test_reduce_by_key_answers_as_the_general_path_does(shortcut, dim):
     ids=["2-d-keys", "numpy", "none", "short", "complex", "other-device", "unknown"],
 )
 def test_other_reductions_are_left_to_the_general_path(shortcut, keys, values, reduction):
-    assert shortcut.reduce(tensor(keys), values, ReduceOptions(reduction), 0, ()) is None
+    assert shortcut("reduce_by_key")(tensor(keys), values, ReduceOptions(reduction), 0, ()) is None
 
 
 def test_consecutive_and_frac_of_a_view(shortcut):
@@ -144,7 +146,7 @@ def test_it_uses_the_tensors_stream(shortcut, emulator, monkeypatch):
     ids=str,
 )
 def test_other_options_are_left_to_the_general_path(shortcut, options):
-    assert shortcut.group(tensor(ROWS)(**options), False, 0, ()) is None
+    assert shortcut("unique")(tensor(ROWS), None, Options(**options), 0, ()) is None
 
 
 @pytest.mark.parametrize(
@@ -160,4 +162,4 @@ def test_other_options_are_left_to_the_general_path(shortcut, options):
     ids=["empty", "requires-grad", "negated", "conjugated", "another-device", "watched"],
 )
 def test_other_tensors_are_left_to_the_general_path(shortcut, x, attributes, guards):
-    assert shortcut.count(tensor(x, **attributes), Options()[:6], 0, guards) is None
+    assert shortcut("count_unique")(tensor(x, **attributes), None, Options()[:6], 0, guards) is None

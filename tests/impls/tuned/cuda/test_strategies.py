@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from uniqbench.impls import arrays
-from uniqbench.impls.contract import Options, Result
+from uniqbench.impls.contract import Options
 from uniqbench.impls.tuned.cuda import front
 from uniqbench.impls.tuned.cuda.gpu import CARDS, Device, device_at, host
 from uniqbench.validation.check import problem
@@ -34,14 +34,14 @@ def check(request, card, monkeypatch):
 
     def run(x, options=EVERYTHING, force=None, op="unique", **tuning):
         if op == "frac":
-            assert problem(op, x, options, Result(front.frac(upload(x)))) is None
+            assert problem(op, x, options, front.run(op, upload(x), options)) is None
             return None
         for name, value in {"ordered_rows": 0, **tuning}.items():
             request.addfinalizer(
                 partial(host().tune, device.native, name, host().tune(device.native, name, value))
             )
         options = options._replace(dim=0) if x.ndim > 1 and options.dim is None else options
-        result, strategy = front._run(upload(x), options, op != "unique", force)
+        result, strategy = front.run_with_strategy(op, upload(x), options, force=force)
         assert problem(op, x, options, result) is None
         return strategy
 

@@ -1,4 +1,4 @@
-"""Every private name of torch that uniqbench uses.
+"""Every private Python name of torch that uniqbench uses. Importing this loads torch.
 
 Where a torch lacks one, calls take a slower path that is still right, or fail with a message that names it.
 """
@@ -37,9 +37,9 @@ is_zero_tensor = _find("Tensor._is_zerotensor", lambda x: True)
 _dual_level = functools.partial(vars(forward_ad).get, "_current_level", 0)
 
 GUARDS = ((dispatch_modes, 0), (jit_is_tracing, False), (functorch_is_active, False), (_dual_level, -1))
-"""Functions, and what each returns while torch watches no call.
+"""Pairs of a function and what it returns while torch is not tracing or transforming calls.
 
-Given these, the extension takes a tensor only if all hold and it needs no gradient.
+Given these, an extension takes a tensor only if every function returns that and it needs no gradient.
 """
 
 FLAT, ALONG_DIM, CONSECUTIVE = "_unique2", "_VF.unique_dim", "_VF.unique_consecutive"
@@ -56,8 +56,31 @@ def below_autograd(operator: Callable[..., Any], *args: Any) -> Any:
         return operator(*args)
 
 
+def assume(condition: Any) -> None:
+    """Tells torch that a condition on symbolic sizes holds."""
+    _find("_check")(condition)
+
+
 def graph_break(message: str) -> None:
     torch._dynamo.graph_break(msg=message)
+
+
+def cuda_functions() -> tuple[Callable[..., Any], ...]:
+    """`empty`, `head`, `stream` and `current_device` for tuned/cuda/libraries.py.
+
+    The public equivalents double a small call's overhead.
+    """
+    try:
+        guards = torch._C._dynamo.guards
+        empty, head = guards._empty_strided_cuda, guards._reinterpret_tensor
+        return empty, head, torch._C._cuda_getCurrentRawStream, torch._C._cuda_getDevice
+    except AttributeError:
+        return (
+            lambda shape, strides, dtype: torch.empty(shape, dtype=dtype, device="cuda"),
+            lambda array, shape, *_: array.resize_(shape),
+            lambda index: torch.cuda.current_stream(index).cuda_stream,
+            torch.cuda.current_device,
+        )
 
 
 @contextlib.contextmanager

@@ -18,7 +18,8 @@ from ..table import Paragraph, Row, Table
 
 LOSS = 1.05
 """Taking this many times as long as the best rival is a loss."""
-_FIRST, _LAST = 0.0, math.inf
+_FIRST = 0.0
+_LAST = math.inf
 """Sort keys that stand in for a speed-up: failures come first, and other problems without a ratio last."""
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import typer
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ..benchmarks.timing import session
 from ..benchmarks.timing.cases import BenchCase
@@ -19,6 +18,7 @@ from ..impls import registry
 from ..impls.contract import OPERATORS
 from ..reports.load import timings
 from ..reports.summaries import timings as summary
+from . import _progress
 from ._shared import INTERRUPTED, cause_of, failing_on, rewritable
 
 
@@ -41,34 +41,20 @@ def measure(
 
     `named` holds the candidates that the user chose.
     """
-    stderr = Console(stderr=True)
     latest: Timings | None = None
-    columns = (
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
-    progress = Progress(
-        *columns, console=stderr, transient=True, disable=not stderr.is_terminal, refresh_per_second=1
-    )
-    task = progress.add_task("starting", total=len(cases))
 
     def before(case: BenchCase) -> None:
-        progress.update(task, description=str(case))
-        if progress.disable:
-            done = len(latest["cases"]) if latest else 0
-            typer.echo(f"[{done + 1}/{len(cases)}] {case}", err=True)
+        done = len(latest["cases"]) if latest else 0
+        update(done + 1, len(cases), str(case))
 
     def after(document: Timings) -> None:
         nonlocal latest
-        progress.advance(task)
         latest = document
         if path and (document["complete"] or rewritable(path)):
             store.write(path, document)
 
     try:
-        with failing_on(registry.UnknownImplementationError), progress:
+        with failing_on(registry.UnknownImplementationError), _progress.showing() as update:
             document = session.run(
                 cases, candidates, settings, before=before, after=after, first_calls=first_calls
             )

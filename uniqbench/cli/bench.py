@@ -105,7 +105,8 @@ def command(
     from . import _timing
 
     check_outputs({"--markdown": markdown, "--json": json}, input)
-    named, on_stderr = declare([*(specs or ()), *(impl or ())], convention), STDOUT in (json, markdown)
+    named = declare([*(specs or ()), *(impl or ())], convention)
+    on_stderr = STDOUT in (json, markdown)
     selection = Selection(workload, size, input, dim, op, outputs, unsorted, device)
     if seed is not None and not random:
         fail("--seed needs --random; a workload takes its own, as in shape=1000,seed=7")
@@ -149,9 +150,9 @@ def _drawn(
         fail("--random takes one --size: the most elements that a problem may have")
     chosen = []
     for device in devices(selection.devices):
-        most = selection.sizes[0] if selection.sizes else 3 * DEFAULT_SIZE[device]
+        max_elements = selection.sizes[0] if selection.sizes else 3 * DEFAULT_SIZE[device]
         operator = operators.get(selection.operator(named)).operator
-        texts = problems.draw(count, seed, operator, most, outputs=not selection.outputs)
+        texts = problems.draw(count, seed, operator, max_elements, outputs=not selection.outputs)
         with replace(selection, workloads=texts, devices=[Device[device]]).cases(
             named, read_options
         ) as cases:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import json
-import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,18 +18,20 @@ Profile = enum.StrEnum("Profile", tuple(PROFILES))  # type: ignore[misc]
 _EXIT = {"pass": 0, "fail": 1, "nothing_ran": 2, "incomplete": 2}
 
 
-def _names(flag: str, description: str) -> Any:
+def _filter_option(flag: str, description: str) -> Any:
     return typer.Option(
         flag, metavar="NAME", help=description, rich_help_panel="Filters (repeat, or use commas)"
     )
 
 
-DtypeOption = Annotated[list[str] | None, _names("--dtype", "Only these dtypes.")]
-SkipDtypeOption = Annotated[list[str] | None, _names("--skip-dtype", "Set these dtypes aside.")]
-ModeOption = Annotated[list[str] | None, _names("--mode", "Only this mode: flat or dim.")]
-SkipModeOption = Annotated[list[str] | None, _names("--skip-mode", "Set this mode aside.")]
-TagOption = Annotated[list[str] | None, _names("--tag", "Only cases with one of these tags.")]
-SkipTagOption = Annotated[list[str] | None, _names("--skip-tag", "Set aside these, such as nan or large.")]
+DtypeOption = Annotated[list[str] | None, _filter_option("--dtype", "Only these dtypes.")]
+SkipDtypeOption = Annotated[list[str] | None, _filter_option("--skip-dtype", "Set these dtypes aside.")]
+ModeOption = Annotated[list[str] | None, _filter_option("--mode", "Only this mode: flat or dim.")]
+SkipModeOption = Annotated[list[str] | None, _filter_option("--skip-mode", "Set this mode aside.")]
+TagOption = Annotated[list[str] | None, _filter_option("--tag", "Only cases with one of these tags.")]
+SkipTagOption = Annotated[
+    list[str] | None, _filter_option("--skip-tag", "Set aside these, such as nan or large.")
+]
 
 
 def filters(
@@ -124,6 +125,9 @@ def command(
 
 def validate_and_save(path: Path | None, **arguments: Any) -> tuple[Verdicts, int | None]:
     """The verdicts, saved to `path` as they come, and the exit status if the run was cut short."""
+    from ..validation import runner
+    from . import _progress
+
     latest: Verdicts | None = None
     status = None
 
@@ -134,7 +138,12 @@ def validate_and_save(path: Path | None, **arguments: Any) -> tuple[Verdicts, in
             _save(path, document)
 
     try:
-        latest = _validate_with_progress(**arguments, checkpoint=checkpoint)
+        with _progress.showing(log_interval=10) as update:
+            latest = runner.validate(
+                **arguments,
+                checkpoint=checkpoint,
+                progress=lambda now: update(now.done, now.total, now.label),
+            )
     except (KeyboardInterrupt, ChildProcessError) as stop:
         typer.echo(f"uniqbench: {shared.cause_of(stop)}", err=True)
         status = 2 if isinstance(stop, ChildProcessError) else shared.INTERRUPTED
@@ -147,30 +156,3 @@ def validate_and_save(path: Path | None, **arguments: Any) -> tuple[Verdicts, in
 
 def _save(path: Path, document: Verdicts) -> None:
     shared.write(path, json.dumps(document, indent=1) + "\n")
-
-
-def _validate_with_progress(**arguments: Any) -> Verdicts:
-    """`runner.validate`, with a bar on a terminal's stderr and an occasional line on any other."""
-    from rich import progress as bars
-    from rich.console import Console
-
-    from ..validation import runner
-
-    console = Console(stderr=True)
-    last = time.monotonic()
-    columns = (
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TextColumn("{task.description}", markup=False),
-    )
-    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("", total=None)
-
-        def advance(now: runner.Progress) -> None:
-            nonlocal last
-            bar.update(task, description=now.label, completed=now.done, total=now.total or None)
-            if not console.is_terminal and time.monotonic() - last > 10:
-                typer.echo(f"validating: {now.done:,} cases done; {now.label}", err=True)
-                last = time.monotonic()
-
-        return runner.validate(**arguments, progress=advance)

@@ -25,7 +25,7 @@ class Fault(NamedTuple):
     """How many elements it may have."""
     when: str | None
     family: str | None
-    """For a fault that only the slowest cases reach: the cases to go straight to."""
+    """For a fault that a full run finds late: the family of that run's cases to go straight to."""
 
 
 FAULTS = {}
@@ -125,16 +125,28 @@ plant(
     "values order",
     "subnormal",
 )
-plant("infinity_clamped", on("f", lambda r: r.clip(np.finfo(r.dtype).min, None)), "values order", "inf")
-plant("packs_65_bits", with_steps(key=lambda rows: pack(rows, 65)), "values order", max_elements=200)
-plant("range_from_a_sample", with_steps(key=sampled_range), "values order", max_elements=4096)
+plant(
+    "infinity_clamped",
+    on("f", lambda r: r.clip(np.finfo(r.dtype).min, None)),
+    "values order",
+    "inf",
+    family="special",
+)
+plant(
+    "packs_65_bits",
+    with_steps(key=lambda rows: pack(rows, 65)),
+    "values order",
+    max_elements=200,
+    family="packing",
+)
+plant("range_from_a_sample", with_steps(key=sampled_range), "values order", max_elements=4096, family="skew")
 plant("rows_by_their_sum", same_hash(lambda w: np.ones(w, np.uint64), 64), "values order")
 plant(
     "rows_by_a_32_bit_hash",
     same_hash(lambda w: np.random.default_rng(1).integers(0, 2**64, w, np.uint64) | np.uint64(1), 32),
     "values order",
     max_elements=None,
-    family="cardinality",
+    family="factors",
 )
 plant("first_256_columns", with_steps(key=lambda rows: rows[:, :256]), "values order", max_elements=4096)
 
@@ -189,7 +201,7 @@ def offset_ignored(input, dim):
     return pipeline(input.as_strided(input.shape, input.stride(), 0), dim)
 
 
-@fault("order", max_elements=16)
+@fault("order", max_elements=16, family="shape")
 def slices_transposed(input, dim):
     if dim not in (2, -1) or input.ndim != 3:
         return pipeline(input, dim)

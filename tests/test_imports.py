@@ -1,6 +1,7 @@
 """Imports run one way, and no framework is loaded before it is needed."""
 
 import ast
+import graphlib
 import importlib.util
 import subprocess
 import sys
@@ -90,6 +91,21 @@ def test_a_module_has_one_name_in_a_checkout(folder):
         [sys.executable, "-c", f"import {folder}"], cwd=ROOT, capture_output=True, text=True
     )
     assert f"ImportError: import this package as uniqbench.{folder}" in done.stderr
+
+
+def test_the_validators_modules_import_each_other_in_no_circle():
+    """Imports inside functions, and those for type checking, count too."""
+    graph = {file: set() for file, _ in IMPORTS if file[0] == "validation"}
+    for file, name in IMPORTS:
+        if file in graph:
+            # The name is a module, a package, or something that one of them defines.
+            sources = (name, (*name, "__init__"), name[:-1], (*name[:-1], "__init__"))
+            source = next(
+                (each for each in sources if ROOT.joinpath(*each).with_suffix(".py").exists()), None
+            )
+            graph[file].add(source)
+    assert ("validation", "cases", "factors") in graph["validation", "cases", "scope"]
+    graphlib.TopologicalSorter(graph).prepare()  # raises a CycleError that lists the circle
 
 
 def test_no_implementation_is_imported_by_another_or_by_shared_code():

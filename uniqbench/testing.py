@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from .harness import candidates
+from .harness.formats.documents import Verdicts
 from .validation import runner, text
 from .validation.settings import DEFAULT_TIMEOUT, Choice, Filters, Names, UsageError, split
 
@@ -42,7 +43,7 @@ def assert_valid(
     skip_tags: Names = (),
     jobs: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
-) -> dict[str, Any]:
+) -> Verdicts:
     """Validate a SPEC or a module-level function, as `uniqbench validate` does, and return the verdicts.
 
     Raises AssertionError, with each finding and its reproducer, if it fails or nothing could be tried.
@@ -51,7 +52,7 @@ def assert_valid(
     __tracebackhide__ = True
     spec = candidate if isinstance(candidate, str) else _spec_of(candidate)
     spec = candidates.declare(spec, split(conventions))
-    folder = None if isinstance(candidate, str) else _hidden_folder(spec)
+    folder = None if isinstance(candidate, str) else _shadowed_folder(spec)
     document = runner.validate(
         [candidates.Candidate(spec, spec, packages=folder) if folder else spec],
         devices=[device] if device else None,
@@ -71,13 +72,13 @@ def assert_valid(
         return document
     unavailable = [row["reason"] for row in document["matrix"] if row["outcome"] == "unavailable"]
     if unavailable and not any(row["cases"] for row in document["matrix"]):
-        raise unittest.SkipTest(unavailable[0])
+        raise unittest.SkipTest(unavailable[0] or "")
     findings = (f"{text.headline(finding)}\n{text.details(finding)}" for finding in text.failing(document))
     raise AssertionError("\n".join([text.summary(document), *findings, *text.notes(document)]))
 
 
 def _spec_of(function: Callable[..., Any]) -> str:
-    """Where a worker process finds the same function."""
+    """The SPEC by which a worker process finds the same function."""
     module = sys.modules.get(getattr(function, "__module__", None) or "")
     names = [name for name, value in vars(module).items() if value is function] if module else []
     if module is None or not names:
@@ -87,11 +88,11 @@ def _spec_of(function: Callable[..., Any]) -> str:
         )
     path = getattr(module, "__file__", None) or ""
     package = sys.modules.get(module.__name__.partition(".")[0])
-    importable = not path.endswith(".py") or (package is not None and _on_path(package))
+    importable = not path.endswith(".py") or (package is not None and _is_importable(package))
     return f"{module.__name__ if importable else path}:{names[0]}"
 
 
-def _hidden_folder(spec: str) -> str | None:
+def _shadowed_folder(spec: str) -> str | None:
     """The folder that this process took the SPEC's package from, if the current folder has another copy."""
     name = spec.partition(":")[0].partition(".")[0]
     used = getattr(sys.modules.get(name), "__file__", None)
@@ -101,7 +102,7 @@ def _hidden_folder(spec: str) -> str | None:
     return str(Path(used).parents[Path(used).stem == "__init__"])
 
 
-def _on_path(package: Any) -> bool:
+def _is_importable(package: Any) -> bool:
     """Whether a new process would import it: pytest also loads test files from off the path."""
     name = package.__name__
     finders = [finder for finder in sys.meta_path if not type(finder).__module__.startswith("_pytest")]

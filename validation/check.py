@@ -30,7 +30,8 @@ def problem(
     The outputs may be in any library and on any device. A sorted answer with an inverse takes linear time.
     `conventions` are those of the implementation's `Support`.
     """
-    definition, facts = operators.get(op), InputFacts(x, getattr(options, "dim", None), others)
+    definition = operators.get(op)
+    facts = InputFacts(x, getattr(options, "dim", None), others)
     try:
         check_answer(definition, facts, options, on_host(definition, result, options), parse(conventions))
     except Violation as violation:
@@ -47,11 +48,12 @@ def check_answer(
     ours: bool = False,
     oracle: bool = False,
 ) -> None:
-    """Raises a Violation unless the answer, on the host, keeps the laws and, with `oracle`, agrees."""
+    """Raises a Violation unless the answer, on the host, keeps the laws (and, with `oracle`, equals it)."""
     check_dtypes(definition, (facts.x, *facts.others), options, answer, conventions)
     narrow = {field: getattr(answer, field, None) for field in conventions.dtypes}
     widened = {field: output.astype(np.int64) for field, output in narrow.items() if output is not None}
-    options, answer = conventions.implied(options), answer._replace(**widened)
+    options = conventions.implied(options)
+    answer = answer._replace(**widened)
     options, answer = definition.check_conventions(facts, options, answer, conventions)
     definition.check(facts, options, answer, ours)
     if oracle and (found := definition.disagreement(facts, options, answer, ours)):
@@ -59,10 +61,11 @@ def check_answer(
 
 
 def on_host(
-    definition: Definition, result: AnyResult, options: AnyOptions, home: tuple[str, str] | None = None
+    definition: Definition, result: AnyResult, options: AnyOptions, location: tuple[str, str] | None = None
 ) -> AnyResult:
-    """The outputs as NumPy arrays, if they are those asked for, from the library and device `home`."""
-    result_type, wanted = definition.operator.result_type, definition.operator.outputs(options)
+    """The outputs as NumPy arrays, if they are those asked for. `location` is a library and a device."""
+    result_type = definition.operator.result_type
+    wanted = definition.operator.outputs(options)
     # By its fields, since another revision of uniqbench has its own classes.
     if not set(wanted) <= set(getattr(result, "_fields", ())):
         found = type(result).__name__
@@ -76,19 +79,19 @@ def on_host(
         if output is not None and field not in wanted:
             raise Violation("structure", f"returned the {definition.label(field)} without being asked")
         if output is not None:
-            _check_home(definition.label(field), output, home)
+            _check_location(definition.label(field), output, location)
     return result_type._make(
         out if out is None else np.asarray(arrays.to_numpy(out)) for out in outputs.values()
     )
 
 
-def _check_home(name: str, output: Array, home: tuple[str, str] | None) -> None:
+def _check_location(name: str, output: Array, location: tuple[str, str] | None) -> None:
     try:
         found = arrays.library_of(output), arrays.device_of(output)
     except TypeError:
         raise Violation("type", f"{name}: got a {type(output).__name__}, not an array") from None
-    if found[1] not in ("cpu", "cuda") or home not in (None, found):
-        wanted = " on ".join(home or ("an array", "cpu or cuda"))
+    if found[1] not in ("cpu", "cuda") or location not in (None, found):
+        wanted = " on ".join(location or ("an array", "cpu or cuda"))
         raise Violation("type", f"{name}: got a {found[0]} array on {found[1]}, expected {wanted}")
     if found[0] == "torch" and (layout := str(output.layout)) != "torch.strided":
         raise Violation("type", f"{name}: got a {layout} tensor, expected a dense one")
@@ -105,12 +108,12 @@ def check_dtypes(
     for field, output in answer._asdict().items():
         if output is None:
             continue
-        name, wanted = definition.label(field), dtypes[field]
+        name = definition.label(field)
+        wanted = dtypes[field]
         if arrays.dtype_of(output) != wanted:
             raise Violation("dtype", f"{name}: got {output.dtype.name}, expected {wanted}")
-        if (
-            wanted == "bool"
-            and (byte := output.view(np.uint8).max(initial=0)) > 1
-            and all(x.dtype != bool or byte > x.view(np.uint8).max(initial=1) for x in inputs)
-        ):
-            raise Violation("dtype", f"{name}: True is stored as the byte {byte}, expected 1")
+        if wanted == "bool" and (byte := output.view(np.uint8).max(initial=0)) > 1:
+            # A byte that a bool input already held may have been copied from there.
+            input_bytes = [x.view(np.uint8).max(initial=1) for x in inputs if x.dtype == bool]
+            if byte > max(input_bytes, default=1):
+                raise Violation("dtype", f"{name}: True is stored as the byte {byte}, expected 1")

@@ -5,13 +5,15 @@ from __future__ import annotations
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from uniqbench.harness.formats.documents import VerdictRow, Verdicts
+
 from . import text
-from .verdict import UNFINISHED, Document
+from .verdict import UNFINISHED
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def render(document: Document) -> str:
+def render(document: Verdicts) -> str:
     root = Element("testsuites", name="uniqbench validate", time=str(document["seconds"]))
     for implementation in document["implementations"]:
         suite = SubElement(root, "testsuite", name=text.printable(implementation["name"]))
@@ -29,7 +31,7 @@ def render(document: Document) -> str:
     return ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n"
 
 
-def _add_test(suite: Element, row: Document, document: Document) -> None:
+def _add_test(suite: Element, row: VerdictRow, document: Verdicts) -> None:
     name = f"{row['op']}[{row['device']}-{row['mode']}]"
     test = SubElement(suite, "testcase", classname=suite.get("name", ""), name=name)
     findings = [finding for finding in document["findings"] if finding["id"] in row["findings"]]
@@ -42,7 +44,7 @@ def _add_test(suite: Element, row: Document, document: Document) -> None:
         message = text.printable(f"{failing[0]['law']}: {failing[0]['detail']}")
         SubElement(test, tag, type=row["outcome"], message=message).text = report
     elif row["outcome"] == UNFINISHED:  # not a skip, which CI would show as green
-        SubElement(test, "error", type=UNFINISHED, message=row["reason"])
+        SubElement(test, "error", type=UNFINISHED, message=row["reason"] or "")
     elif row["reason"] is not None:
         SubElement(test, "skipped", message=text.printable(f"{text.label(row['outcome'])}: {row['reason']}"))
     elif findings:

@@ -6,8 +6,9 @@ import re
 import textwrap
 from collections.abc import Iterator
 
+from uniqbench.harness.formats.documents import Finding, Verdicts
+
 from . import text
-from .verdict import Document
 
 _MOST_CHARACTERS = 60_000  # GitHub refuses an issue of over 65,536
 
@@ -16,7 +17,8 @@ def code(words: str) -> str:
     """A code span: unlike backslashes, it also keeps GitHub from linking @names, #numbers and addresses."""
     if not (words := text.printable(" ".join(words.split()))):
         return ""
-    fence, gap = _fence(words, 1), " " if "`" in words or words.endswith("\\") else ""
+    fence = _fence(words, 1)
+    gap = " " if "`" in words or words.endswith("\\") else ""
     return f"{fence}{gap}{words}{gap}{fence}"
 
 
@@ -25,11 +27,11 @@ def _block(lines: str, language: str = "text") -> str:
     return f"{fence}{language}\n{text.printable(lines).rstrip()}\n{fence}"
 
 
-def _fence(words: str, least: int) -> str:
-    return "`" * max(least, 1 + max(map(len, re.findall("`+", words)), default=0))
+def _fence(words: str, min_length: int) -> str:
+    return "`" * max(min_length, 1 + max(map(len, re.findall("`+", words)), default=0))
 
 
-def bug_report(document: Document) -> str:
+def bug_report(document: Verdicts) -> str:
     """The failing findings; if there are none, the known defects and warnings."""
     findings = text.failing(document) or document["findings"]
     names = ", ".join(code(each["name"]) for each in document["implementations"])
@@ -43,7 +45,7 @@ def bug_report(document: Document) -> str:
     ]
     blocks = [f"# {title}"]
     for shown, finding in enumerate(findings):
-        section = [f"## {_title(finding)}"] * (len(findings) > 1)
+        section = [f"## {_title(finding)}"] if len(findings) > 1 else []
         section += [_block(finding["reproducer"], "python")] if finding["reproducer"] else []
         section.append(_block(textwrap.dedent(text.details(finding, reproducer=False))))
         if shown and sum(map(len, (*blocks, *section, *ending))) > _MOST_CHARACTERS:
@@ -53,12 +55,12 @@ def bug_report(document: Document) -> str:
     return "\n\n".join([*blocks, *ending]) + "\n"
 
 
-def _title(finding: Document) -> str:
+def _title(finding: Finding) -> str:
     where = f"{code(finding['implementation'])}, {code(finding['op'])} on {finding['device']}"
     return f"{where}, {text.label(finding['outcome'])}: {code(textwrap.shorten(finding['detail'], 100))}"
 
 
-def _environment(document: Document) -> Iterator[str]:
+def _environment(document: Verdicts) -> Iterator[str]:
     provenance = document["provenance"]
     for each in document["implementations"]:
         if each.get("commit"):

@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from uniqbench.harness import candidates, machine, revisions
 from uniqbench.harness.candidates import Candidate
+from uniqbench.harness.formats.documents import Provenance, Verdicts
 from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.harness.process.forkserver import ForkServer
 from uniqbench.impls import availability, registry
@@ -37,7 +38,7 @@ class Progress(NamedTuple):
     """What is being worked on."""
     done: int
     total: int
-    """Cases. The total grows as each operator's cases are planned."""
+    """Both count cases. The total grows as each operator's cases are planned."""
 
 
 def validate(
@@ -57,8 +58,8 @@ def validate(
     build: str | None = None,
     server: ForkServer | None = None,
     progress: Callable[[Progress], None] | None = None,
-    checkpoint: Callable[[document.Document], None] | None = None,
-) -> document.Document:
+    checkpoint: Callable[[Verdicts], None] | None = None,
+) -> Verdicts:
     """Try each implementation in worker processes, and return the verdicts that `document` describes.
 
     The defaults are every registered implementation, device present and operator, and a new seed.
@@ -96,7 +97,7 @@ def validate(
 
 
 def _default_specs(definitions: Sequence[Definition]) -> Sequence[str]:
-    """The built-in implementations lack an operator from elsewhere, so its stock libraries stand in."""
+    """Every registered implementation; or, for an operator that is not built in, its stock functions."""
     return [
         spec
         for each in definitions
@@ -127,7 +128,9 @@ def check_usage(settings: Settings, devices: Sequence[str], ops: Sequence[Defini
         raise UsageError(f"--sanitize needs {sanitizer.PROGRAM}, from the CUDA Toolkit, on PATH")
 
 
-def _describe(timeout: float, request: worker.Request, asked: tuple[Any, ...], child: Child) -> Iterator[Any]:
+def _describe(
+    timeout: float, request: worker.LoadRequest, asked: tuple[Any, ...], child: Child
+) -> Iterator[Any]:
     try:
         yield child.call(LOAD_FACTOR * timeout, worker.describe, request, *asked)
     except Crashed as error:
@@ -139,10 +142,12 @@ class _Run:
     pool: Pool
     settings: Settings
     progress: Callable[[Progress], None]
-    checkpoint: Callable[[document.Document], None] | None
+    checkpoint: Callable[[Verdicts], None] | None
 
     def __post_init__(self) -> None:
-        self.start, self.provenance, self.stopped_early = time.monotonic(), machine.describe(), False
+        self.start = time.monotonic()
+        self.provenance = machine.describe()
+        self.stopped_early = False
         self.implementations: dict[str, Implementation] = {}
         self.runs: list[TargetRun] = []
 
@@ -158,7 +163,7 @@ class _Run:
         self._report("loading")
         only = ops[0] if len(ops) == 1 else None  # otherwise a plain function's name chooses
         describe = partial(_describe, self.settings.timeout)
-        jobs = {c: partial(describe, worker.Request(c, only, style), (devices, ops)) for c in tested}
+        jobs = {c: partial(describe, worker.LoadRequest(c, only, style), (devices, ops)) for c in tested}
         described = dict(self.pool.run([Task(c, c, devices[0], job) for c, job in jobs.items()]))
         for candidate in jobs:
             if isinstance(error := described[candidate], ValueError):
@@ -175,7 +180,8 @@ class _Run:
 
     def try_cases(self) -> None:
         costs = {run: run.target.definition.cost for run in self.runs if run.target.skip is None}
-        size, runs = self.pool.size, sorted(costs, key=lambda run: -costs[run])
+        size = self.pool.size
+        runs = sorted(costs, key=lambda run: -costs[run])
         for run in runs:
             run.shards = min(size, max(1, round(2 * size * costs[run] / sum(costs.values()))))
         self._collect([run.task(run.run_shard, shard) for run in runs for shard in range(run.shards)])
@@ -185,15 +191,15 @@ class _Run:
             self._collect([run.task(run.run_shard, None) for run in runs], 1)
 
     def _collect(self, tasks: Sequence[Task], width: int | None = None) -> None:
-        for run, news in self.pool.run(tasks, width):
+        for run, tally in self.pool.run(tasks, width):
             if run.target.candidate in self.pool.cancelled:
                 continue
-            first_failure = news.failures and not run.tally.failures
-            run.tally.add(news)
+            first_failure = tally.failures and not run.tally.failures
+            run.tally.add(tally)
             if first_failure or run.finished:
                 self.save()
             self._report("{implementation} {op} on {device}".format(**run.target.identity))
-            if self.settings.fail_fast and news.fails(self.settings.strict):
+            if self.settings.fail_fast and tally.fails(self.settings.strict):
                 self.stopped_early = True
                 self.pool.cancel(run.target.candidate)
 
@@ -204,10 +210,9 @@ class _Run:
         for run, finding in self.pool.run(tasks):
             run.findings.append(finding)
 
-    def verdicts(self, complete: bool) -> document.Document:
-        return {
-            **document.of_runs(self.runs, self.implementations, self.settings, complete),
-            "provenance": self.provenance,
-            "stopped_early": self.stopped_early,
-            "seconds": round(time.monotonic() - self.start, 1),
-        }
+    def verdicts(self, complete: bool) -> Verdicts:
+        seconds = round(time.monotonic() - self.start, 1)
+        summary = document.RunSummary(
+            cast(Provenance, self.provenance), complete, self.stopped_early, seconds
+        )
+        return document.of_runs(self.runs, self.implementations, self.settings, summary)

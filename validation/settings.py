@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
 from uniqbench.impls.arrays import LIBRARIES
 from uniqbench.impls.capabilities import Implementation, Skip, Support
@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # the command line imports this module, and must start withou
 
 DEFAULT_TIMEOUT = 20.0
 Names = str | Iterable[str] | None
-"""Each string may list several, with commas."""
+"""One or more names. A string may hold several, separated by commas."""
 
 
 def split(names: Names) -> tuple[str, ...]:
@@ -30,21 +30,30 @@ class UsageError(ValueError):
     """The run cannot start as asked."""
 
 
+class MaxCases(NamedTuple):
+    """The most cases for one operator, by how often it compiles (`Target.compilation`). None means all."""
+
+    never: int | None
+    sometimes: int
+    always: int
+
+
 @dataclass(frozen=True)
 class Profile:
     max_elements: float = math.inf
     max_slices: float = math.inf
-    calls: tuple[int | None, int, int] = (None, 400, 36)
-    """The most cases for one operator, by how it compiles (Target.compilation); None for all."""
+    max_cases: MaxCases = MaxCases(None, 400, 36)  # noqa: RUF009
     effort: int = 1
+    """Scales the number of cases that are drawn from the seed."""
     huge: bool = False
+    """Whether inputs of more than 2**31 elements are tried."""
 
 
 PROFILES = {
-    "quick": Profile(max_elements=70_001, max_slices=5003, calls=(450, 24, 3)),
-    "commit": Profile(max_elements=300_007, max_slices=12_001, calls=(300, 24, 3)),
+    "quick": Profile(max_elements=70_001, max_slices=5003, max_cases=MaxCases(450, 24, 3)),
+    "commit": Profile(max_elements=300_007, max_slices=12_001, max_cases=MaxCases(300, 24, 3)),
     "default": Profile(),
-    "deep": Profile(calls=(None, 20_000, 1000), effort=3, huge=True),
+    "deep": Profile(max_cases=MaxCases(None, 20_000, 1000), effort=3, huge=True),
 }
 
 
@@ -85,6 +94,12 @@ class Settings:
     sanitize: bool = False
 
 
+class TargetIdentity(TypedDict):
+    implementation: str
+    device: str
+    op: str
+
+
 @dataclass(frozen=True)
 class Target:
     """One operator of one implementation on one device."""
@@ -95,12 +110,12 @@ class Target:
     implementation: Implementation
     """Its capabilities alone: the functions exist only in a worker process."""
     version: str | None = None
-    """Of the library, if it is a stock one."""
+    """The library's version, if the implementation is a stock library."""
     skip: Skip | None = None
     """Why it cannot run at all."""
 
     @property
-    def identity(self) -> dict[str, str]:
+    def identity(self) -> TargetIdentity:
         """The keys that name it in the verdicts."""
         return {"implementation": self.candidate.label, "device": self.device, "op": self.definition.name}
 
@@ -117,15 +132,13 @@ class Target:
         return self.implementation.backends[self.device].library
 
     @property
-    def compilation(self) -> int:
-        """How often a new shape means compiling: 0 never, 1 at times, 2 always.
+    def compilation(self) -> Literal["never", "sometimes", "always"]:
+        """How often a new shape makes the target compile.
 
         A backend that only calls into a compiling library can pad its inputs to a few shapes.
         """
         backend = self.implementation.backends[self.device]
         compiling = {name for name, library in LIBRARIES.items() if library.compiles_each_shape}
-        return (
-            2
-            if backend.library in compiling
-            else int(backend.compiles or not compiling.isdisjoint(backend.requires))
-        )
+        if backend.library in compiling:
+            return "always"
+        return "sometimes" if backend.compiles or compiling.intersection(backend.requires) else "never"

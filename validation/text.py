@@ -8,10 +8,12 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from .settings import PROFILES
-from .verdict import FAILING, NOT_JUDGED, Document, fails
+from uniqbench.harness.formats.documents import Finding, VerdictRow, Verdicts
 
-_MOST_COVERAGE_LINES = 6
+from .settings import PROFILES
+from .verdict import FAILING, NOT_JUDGED, fails
+
+_MAX_COVERAGE_LINES = 6
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -24,17 +26,17 @@ def label(outcome: str) -> str:
     return outcome.replace("_", " ")
 
 
-def failing(document: Document) -> list[Document]:
+def failing(document: Verdicts) -> list[Finding]:
     """The findings that fail the run."""
     return [finding for finding in document["findings"] if fails(finding["outcome"], document["strict"])]
 
 
-def headline(finding: Document) -> str:
+def headline(finding: Finding) -> str:
     where = f"{finding['implementation']} {finding['op']} on {finding['device']}"
     return printable(f"[{finding['id']}] {label(finding['outcome'])}: {where}: {finding['law']}")
 
 
-def details(finding: Document, reproducer: bool = True) -> str:
+def details(finding: Finding, reproducer: bool = True) -> str:
     shown = finding["input"]
     layout = "" if shown["layout"] == "contiguous" else f", a view ({shown['layout']})"
     dtypes = (
@@ -61,7 +63,7 @@ def details(finding: Document, reproducer: bool = True) -> str:
     return printable("\n".join(lines))
 
 
-def notes(document: Document) -> Iterator[str]:
+def notes(document: Verdicts) -> Iterator[str]:
     """What was left out, and what else the reader should know."""
     for entry in document["implementations"]:
         if entry["origin"] == "user":
@@ -90,20 +92,22 @@ def notes(document: Document) -> Iterator[str]:
         yield "stopped at the first failure, so other faults may remain"
 
 
-def _hints(name: str, document: Document) -> Iterator[str]:
+def _hints(name: str, document: Verdicts) -> Iterator[str]:
     """A function that fails nearly everything has probably been given the wrong kind of array."""
     for row in document["matrix"]:
-        failed, passed = sum(row["cases"].get(outcome, 0) for outcome in FAILING), row["cases"].get("pass", 0)
+        failed = sum(row["cases"].get(outcome, 0) for outcome in FAILING)
+        passed = row["cases"].get("pass", 0)
         if (row["implementation"], row["mode"]) == (name, "flat") and failed > 20 + 9 * passed:
             yield f"nearly every call on {row['device']} failed: check --device, --style and --op"
 
 
-def coverage(rows: Sequence[Document]) -> str:
+def coverage(rows: Sequence[VerdictRow]) -> str:
     """What those rows of the matrix cover, in words. Empty for verdicts from before it was recorded."""
-    rows = [row for row in rows if row.get("coverage", {}).get("feasible")]
+    rows = [row for row in rows if "coverage" in row and row["coverage"]["feasible"]]
     if not rows:
         return ""
-    reached, feasible = (sum(row["coverage"][key] for row in rows) for key in ("reached", "feasible"))
+    reached = sum(row["coverage"]["reached"] for row in rows)
+    feasible = sum(row["coverage"]["feasible"] for row in rows)
     longest = {
         row["mode"]: row["coverage"]["longest"]
         for row in sorted(rows, key=lambda row: row["coverage"]["longest"])
@@ -114,30 +118,32 @@ def coverage(rows: Sequence[Document]) -> str:
     return f"{reached:,} of {feasible:,} triples of size, mode and factor ({share}%), up to {sizes}"
 
 
-def _coverage(document: Document) -> Iterator[str]:
+def _coverage(document: Verdicts) -> Iterator[str]:
     targets = itertools.groupby(
         document["matrix"], lambda row: "{implementation} {op} on {device}".format(**row)
     )
     lines = {name: line for name, rows in targets if (line := coverage(list(rows)))}
-    if len(lines) > _MOST_COVERAGE_LINES:
+    if len(lines) > _MAX_COVERAGE_LINES:
         lines = {"in all": coverage(document["matrix"])}
     yield from (f"coverage: {name}: {line}" for name, line in lines.items())
-    if lines and PROFILES[document["profile"]].calls[0] is not None:
+    if lines and PROFILES[document["profile"]].max_cases.never is not None:
         yield "this profile misses the paths that kernels keep for large inputs: run the default one too"
 
 
-def _skips(document: Document) -> Iterator[str]:
+def _skips(document: Verdicts) -> Iterator[str]:
     counts: dict[tuple[str, str, str], int] = {}
     for row in document["matrix"]:
-        unavailable = [{**row, "cases": 0}] if row["outcome"] == "unavailable" else []
-        for entry in (*unavailable, *row["skipped"]):
+        skipped = row["skipped"]
+        if row["outcome"] == "unavailable":
+            skipped = [{"outcome": "unavailable", "reason": row["reason"] or "", "cases": 0}, *skipped]
+        for entry in skipped:
             key = label(entry["outcome"]), f"{row['implementation']} on {row['device']}", entry["reason"]
             counts[key] = counts.get(key, 0) + entry["cases"]
     for (outcome, where, reason), cases in counts.items():
         yield f"{outcome}: {where}: {reason}" + (f" ({plural(cases, 'case')})" if cases else "")
 
 
-def summary(document: Document) -> str:
+def summary(document: Verdicts) -> str:
     judged = sum(map(judged_in, document["matrix"]))
     run = f"{document['profile']} profile, --seed {document['seed']}, {document['seconds']:.0f} s"
     if not document.get("complete", True):
@@ -148,17 +154,17 @@ def summary(document: Document) -> str:
     if document["status"] == "nothing_ran":
         return f"NOTHING RAN: every case was unsupported, unavailable or filtered out ({run})"
     verdict = "PASS" if document["status"] == "pass" else f"FAIL: {plural(len(failing(document)), 'finding')}"
-    aside = ", with some set aside by filters" * filtered(document)
+    aside = ", with some set aside by filters" if filtered(document) else ""
     return f"{verdict} in {plural(judged, 'case')}{aside} ({run})"
 
 
-def judged_in(row: Document) -> int:
+def judged_in(row: VerdictRow) -> int:
     return sum(int(count) for outcome, count in row["cases"].items() if outcome not in NOT_JUDGED)
 
 
-def filtered(document: Document) -> bool:
+def filtered(document: Verdicts) -> bool:
     return any(names for choice in document["filters"].values() for names in choice.values())
 
 
 def plural(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
+    return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"

@@ -1,26 +1,23 @@
-"""What came of one case, and of many."""
+"""The verdict on one case, and the tally of many."""
 
 from __future__ import annotations
 
 import operator
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .cases.factors import Triple, triples
+from .cases.design import Triple, triples
 from .cases.model import Case
 
 FAILING = ("wrong", "crashed", "timed_out")
-"""The outcomes that fail a run, the one that names a matrix cell first."""
+"""The outcomes that fail a run, the gravest first."""
 TOLERATED = ("known_defect", "warning")
 """The outcomes that fail only a strict run."""
 UNFINISHED = "unfinished"
 NOT_JUDGED = ("unsupported", "capped", "not_run", UNFINISHED)
 TRIVIAL = "trivial"
 """The detail of a pass that computed nothing: an empty input, or a proper error."""
-
-Document = dict[str, Any]
-"""The stored verdicts, or a row or finding in them."""
 
 
 class Verdict(NamedTuple):
@@ -55,7 +52,7 @@ def fails(outcome: str, strict: bool) -> bool:
 
 @dataclass
 class Tally:
-    """What has come of some cases."""
+    """The outcomes of some cases. Tallies can be added together."""
 
     planned: int = 0
     outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -71,7 +68,7 @@ class Tally:
     feasible: set[Triple] = field(default_factory=set)
     reached: set[Triple] = field(default_factory=set)
     lengths: set[tuple[str, int]] = field(default_factory=set)
-    """Of the judged cases, by mode."""
+    """The mode and length of each judged case."""
     sanitized: Counter[tuple[str, str]] = field(default_factory=Counter)
     """The cases rerun under compute-sanitizer, by mode and tool."""
     files: set[tuple[str, str]] = field(default_factory=set)
@@ -89,9 +86,11 @@ class Tally:
         self.lengths.add((case.mode, case.length))
         if verdict.outcome != "pass":
             self.failures.append(Failure(case, verdict, previous))
-        else:
-            self.computed.update([case.mode] * (verdict.detail != TRIVIAL))
-            self.passed_witnesses.update([case] * (case.family == "witness"))
+            return
+        if verdict.detail != TRIVIAL:
+            self.computed.add(case.mode)
+        if case.family == "witness":
+            self.passed_witnesses.add(case)
 
     def fails(self, strict: bool) -> bool:
         return any(fails(failure.verdict.outcome, strict) for failure in self.failures)

@@ -7,7 +7,6 @@ import hashlib
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import cast
 
 from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.formats.documents import Commit, CommitStatus, Verdicts
@@ -119,7 +118,7 @@ class Measurer:
             except UsageError as error:  # it imported a moment ago, so its import is unreliable
                 mark_failed(record, "crashed", str(error), str(error))
                 return
-            self._verdicts_by_code[code] = cast(Verdicts, verdicts)
+            self._verdicts_by_code[code] = verdicts
         stored = self._verdicts_by_code[code]
         record["files"] = stored["implementations"][0]["files"]
         record["findings"] = [f for f in stored["findings"] if fails(f["outcome"], stored["strict"])]

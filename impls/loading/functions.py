@@ -20,7 +20,7 @@ def guess_operator(name: str) -> str:
     return max(matches, key=len, default=next(iter(OPERATORS)))
 
 
-def adopt(
+def as_implementation(
     label: str,
     function: Callable[..., Any],
     name: str,
@@ -37,12 +37,16 @@ def adopt(
     if str(getattr(function, "__module__", "")).partition(".")[0] in ("numpy", "cupy"):
         style = "numpy"
     operator = op or find_operator(guess_operator(name))
-    own = getattr(function, "__dict__", {}).get("conventions", ())
-    names = (*declared, *([own] if isinstance(own, str) else own), *schemas.conventions(function, operator))
-    kept = conventions.parse(tuple(dict.fromkeys(names)), operator)
-    plain = PlainFunction(function, operator, STYLES[style], kept)
+    attribute = getattr(function, "__dict__", {}).get("conventions", ())
+    names = (
+        *declared,
+        *([attribute] if isinstance(attribute, str) else attribute),
+        *schemas.conventions(function, operator),
+    )
+    parsed = conventions.parse(tuple(dict.fromkeys(names)), operator)
+    plain = PlainFunction(function, operator, STYLES[style], parsed)
     dtypes = [dtype for dtype in operator.dtypes if not dtype.startswith(plain.style.lacks)]
-    operators = {operator.name: Support(wrap(plain), dtypes, plain.options, conventions=kept.names)}
+    operators = {operator.name: Support(wrap(plain), dtypes, plain.options, conventions=parsed.names)}
     backends = {device: Backend(library, operators) for device, library in plain.style.libraries.items()}
     summary = f"{operator.name}{'' if op else ' (chosen by its name)'}, in {style}'s signature"
     return Implementation(label, summary, "user", backends, plain.style.name)

@@ -46,10 +46,10 @@ def import_definition(spec: str) -> Any:
         raise UnknownOperatorError(
             f"no operator named {spec!r}; choose from {', '.join(names())}, or write path/file.py:Class"
         )
-    target, *rivals = registered()[spec]
-    if rivals:
+    target, *duplicates = registered()[spec]
+    if duplicates:
         raise UnknownOperatorError(
-            f"several packages register the operator {spec!r}: {target}, {', '.join(rivals)}"
+            f"several packages register the operator {spec!r}: {target}, {', '.join(duplicates)}"
         )
     definition = _import(target)
     if definition.operator.name != spec:

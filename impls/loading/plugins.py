@@ -16,7 +16,7 @@ from .. import conventions
 from ..arrays import LIBRARIES
 from ..capabilities import Backend, Implementation, Support
 from ..contract import DEVICES
-from .functions import adopt
+from .functions import as_implementation
 from .operators import find_operator
 from .operators import names as operator_names
 from .signatures import STYLES
@@ -38,7 +38,7 @@ def installed() -> dict[str, list[EntryPoint]]:
 
 
 def source(name: str) -> str:
-    """Who registered `name`, as what."""
+    """The entry points registered under `name`, each with its package."""
     return " and ".join(f"{p.value} of {p.dist.name if p.dist else 'a package'}" for p in installed()[name])
 
 
@@ -63,11 +63,11 @@ def _implementation(name: str, target: object, attribute: str) -> Implementation
     if not callable(target):
         raise TypeError(f"it is a {type(target).__name__}, not an Implementation or a function")
     # Wrapped, since a reproducer imports an unwrapped function by its SPEC, which a plugin does not have.
-    return adopt(name, target, attribute, None, _style(target), wrap=functools.partial)
+    return as_implementation(name, target, attribute, None, _style(target), wrap=functools.partial)
 
 
 def _style(function: Callable[..., Any]) -> str:
-    """An entry point has no room for `--style`, so the parameters' names decide."""
+    """An entry point cannot pass `--style`, so the parameters' names decide."""
     try:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):
@@ -76,25 +76,25 @@ def _style(function: Callable[..., Any]) -> str:
 
 
 def _check(implementation: Implementation) -> None:
-    """A slip in a declaration would otherwise show up far from its cause."""
-    _among("style", implementation.style, STYLES)
+    """Rejects a bad declaration now, since it would otherwise fail later and far from its cause."""
+    _require_known("style", implementation.style, STYLES)
     for device, backend in implementation.backends.items():
-        _among("device", device, DEVICES)
+        _require_known("device", device, DEVICES)
         if not isinstance(backend, Backend):
             raise TypeError(f"its entry for {device} is a {type(backend).__name__}, not a Backend")
-        _among("library", backend.library, LIBRARIES)
+        _require_known("library", backend.library, LIBRARIES)
         for op, support in backend.operators.items():
-            _among("operator", op, operator_names())
+            _require_known("operator", op, operator_names())
             operator = find_operator(op)
             if not isinstance(support, Support):
                 raise TypeError(f"its entry for {op} is a {type(support).__name__}, not a Support")
             for dtype in support.dtypes:
-                _among(f"dtype of {op}", dtype, operator.dtypes)
+                _require_known(f"dtype of {op}", dtype, operator.dtypes)
             for option in frozenset() | support.options:
-                _among(f"option of {op}", option, sorted(operator.options))
+                _require_known(f"option of {op}", option, sorted(operator.options))
             conventions.parse(support.conventions, operator)
 
 
-def _among(what: str, name: str, known: Any) -> None:
+def _require_known(what: str, name: str, known: Any) -> None:
     if name not in known:
         raise ValueError(f"no {what} named {name!r}; choose from {', '.join(known)}")

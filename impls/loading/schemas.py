@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from inspect import Parameter
+from types import BuiltinFunctionType
 from typing import Any
 
 from ..contract import Operator
@@ -12,7 +13,7 @@ from ..contract import Operator
 def _schema(function: Any) -> Any:
     """None for anything but an operator, or a built-in function of torch that is named after one."""
     torch = sys.modules.get("torch")
-    if torch and type(function) is type(len) and function.__module__ == "torch":
+    if torch and isinstance(function, BuiltinFunctionType) and function.__module__ == "torch":
         function = getattr(torch.ops.aten, function.__name__, None)
     if not type(function).__module__.startswith("torch"):
         return None
@@ -32,9 +33,13 @@ def parameters(function: Any) -> list[Parameter]:
 
 
 def conventions(function: Any, operator: Operator) -> list[str]:
-    """Those that the schema states."""
+    """The conventions that the schema implies."""
     if (schema := _schema(function)) is None:
         return []
-    always_three = len(schema.returns) == 3 and "return_inverse" in operator.options
+    implied = []
+    if len(schema.returns) == 3 and "return_inverse" in operator.options:
+        implied.append("aten")
     needs_dim = any(argument.name == "dim" and str(argument.type) == "int" for argument in schema.arguments)
-    return ["aten"] * always_three + ["dim-only"] * (needs_dim and "dim" in operator.options)
+    if needs_dim and "dim" in operator.options:
+        implied.append("dim-only")
+    return implied

@@ -35,21 +35,21 @@ _protected = set(RESERVED | SHARED)
 def put_first(folders: Sequence[str], entry: Path | None = None) -> None:
     """`entry` is the SPEC's file. If it is named after a library, importing that name gives the library."""
     if entry:
-        namesake = PathFinder.find_spec(entry.stem, [path for path in sys.path if path not in folders])
+        same_name = PathFinder.find_spec(entry.stem, [path for path in sys.path if path not in folders])
         # One with the same file name is taken for an installed copy of the user's file, not for a library.
-        if namesake and namesake.origin and Path(namesake.origin).name != entry.name:
+        if same_name and same_name.origin and Path(same_name.origin).name != entry.name:
             _protected.add(entry.stem)
     first = [*preferred, *folders]
     sys.path[:] = dict.fromkeys([*first, *sys.path])
     importlib.invalidate_caches()
-    forget(lambda name, module: _is_hidden(name.partition(".")[0], first))
-    clashes = {
+    forget(lambda name, module: _is_shadowed(name.partition(".")[0], first))
+    conflicts = {
         module.name: module.ispkg
         for module in pkgutil.iter_modules(folders)
         if is_protected(module.name) and not _is_part_of_interpreter(module.name)
     }
-    if clashes:
-        _Clashes(folders, clashes, entry).install()
+    if conflicts:
+        _NameConflicts(folders, conflicts, entry).install()
 
 
 def is_protected(name: str) -> bool:
@@ -65,16 +65,17 @@ def forget(is_unwanted: Callable[[str, Any], bool]) -> None:
 
 
 def file_of(module: Any) -> str | None:
-    """Reads no attribute, since that would run a lazy module."""
+    """The module's absolute path, if any. It avoids `getattr`, which would import a lazy module."""
     if not issubclass(type(module), ModuleType):
         return None
     file = object.__getattribute__(module, "__dict__").get("__file__")
     return file if isinstance(file, str) and os.path.isabs(file) else None
 
 
-def _is_hidden(name: str, folders: Sequence[str]) -> bool:
+def _is_shadowed(name: str, folders: Sequence[str]) -> bool:
     """Whether the folders hold another module than the one that is loaded under this top-level name."""
-    found, loaded = PathFinder.find_spec(name, list(folders)), file_of(sys.modules.get(name))
+    found = PathFinder.find_spec(name, list(folders))
+    loaded = file_of(sys.modules.get(name))
     return found is not None and (loaded is None or _differs(found, loaded))
 
 
@@ -86,11 +87,13 @@ def _is_part_of_interpreter(name: str) -> bool:
     return name == "__main__" or bool(BuiltinImporter.find_spec(name) or FrozenImporter.find_spec(name))
 
 
-class _Clashes:
+class _NameConflicts:
     """Handles the user's modules that have a protected name. `names` says of each whether it is a package."""
 
     def __init__(self, folders: Sequence[str], names: dict[str, bool], entry: Path | None) -> None:
-        self._folders, self._names, self._import = list(folders), names, builtins.__import__
+        self._folders = list(folders)
+        self._names = names
+        self._import = builtins.__import__
         self._aliased = SHARED & names.keys() - ({entry.stem} if entry else set())
 
     def install(self) -> None:
@@ -126,7 +129,7 @@ class _Clashes:
         return module if fromlist else sys.modules[f"{_ALIAS}.{top}"]
 
     def _is_users(self, file: str | None) -> bool:
-        """The user's folder may also hold a virtual environment, or uniqbench itself."""
+        """Whether the file is the user's. Their folder may also hold a virtual environment, or uniqbench."""
         if not file or "site-packages" in file or file.startswith(os.path.dirname(os.__file__)):
             return False
         harness = os.path.dirname(file_of(sys.modules.get("uniqbench")) or os.__file__)

@@ -33,7 +33,7 @@ STYLES = {
 
 @dataclass(frozen=True)
 class Malformed:
-    """Stands in a result's first output for a return value that cannot be read as the outputs asked for."""
+    """Takes the place of a result's first output when the function did not return the outputs asked for."""
 
     problem: str
 
@@ -44,9 +44,12 @@ class PlainFunction:
     def __init__(
         self, function: Callable[..., Any], operator: Operator, style: Style, conventions: Conventions
     ) -> None:
-        self.function, self.operator, self.style = function, operator, style
+        self.function = function
+        self.operator = operator
+        self.style = style
         self._aten = "aten" in conventions
-        signature, parameters = operator.signature(style.name), _parameters(function)
+        signature = operator.signature(style.name)
+        parameters = _parameters(function)
         keyword = {name: signature.keywords.get(name, name) for name in (*operator.inputs, *operator.options)}
         self._defaults = {**operator.options_type._field_defaults, **signature.defaults}
         self._inputs: list[str | None] = []
@@ -69,19 +72,18 @@ class PlainFunction:
             raise TypeError(f"it requires {', '.join(required)}, which {style.name}'s {operator.name} lacks")
         self._named = {p.name: known[p.name] for p in named if p.name in known}
         self._positional = [p for p in named if p.kind is Parameter.POSITIONAL_ONLY]
-        open_ended = any(p.kind is Parameter.VAR_KEYWORD for p in parameters)
-        implied = usual if open_ended else frozenset()
+        takes_kwargs = any(p.kind is Parameter.VAR_KEYWORD for p in parameters)
+        implied = usual if takes_kwargs else frozenset()
         self._implied = {keyword[o]: o for o in sorted(implied - set(self._named.values()))}
         self.options = frozenset(self._named.values()) | implied | ({"dim"} if conventions.rows else set())
         self.remarks = list(self._remarks(named))
-        """What a pass would not show about the signature."""
+        """Oddities of the signature that the user should hear of, even if every case passes."""
 
     def _remarks(self, named: list[Parameter]) -> Iterator[str]:
         if unknown := [p.name for p in named if p.name not in self._named]:
-            foreign = "axis" in unknown and self.style.name == "torch"
-            yield (
-                f"never passed {', '.join(unknown)}" + " (for NumPy's signature, use --style numpy)" * foreign
-            )
+            looks_like_numpy = "axis" in unknown and self.style.name == "torch"
+            hint = " (for NumPy's signature, use --style numpy)" if looks_like_numpy else ""
+            yield f"never passed {', '.join(unknown)}{hint}"
         usual = {name: self._defaults[option] for name, option in self._named.items()}
         own = {p.name: p.default for p in named if p.name in usual and p.default is not Parameter.empty}
         if odd := [f"{name}={value!r}" for name, value in own.items() if repr(value) != repr(usual[name])]:
@@ -130,7 +132,7 @@ class PlainFunction:
         got = f"a {type(returned).__name__}" + (f" of {len(returned)}" if sequence else "")
         wanted = f"the {fields[0]} alone" if len(fields) == 1 else f"a tuple ({', '.join(fields)})"
         like_aten = got == "a tuple of 3" and len(fields) < 3 and "return_inverse" in self.operator.options
-        hint = "; if it always returns three outputs, declare the convention aten" * like_aten
+        hint = "; if it always returns three outputs, declare the convention aten" if like_aten else ""
         return {self.operator.result_type._fields[0]: Malformed(f"returned {got}, not {wanted}{hint}")}
 
 

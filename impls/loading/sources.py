@@ -27,7 +27,8 @@ def import_source(source: str, *, is_operator: bool = False) -> ModuleType:
     file = Path(source).expanduser().resolve() if is_file(source) else None
     if file and not file.is_file():
         raise ImportError(f"{source}: no such file")
-    folders, before = import_folders(file), list(sys.path)
+    folders = import_folders(file)
+    before = list(sys.path)
     try:
         if file and str(file.parent) not in (*folders, *sys.path):  # a script in a package sees its siblings
             sys.path.append(str(file.parent))
@@ -62,8 +63,9 @@ def package_of(file: Path) -> list[str]:
 
 @functools.cache
 def _run_file(path: Path) -> ModuleType:
-    """Under its own name if that leads to it, and otherwise under a name that hides no other module."""
-    package, name = package_of(path), path.stem
+    """Imports the file: under its own name if that name finds it, and otherwise under a unique one."""
+    package = package_of(path)
+    name = path.stem
     if not package and name.isidentifier() and name != "__main__":
         known = importlib.util.find_spec(name)
         if known is not None and known.origin is not None and Path(known.origin).resolve() == path:
@@ -82,7 +84,7 @@ def _run_file(path: Path) -> ModuleType:
 
 
 def _imports_its_package(path: Path, top: str) -> bool:
-    """A file that does not is run alone, as a script would be, so its package need not be importable."""
+    """Whether the file imports from its package. If not, it runs as a script, without the package."""
     for node in ast.walk(ast.parse(path.read_bytes(), str(path))):
         if isinstance(node, ast.ImportFrom) and (node.level or (node.module or "").partition(".")[0] == top):
             return path.stem.isidentifier()

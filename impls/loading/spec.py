@@ -11,7 +11,7 @@ from typing import Any
 from .. import registry
 from ..capabilities import Implementation
 from ..registry import UnknownImplementationError
-from .functions import adopt
+from .functions import as_implementation
 from .functions import guess_operator as guess_operator
 from .operators import UnknownOperatorError, find_operator
 from .signatures import STYLES
@@ -33,8 +33,9 @@ def load(spec: str, *, op: str | None = None, style: str = "torch") -> Implement
         return registry.get(spec)
     source, name = split(spec)
     function = _function(source, name)
+    conventions = spec.rpartition(":")[2].split("+")[1:]
     try:
-        return adopt(spec, function, name, operator, style, spec.rpartition(":")[2].split("+")[1:])
+        return as_implementation(spec, function, name, operator, style, conventions)
     except (TypeError, ValueError) as error:
         raise UnknownImplementationError(f"{spec}: {error}") from error
 
@@ -46,7 +47,8 @@ def is_function(spec: str) -> bool:
 
 def split(spec: str) -> tuple[str, str]:
     """The module or file, and the function's name in it."""
-    source, name = spec.rpartition(":")[0], spec.rpartition(":")[2].partition("+")[0]
+    source, _, rest = spec.rpartition(":")
+    name = rest.partition("+")[0]
     if not source or not all(part.isidentifier() for part in name.split(".")):
         raise UnknownImplementationError(
             f"{spec!r} names no function: write path/file.py:function or package.module:function"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -39,7 +38,7 @@ class Finding:
 def frame(document: documents.Verdicts) -> pd.DataFrame:
     """One row for each implementation, device, operator and mode."""
     defects = {defect["id"]: defect for defect in document["defects"]}
-    findings = {item["id"]: finding(item, defects.get(item["defect"])) for item in document["findings"]}
+    findings = {item["id"]: finding(item, defects.get(item["defect"] or "")) for item in document["findings"]}
     profile = f"{document['profile']}, filtered" if text.filtered(document) else document["profile"]
     return pd.DataFrame(
         {
@@ -60,7 +59,7 @@ def frame(document: documents.Verdicts) -> pd.DataFrame:
     )
 
 
-def finding(item: documents.Finding, defect: dict[str, Any] | None = None) -> Finding:
+def finding(item: documents.Finding, defect: documents.DefectRow | None = None) -> Finding:
     where = f"{item['implementation']} {item['op']} on {units.device(item['device'])}"
     gist = defect["summary"] if defect else textwrap.shorten(item["detail"] or item["law"], 120)
     return Finding(

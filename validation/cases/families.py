@@ -10,7 +10,7 @@ from uniqbench.impls.arrays import numpy_dtype
 
 from . import layouts, palettes, patterns, specials
 from .inputs import Literal, Repeated
-from .sampler import EVERY_COMBINATION, TALL, Palette, Sample, Sampler
+from .sampler import EVERY_COMBINATION, LONG, MEDIUM, MILLION, TALL, Palette, Sample, Sampler
 
 _SHAPES = (
     *((1,), (2,), (7,), (1, 1), (1, 6), (6, 1), (5, 5), (9, 2), (2, 9), (1, 1, 1), (3, 3, 3), (6, 2, 3)),
@@ -29,7 +29,6 @@ _EMPTY_SHAPES = (
     (1, 2, 0, 2),
 )
 _TILES = (96, 192, 384, 768, 1152, 1536, 1920, 2304, 3072, 4608, 6144, 12288)
-_MILLION = 1_100_003
 
 
 def special(s: Sampler) -> Iterator[Sample]:
@@ -40,7 +39,7 @@ def special(s: Sampler) -> Iterator[Sample]:
         for axis in s.axes:
             pool = specials.every_special(dtype)
             yield s.entries(dtype, 3 * len(pool), axis, len(pool), (palettes.chosen, pool), calls=8)
-            yield s.entries(dtype, 90, axis, 30, s.spiked(dtype), patterns.runs, calls=2)
+            yield s.entries(dtype, 90, axis, 30, s.with_specials(dtype), patterns.runs, calls=2)
         if (size := numpy_dtype(dtype).itemsize) <= 2:
             every = (palettes.neighbours, 0)
             yield s.entries(dtype, 256**size + 77, None, 256**size, every, patterns.shuffled, calls=2)
@@ -90,17 +89,21 @@ def shape(s: Sampler) -> Iterator[Sample]:
             for k, palette in ((3, (palettes.grid, 2)), (5, None)):
                 yield Sample(s.drawn(s.deal(s.dtypes), extents, dim, k, palette), dim, calls=2)
     for dim in _dims(s, 3):  # with few values, the order of the later columns decides
-        yield Sample(s.drawn(s.deal(s.favourites), (12, 11, 13), dim, 9, (palettes.one_place, None)), dim, 4)
+        yield Sample(
+            s.drawn(s.deal(s.common_dtypes), (12, 11, 13), dim, 9, (palettes.one_place, None)), dim, 4
+        )
     for dim in _dims(s, 3)[:4]:
-        yield Sample(s.drawn(s.deal(s.favourites), (47, 41, 43), dim, 19), dim, calls=2)
+        yield Sample(s.drawn(s.deal(s.common_dtypes), (47, 41, 43), dim, 19), dim, calls=2)
 
 
 def outputs(s: Sampler) -> Iterator[Sample]:
     for axis in s.axes:
-        for dtype in s.favourites:
-            yield s.entries(dtype, 40, axis, 12, s.spiked(dtype), patterns.runs, calls=EVERY_COMBINATION)
+        for dtype in s.common_dtypes:
+            yield s.entries(
+                dtype, 40, axis, 12, s.with_specials(dtype), patterns.runs, calls=EVERY_COMBINATION
+            )
         for dtype in s.dtypes:
-            yield s.entries(dtype, 12, axis, 4, s.spiked(dtype), calls=8)
+            yield s.entries(dtype, 12, axis, 4, s.with_specials(dtype), calls=8)
             yield s.entries(dtype, 300, axis, 100, (palettes.ramp, None), calls=8)
 
 
@@ -113,32 +116,36 @@ def layout(s: Sampler) -> Iterator[Sample]:
                 yield Sample(data, dim, calls=2, layout=name)
         yield from (Sample(s.drawn(dtype, (37, 3), None, 20), layout=name) for dtype in s.dtypes)
         for extents, dim in (((601, 457), None), ((TALL, 3), s.axes[-1])):
-            yield Sample(s.drawn(s.deal(s.favourites), extents, dim, 900), dim, layout=name)
+            yield Sample(s.drawn(s.deal(s.common_dtypes), extents, dim, 900), dim, layout=name)
 
 
 def threshold(s: Sampler) -> Iterator[Sample]:
-    marks = {2**power for power in range(6, 19 + 2 * s.effort)} | {10**power for power in range(2, 7)}
-    marks |= {*_TILES, 5000, 50_000}
-    sizes = sorted({*range(1, 67), *(mark + step for mark in marks for step in (-1, 0, 1))})
+    boundaries = {2**power for power in range(6, 19 + 2 * s.effort)} | {10**power for power in range(2, 7)}
+    boundaries |= {*_TILES, 5000, 50_000}
+    sizes = sorted({*range(1, 67), *(boundary + step for boundary in boundaries for step in (-1, 0, 1))})
     for n in sizes:
-        for _ in range(s.effort * (2 if n < 70_000 else 1)):
-            dtype, k = s.deal(s.favourites if n > 70_000 else s.dtypes, n > 66), s.deal((n // 2, n // 2, 100))
-            yield s.entries(dtype, n, None, k + 2, None, patterns.lone_ends, calls=2 if n < 70_000 else 1)
+        for _ in range(s.effort * (2 if n < MEDIUM else 1)):
+            dtype = s.deal(s.common_dtypes if n > MEDIUM else s.dtypes, n > 66)
+            k = s.deal((n // 2, n // 2, 100))
+            yield s.entries(dtype, n, None, k + 2, None, patterns.lone_ends, calls=2 if n < MEDIUM else 1)
         if n < 300_000:
-            yield s.entries(s.deal(s.favourites), n, None, n, (palettes.any_bits, None), patterns.shuffled)
+            yield s.entries(s.deal(s.common_dtypes), n, None, n, (palettes.any_bits, None), patterns.shuffled)
         if 0 in s.axes and (n < 20_000 or n - 1 in (2**15, 2**16, 10**5)):
-            dtype, k = s.deal(s.favourites if n > 66 else s.dtypes), min(n // 2 + 2, 50_000)
+            dtype = s.deal(s.common_dtypes if n > 66 else s.dtypes)
+            k = min(n // 2 + 2, 50_000)
             yield s.entries(dtype, n, 0, k, None, patterns.lone_ends, calls=2 if n < 3000 else 1)
 
 
 def random(s: Sampler) -> Iterator[Sample]:
     for _ in range(250 * s.effort**3):
-        dtype, rank = s.deal(s.dtypes), s.deal((1, 1, 2, 2, 2, 3, 4, 5))
+        dtype = s.deal(s.dtypes)
+        rank = s.deal((1, 1, 2, 2, 2, 3, 4, 5))
         dim = s.random.choice(_dims(s, rank))
         extents = [s.random.randint(1, 4) for _ in range(rank)]
         longest = 2 ** (s.random.random() ** 2 * (16 if rank == 1 and dim is None else 10))
         extents[dim or 0] = n = round(2 * longest)
-        k, pattern = round(n ** s.random.random()) + 1, s.deal((patterns.uniform,) * 6 + patterns.MISLEADING)
+        k = round(n ** s.random.random()) + 1
+        pattern = s.deal((patterns.uniform,) * 6 + patterns.MISLEADING)
         name = s.deal(("contiguous",) * 24 + layouts.VIEWS)
         yield Sample(
             s.drawn(dtype, extents, dim, k, _any_palette(s, dtype), pattern), dim, s.deal((1, 2)), name
@@ -151,7 +158,12 @@ def _any_palette(s: Sampler, dtype: str) -> Palette:
     near = (s.random.choice(pool) - s.random.randint(0, 4)) % 2**64
     fixed = (palettes.any_bits, palettes.one_place, palettes.anagrams, palettes.outlier)
     choices: list[Palette] = [(palettes.chosen, few), (palettes.chosen, few), (palettes.neighbours, near)]
-    choices += [s.ordinary(dtype), s.spiked(dtype), (palettes.grid, 3), *((each, None) for each in fixed)]
+    choices += [
+        s.ordinary(dtype),
+        s.with_specials(dtype),
+        (palettes.grid, 3),
+        *((each, None) for each in fixed),
+    ]
     return s.random.choice(choices)
 
 
@@ -161,22 +173,22 @@ def state(s: Sampler) -> Iterator[Sample]:
             for dtype in s.dtypes:
                 yield s.entries(dtype, s.deal((9, 70, 700)), axis, 7, calls=2, probe=probe)
             for n, calls in ((1, 2), (20, 8), (3000, 4), (140_001, 2) if axis is None else (TALL, 1)):
-                # Input that is already its own answer invites returning it.
+                # A kernel may return an input that is already sorted and distinct, which aliases it.
                 ramp = (palettes.ramp, None)
                 yield s.entries(
-                    s.deal(s.favourites), n, axis, n, ramp, patterns.ascending, calls=calls, probe=probe
+                    s.deal(s.common_dtypes), n, axis, n, ramp, patterns.ascending, calls=calls, probe=probe
                 )
-                yield s.entries(s.deal(s.favourites), n, axis, n // 4, calls=calls, probe=probe)
-            yield s.entries(s.deal(s.favourites), 50, axis, 9, layout="stepped", probe=probe)
-        for n, k in ((30, 4), (2000, 3), (2000, 700), (270_001 if axis is None else TALL, 5)):
-            yield s.entries(s.deal(s.favourites), n, axis, k, None, patterns.zipf, probe="repeat")
+                yield s.entries(s.deal(s.common_dtypes), n, axis, n // 4, calls=calls, probe=probe)
+            yield s.entries(s.deal(s.common_dtypes), 50, axis, 9, layout="stepped", probe=probe)
+        for n, k in ((30, 4), (2000, 3), (2000, 700), (LONG if axis is None else TALL, 5)):
+            yield s.entries(s.deal(s.common_dtypes), n, axis, k, None, patterns.zipf, probe="repeat")
         for dtype in s.dtypes:
             if dtype in ("float32", "float64"):
                 yield from (
                     s.entries(dtype, 9, axis, 4, probe=probe) for probe in ("autograd", "lazy-negation")
                 )
     for probe in ("reuse", "dirty", "stream"):
-        yield s.entries(s.deal(s.favourites), _MILLION, None, 3000, probe=probe)
+        yield s.entries(s.deal(s.common_dtypes), MILLION, None, 3000, probe=probe)
 
 
 def errors(s: Sampler) -> Iterator[Sample]:
@@ -185,7 +197,7 @@ def errors(s: Sampler) -> Iterator[Sample]:
     for extents in ((), (4,), (3, 2), (2, 3, 2), (0, 3), (1, 1)):
         rank = len(extents)
         for dim in (rank, -rank - 1, rank + 7, 2**32, *((0.5,) if rank else ())):
-            yield Sample(Literal.of(np.ones(extents), s.deal(s.favourites)), dim, calls=2)
+            yield Sample(Literal.of(np.ones(extents), s.deal(s.common_dtypes)), dim, calls=2)
 
 
 def huge(s: Sampler) -> Iterator[Sample]:

@@ -17,7 +17,7 @@ from ..laws import keys
 from .patterns import plant
 
 SHORT_LITERAL = 24
-"""The most elements that are best written out one by one."""
+"""Up to this many elements, an input is best written out element by element."""
 
 
 @dataclass(frozen=True)
@@ -43,19 +43,19 @@ class Literal:
         return starts if len(elements) > SHORT_LITERAL and len(starts) <= SHORT_LITERAL // 2 else None
 
     def source(self) -> str:
-        x, dtype = self.build(), dtype_source(self.dtype)
+        x = self.build()
+        dtype = dtype_source(self.dtype)
         if not x.size:
             return f"x = np.zeros({self.shape}, {dtype})"
         if (starts := self.runs()) is not None and (heads := spelled_exactly(x.flat[starts])):
             lengths = np.diff(starts, append=x.size).tolist()
-            return _wrap(
-                f"x = np.array({heads}, {dtype}).repeat({lengths})" + f".reshape{x.shape}" * (x.ndim > 1)
-            )
+            reshape = f".reshape{x.shape}" if x.ndim > 1 else ""
+            return wrap(f"x = np.array({heads}, {dtype}).repeat({lengths}){reshape}")
         if elements := spelled_exactly(x):
-            return _wrap(f"x = np.array({elements}, {dtype})")
+            return wrap(f"x = np.array({elements}, {dtype})")
         bits = ", ".join(map(hex, np.frombuffer(self.data, f"u{min(x.itemsize, 8)}").tolist()))
         exact = f'x = np.array([{bits}], "u{min(x.itemsize, 8)}").view({dtype}).reshape({self.shape})'
-        return f"# {textwrap.shorten(spell(x), 80)}, bit for bit\n{_wrap(exact)}"
+        return f"# {textwrap.shorten(spell(x), 80)}, bit for bit\n{wrap(exact)}"
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Drawn:
         return x if self.window is None else x[tuple(slice(*ends) for ends in self.window)].copy()
 
     def source(self) -> str:
-        functions: list[Any] = [self.palette, self.pattern, *[plant] * bool(self.odd), draw]
+        functions: list[Any] = [self.palette, self.pattern, *([plant] if self.odd else []), draw]
         quoted = "\n".join(map(inspect.getsource, functions))
         call = (
             f"x = draw({self.full_shape}, {self.axis}, {self.pattern.__name__}, {self.palette.__name__}, "
@@ -93,7 +93,7 @@ class Drawn:
         )
         if self.window is not None:
             call += f"[{', '.join(f'{start}:{stop}' for start, stop in self.window)}].copy()"
-        return f"{quoted}\n{_wrap(call)}"
+        return f"{quoted}\n{wrap(call)}"
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,7 @@ class Repeated:
         return (sum(self.lengths),)
 
     def heads(self) -> np.ndarray:
+        """One element for each run."""
         return np.array(self.values).astype(numpy_dtype(self.dtype))
 
     def build(self) -> np.ndarray:
@@ -152,9 +153,13 @@ class Patched:
         return [assigned + value for value, assigned in targets.items()]
 
     def source(self) -> str:
-        dtype, ramp = dtype_source(self.dtype), self.ramp(f"np.arange({math.prod(self.shape)})")
-        start = f"{ramp}.astype({dtype})" + f".reshape{self.shape}" * (len(self.shape) > 1)
-        start = f"x = np.zeros({self.shape}, {dtype})" if self.period == 1 else f"x = {start}"
+        dtype = dtype_source(self.dtype)
+        if self.period == 1:
+            start = f"x = np.zeros({self.shape}, {dtype})"
+        else:
+            ramp = self.ramp(f"np.arange({math.prod(self.shape)})")
+            reshape = f".reshape{self.shape}" if len(self.shape) > 1 else ""
+            start = f"x = {ramp}.astype({dtype}){reshape}"
         if spelled_exactly(self.patch):
             return "\n".join([start, *self.assignments()])
         bits = Literal.of(self.patch).source().replace("x = ", f"x.flat[{list(self.places)}] = ", 1)
@@ -208,5 +213,6 @@ def spelled_exactly(x: np.ndarray) -> str | None:
     return spell(x) if written.tobytes() == x.tobytes() else None
 
 
-def _wrap(line: str) -> str:
+def wrap(line: str) -> str:
+    """Breaks a long line of a reproducer."""
     return textwrap.fill(line, 100, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)

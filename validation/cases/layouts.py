@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-JUNK = 0x3B
+_JUNK = 0x3B
 """The byte around a view: an ordinary number in every dtype, which no input holds by design."""
 
 
 class Placement(NamedTuple):
-    """In elements."""
+    """Where a view lies in its buffer. All are counted in elements."""
 
     strides: tuple[int, ...]
     offset: int = 0
-    length: int = 0
-    """Of the buffer."""
+    buffer_length: int = 0
 
 
 def _dense(shape: Sequence[int], order: Sequence[int] | None = None) -> tuple[int, ...]:
@@ -28,7 +27,7 @@ def _dense(shape: Sequence[int], order: Sequence[int] | None = None) -> tuple[in
     return tuple(math.prod(max(shape[d], 1) for d in inner[dim]) for dim in range(len(shape)))
 
 
-def _without(shape: Sequence[int], dim: int) -> tuple[int, ...]:
+def _broadcast(shape: Sequence[int], dim: int) -> tuple[int, ...]:
     strides = _dense([1 if d == dim else length for d, length in enumerate(shape)])
     return tuple(0 if d == dim else stride for d, stride in enumerate(strides))
 
@@ -46,8 +45,8 @@ _LAYOUTS: dict[str, tuple[Callable[[Sequence[int]], tuple[int, ...]], int]] = {
     "transposed": (_fortran, 0),
     "channels-last": (lambda shape: _dense(shape, sorted(range(len(shape)), key=lambda d: d == 1)), 0),
     "transposed-slice": (lambda shape: tuple(3 * s for s in _fortran([n + 2 for n in shape])), 5),
-    "broadcast-first": (lambda shape: _without(shape, 0), 2),
-    "broadcast-last": (lambda shape: _without(shape, len(shape) - 1), 0),
+    "broadcast-first": (lambda shape: _broadcast(shape, 0), 2),
+    "broadcast-last": (lambda shape: _broadcast(shape, len(shape) - 1), 0),
     "overlapping": (lambda shape: (1,) * len(shape), 0),
     "reversed": (lambda shape: tuple(-stride for stride in _dense(shape)), 1),
     "read-only": (_dense, 0),
@@ -78,11 +77,14 @@ def view(buffer: np.ndarray, shape: Sequence[int], where: Placement) -> np.ndarr
     )
 
 
+def junk_byte(dtype: np.dtype) -> int:
+    return 1 if dtype.kind == "b" else _JUNK
+
+
 def lay_out(x: np.ndarray, layout: str) -> tuple[np.ndarray, np.ndarray]:
-    """A new buffer, and `x` as its view reads: where places share memory, they hold one value."""
+    """A new buffer that holds `x`, and what its view reads: `x`, unless the view overlaps itself."""
     where = placement(layout, x.shape)
-    junk = 1 if x.dtype.kind == "b" else JUNK
-    buffer = np.full(where.length * x.itemsize, junk, np.uint8).view(x.dtype)
-    seen = view(buffer, x.shape, where)
-    seen[...] = x
-    return buffer, x if layout == "contiguous" else seen.copy()
+    buffer = np.full(where.buffer_length * x.itemsize, junk_byte(x.dtype), np.uint8).view(x.dtype)
+    visible = view(buffer, x.shape, where)
+    visible[...] = x
+    return buffer, x if layout == "contiguous" else visible.copy()

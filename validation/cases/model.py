@@ -17,6 +17,7 @@ from .inputs import Input, Repeated
 
 MODES = ("flat", "dim")
 LARGE = 2**15
+"""An input of this many elements or more has the tag `large`."""
 TAGS = {
     "factors": "combinations of size, width, dtype, uniques, odd values and more, by a covering array",
     "special": "extremes, special values and sentinels of each dtype",
@@ -56,7 +57,7 @@ class Case:
     probe: str = "once"
     """How the call is made: one of probes.PROBES."""
     after: Case | None = None
-    """A call to make first, for a failure that needs what it leaves behind."""
+    """A call to make first, for a failure that depends on the state that an earlier call leaves."""
     others: tuple[Input, ...] = ()
     """The operator's further inputs."""
     levels: tuple[tuple[str, Any], ...] = field(default=(), compare=False)
@@ -90,17 +91,17 @@ class Case:
         return length(self.input.shape, self.dim)
 
     def tags(self, among: Set[str] = TAGS.keys()) -> set[str]:
-        """Tags about the values need the inputs built, so they are left out unless `among` has one."""
+        """Tags about values, such as `nan`, build the inputs, so they are left out unless `among` has one."""
         facts = {
             "empty": any(0 in recipe.shape for recipe in self.inputs),
             "scalar": not self.input.shape,
             "view": self.layout != "contiguous",
             "large": self.elements >= LARGE,
         }
-        content: Set[str] = (
-            set() if among.isdisjoint(specials.CONTENT_TAGS) else set().union(*map(_content, self.inputs))
-        )
-        return {self.family, *(tag for tag, holds in facts.items() if holds), *content}
+        tags = {self.family, *(tag for tag, holds in facts.items() if holds)}
+        if not among.isdisjoint(specials.CONTENT_TAGS):
+            tags.update(*map(_content_tags, self.inputs))
+        return tags
 
 
 def length(shape: tuple[int, ...], dim: Any) -> int:
@@ -110,7 +111,7 @@ def length(shape: tuple[int, ...], dim: Any) -> int:
 
 @functools.lru_cache(maxsize=4)
 def built(recipe: Input) -> np.ndarray:
-    """The recipe's array, read-only because the cases that share it come one after another."""
+    """The recipe's array. It is cached for the next cases that use it, and therefore read-only."""
     with np.errstate(all="ignore"):
         x = recipe.build()
     x.flags.writeable = False
@@ -118,7 +119,7 @@ def built(recipe: Input) -> np.ndarray:
 
 
 @functools.cache
-def _content(recipe: Input) -> set[str]:
+def _content_tags(recipe: Input) -> set[str]:
     if "float" not in recipe.dtype and "complex" not in recipe.dtype:
         return set()
     return specials.content_tags(recipe.heads() if isinstance(recipe, Repeated) else built(recipe))

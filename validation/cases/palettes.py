@@ -22,17 +22,21 @@ def ramp(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -> n
 
 def counted(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -> np.ndarray:
     """Distinct entries, ascending. `arg` names the range of their values, and the columns that vary."""
-    (k, width), (values, columns), size = shape, arg, 8 * dtype.itemsize
+    k, width = shape
+    values, columns = arg
+    size = 8 * dtype.itemsize
     digits = min(width, 3) if columns == "all" else min(max(width - 1, 1), 2)
-    base, whole = max(2, int(np.ceil(k ** (1 / digits) - 1e-9))), dtype.kind in "iu"
-    steps, word = np.arange(base, dtype=np.uint64), f"u{dtype.itemsize}"
+    base = max(2, int(np.ceil(k ** (1 / digits) - 1e-9)))
+    is_integer = dtype.kind in "iu"
+    steps = np.arange(base, dtype=np.uint64)
+    word = f"u{dtype.itemsize}"
     alphabet: np.ndarray
     if values == "from zero":
         alphabet = steps
     elif values == "around zero":
-        alphabet = (np.arange(base) - base // 2) * (1 if whole else 0.25)
+        alphabet = (np.arange(base) - base // 2) * (1 if is_integer else 0.25)
     elif values == "far from zero":
-        start = int(np.iinfo(dtype).max) + 1 - base if whole else 2 ** (size - 2)
+        start = int(np.iinfo(dtype).max) + 1 - base if is_integer else 2 ** (size - 2)
         alphabet = (steps + np.uint64(start)).astype(word).view(dtype)
     elif values == "high bits":
         alphabet = (steps << np.uint64(size - (base - 1).bit_length())).astype(word).view(dtype)
@@ -43,9 +47,9 @@ def counted(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -
         alphabet -= rng.integers(2 if dtype.kind == "i" else 1) * 2 ** (bits - 1)
     else:  # spread over all the bits, or over 32; floats stay finite and normal
         size = 32 if values == "32 bits" else size
-        gap, start = (2**size // base, 0) if whole else (2 ** (size - 2) // base, 2 ** (size - 3))
+        gap, start = (2**size // base, 0) if is_integer else (2 ** (size - 2) // base, 2 ** (size - 3))
         words = steps * np.uint64(gap) + rng.integers(0, gap, base, np.uint64) + np.uint64(start)
-        words |= rng.integers(0, 1 if whole else 2, base, np.uint64) << np.uint64(size - 1)
+        words |= rng.integers(0, 1 if is_integer else 2, base, np.uint64) << np.uint64(size - 1)
         alphabet = words.astype(f"u{size // 8}").view(f"{dtype.kind}4" if values == "32 bits" else dtype)
     if width == 1:
         return np.sort(alphabet.astype(dtype))[:k, None]
@@ -61,7 +65,7 @@ def grid(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -> n
 
 
 def outlier(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -> np.ndarray:
-    """A small range, but for entry 0, which lies far above or below it."""
+    """A small range, except for entry 0, which lies far above or below it."""
     table = rng.integers(1, 100, shape).astype(dtype)
     far = 2 ** (8 * dtype.itemsize - 1) - 1 if dtype.kind in "iu" else 200.0
     table[0, rng.integers(shape[1])] = far if dtype.kind == "u" or rng.random() < 0.5 else -far

@@ -21,7 +21,8 @@ def shuffled(rng: Generator, n: int, k: int) -> np.ndarray:
 def lone_ends(rng: Generator, n: int, k: int) -> np.ndarray:
     """The first and last places hold entries found nowhere else."""
     picks = rng.integers(1, max(k - 1, 2), n) % k
-    picks[0], picks[-1] = k - 1, 0
+    picks[0] = k - 1
+    picks[-1] = 0
     return picks
 
 
@@ -53,7 +54,7 @@ def zipf(rng: Generator, n: int, k: int) -> np.ndarray:
 
 
 def runs(rng: Generator, n: int, k: int) -> np.ndarray:
-    """Runs of every length, in which entries come back."""
+    """Runs of every length. An entry may occur in several runs."""
     fresh = rng.random(n) < rng.choice([0.002, 0.1, 0.6], n // 512 + 1).repeat(512)[:n]
     return rng.integers(0, k, n + 1)[np.cumsum(fresh)]
 
@@ -65,7 +66,7 @@ def tile_runs(rng: Generator, n: int, k: int) -> np.ndarray:
 
 
 def late_variety(rng: Generator, n: int, k: int) -> np.ndarray:
-    """A start unlike the rest: two entries, and only then all the others."""
+    """The first 80% holds only two entries, and the rest holds all of them."""
     return np.where(np.arange(n) < 0.8 * n, k - 1 - np.arange(n) % min(k, 2), rng.integers(0, k, n))
 
 
@@ -74,7 +75,7 @@ def early_variety(rng: Generator, n: int, k: int) -> np.ndarray:
 
 
 def periodic(rng: Generator, n: int, k: int) -> np.ndarray:
-    """Constant to a sample taken at any even stride."""
+    """Looks constant to a sample taken at any even stride."""
     return np.where(np.arange(n) % 2, rng.integers(0, k, n), k // 2)
 
 
@@ -94,7 +95,8 @@ def one_hot(rng: Generator, n: int, k: int) -> np.ndarray:
 
 def plant(rng: Generator, x: np.ndarray, where: str, bits: tuple[int, ...], flip: bool, column: int) -> None:
     """Overwrites some rows with copies of one row, each with one element set to, or flipped by, `bits`."""
-    words, (n, width) = x.view(f"u{x.itemsize}"), x.shape
+    words = x.view(f"u{x.itemsize}")
+    (n, width) = x.shape
     count = min(2 * len(bits) * min(width, 16) - 1, n // 4)
     places = {
         "start": np.arange(count),

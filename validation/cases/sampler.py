@@ -1,4 +1,4 @@
-"""What the families of cases draw with."""
+"""Seeded random choices and input recipes, for the families of cases."""
 
 from __future__ import annotations
 
@@ -19,11 +19,17 @@ Palette = tuple[Callable[..., np.ndarray], Any]
 """A palette and its argument."""
 
 EVERY_COMBINATION = 0
-FAVOURITES = ("int64", "float32", "int32", "float64")
+"""The value of `Sample.calls` that asks for every combination of options, the rare ones included."""
+COMMON_DTYPES = ("int64", "float32", "int32", "float64")
 WIDTHS = (*range(1, 19), 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257, 513, 1023, 1025, 2049, 4097)
 TALL = 2**15 + 3
 """Enough slices for most large paths. Libraries take a tenth of a second over them."""
-_MOST_MOVED = 70_001
+MEDIUM = 70_001
+"""A length past 2**16, where 16-bit indices overflow."""
+LONG = 270_001
+"""A length past 2**18, where most kernels run in parallel."""
+MILLION = 1_100_003
+"""A length past 2**20."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Sample:
     input: Input
     dim: Any = None
     calls: int = 1
-    """How many combinations of `switches` it meets. EVERY_COMBINATION adds the rare options."""
+    """With how many combinations of the operator's `switches` it is tried."""
     layout: str = "contiguous"
     probe: str = "once"
     others: tuple[Input, ...] | None = None
@@ -51,20 +57,23 @@ class Sampler:
         self,
         seed: str,
         dtypes: Sequence[str],
-        sliced: bool,
+        takes_dim: bool,
         effort: int,
         widths: Sequence[int] = WIDTHS,
         rows_only: bool = False,
     ) -> None:
-        """`widths` and `rows_only` say which slices a narrow candidate takes, and that it takes no more."""
-        self.random, self.dtypes, self.effort = random.Random(seed), tuple(dtypes), effort
-        self.axes: tuple[int | None, ...] = (None, 0) if sliced else (None,)
+        """The candidate takes slices of these `widths`. With `rows_only`, it takes no flat calls."""
+        self.random = random.Random(seed)
+        self.dtypes = tuple(dtypes)
+        self.effort = effort
+        self.axes: tuple[int | None, ...] = (None, 0) if takes_dim else (None,)
         """The dims to try: None for flat, and 0 if the operator takes a dim."""
-        self.widths, self._rows_only = tuple(widths), rows_only
+        self.widths = tuple(widths)
+        self._rows_only = rows_only
         self._decks: dict[tuple[Any, ...], list[Any]] = {}
 
     def deal(self, choices: Sequence[T], deck: object = None) -> T:
-        """A random choice that comes round again only after all the others."""
+        """A random choice without replacement, reshuffled when none is left. Each `deck` is separate."""
         cards = self._decks.setdefault((deck, *choices), [])
         if not cards:
             cards += self.random.sample(choices, len(choices))
@@ -75,9 +84,9 @@ class Sampler:
         return tuple(filter(wanted, self.dtypes)) or self.dtypes
 
     @property
-    def favourites(self) -> tuple[str, ...]:
+    def common_dtypes(self) -> tuple[str, ...]:
         """The dtypes that kernels are tuned for, which also have room for millions of uniques."""
-        return tuple(dtype for dtype in FAVOURITES if dtype in self.dtypes) or self.dtypes
+        return tuple(dtype for dtype in COMMON_DTYPES if dtype in self.dtypes) or self.dtypes
 
     def drawn(
         self,
@@ -100,25 +109,24 @@ class Sampler:
         k: int,
         palette: Palette | None = None,
         pattern: Callable[..., np.ndarray] = patterns.uniform,
-        **how: Any,
+        **fields: Any,
     ) -> Sample:
         """`n` elements; or, if `axis` is not None, `n` short slices along either dim of a matrix."""
-        if axis is None and not (self._rows_only and n * self.widths[0] <= _MOST_MOVED):
-            return Sample(self.drawn(dtype, (n,), None, k, palette, pattern), **how)
+        as_rows = self._rows_only and n * self.widths[0] <= MEDIUM  # a flat call would only be refused
+        if axis is None and not as_rows:
+            return Sample(self.drawn(dtype, (n,), None, k, palette, pattern), **fields)
         short = [width for width in ((1, 2, 2, 3, 3, 4) if n < 20_000 else (2, 3)) if width in self.widths]
-        width, dim = (
-            self.deal(short or self.widths[:1]),
-            0 if self._rows_only else self.deal((0, 0, 0, 1, -1, -2)),
-        )
+        width = self.deal(short or self.widths[:1])
+        dim = 0 if self._rows_only else self.deal((0, 0, 0, 1, -1, -2))
         shape = (n, width) if dim % 2 == 0 else (width, n)
-        return Sample(self.drawn(dtype, shape, dim, k, palette, pattern), dim, **how)
+        return Sample(self.drawn(dtype, shape, dim, k, palette, pattern), dim, **fields)
 
     def ordinary(self, dtype: str) -> Palette:
         """Finite, normal values: in a small range, or in a wide one."""
         wide: Palette = (palettes.magnitudes, 6) if "float" in dtype else (palettes.any_bits, None)
         return self.deal(((palettes.ramp, None), wide), dtype)
 
-    def spiked(self, dtype: str) -> Palette:
+    def with_specials(self, dtype: str) -> Palette:
         """Values from the whole range, among them every special one."""
         kinds = specials.groups(dtype)
         return palettes.any_bits, tuple(

@@ -13,53 +13,64 @@ from . import factors
 from .covering import Row
 from .factors import Levels
 from .model import MODES, Case
-from .sampler import FAVOURITES, Sampler
+from .sampler import COMMON_DTYPES, Sampler
 
-_LEARNT = ("dtype", "shape", "width", "layout", "values", "special", "outputs", "option")
-_SHORT, _ALIGNED = 12, 1024
+_PROBED_FACTORS = ("dtype", "shape", "width", "layout", "values", "special", "outputs", "option")
+_SHORT_LENGTH = 12
+_ALIGNED_LENGTH = 1024
+"""For a kernel that takes only whole tiles."""
 
 
 @dataclass(frozen=True)
 class Scope:
-    taken: Mapping[str, Levels]
-    """For each mode that it takes at all."""
+    """The levels of each factor that a target accepts and refuses."""
+
+    accepted: Mapping[str, Levels]
+    """By mode. A mode that the target refuses altogether is left out."""
     refused: Mapping[tuple[str, str], tuple[Any, ...]] = field(default_factory=dict)
     """By mode and factor."""
     one_mode: bool = False
-    """Whether the time of the operator's other mode is free to be spent on this one."""
+    """True if the kernel supports one mode only, which then gets the whole budget."""
 
     @classmethod
     def declared(cls, target: Target, dtypes: Sequence[str], skipped: Set[str] = frozenset()) -> Scope:
-        modes = MODES[: 1 + ("dim" in target.support.options)] if dtypes else ()
-        return cls({mode: factors.offered(target, dtypes, mode, skipped) for mode in modes})
+        if not dtypes:
+            return cls({})
+        modes = MODES if "dim" in target.support.options else ("flat",)
+        return cls({mode: factors.declared_levels(target, dtypes, mode, skipped) for mode in modes})
 
     @property
     def dtypes(self) -> list[str]:
-        return list(dict.fromkeys(dtype for levels in self.taken.values() for dtype in levels["dtype"]))
+        return list(dict.fromkeys(dtype for levels in self.accepted.values() for dtype in levels["dtype"]))
 
     def admits(self, case: Case) -> bool:
-        """Where some levels of a factor were refused, those never tried count as refused too."""
-        if case.mode not in self.taken:
+        """If the target refused some levels of a factor, the untried levels count as refused too."""
+        if case.mode not in self.accepted:
             return False
         valid = case.family != "errors"
         levels: Row = {"dtype": case.input.dtype, "layout": case.layout}
         levels |= {"shape": (len(case.input.shape), case.dim), "width": _width(case) if valid else None}
-        taken = self.taken[case.mode]
-        return all(value in taken[f] for f, value in levels.items() if (case.mode, f) in self.refused)
+        accepted = self.accepted[case.mode]
+        return all(value in accepted[f] for f, value in levels.items() if (case.mode, f) in self.refused)
 
     def limits(self, mode: str) -> Iterator[str]:
         """What was refused, in words."""
-        for factor in _LEARNT:
+        for factor in _PROBED_FACTORS:
             if refused := self.refused.get((mode, factor)):
-                taken, name = self.taken[mode][factor], "" if factor == "dtype" else f"{factor} "
-                only = len(taken) < len(refused)
-                listed = ", ".join(_spell(factor, level) for level in (taken if only else refused))
-                yield f"{'takes only' if only else 'does not take'} {name}{listed}"
+                accepted = self.accepted[mode][factor]
+                verb, levels = (
+                    ("takes only", accepted) if len(accepted) < len(refused) else ("does not take", refused)
+                )
+                listed = ", ".join(_spell(factor, level) for level in levels)
+                yield f"{verb} {listed}" if factor == "dtype" else f"{verb} {factor} {listed}"
 
 
 def _width(case: Case) -> int:
+    """The number of elements in a slice."""
+    if case.dim is None:
+        return 1
     shape = list(case.input.shape)
-    del shape[slice(None) if case.dim is None else case.dim]
+    del shape[case.dim]
     return math.prod(shape)
 
 
@@ -74,33 +85,42 @@ def _spell(factor: str, level: Any) -> str:
 def learn(target: Target, declared: Scope, accepts: Callable[[Case], bool]) -> Scope:
     """Finds one call in each mode that the target `accepts`, then changes one factor at a time.
 
-    If it accepts none, the factors are not what it refuses, and the declared scope stands.
+    If it accepts no call at all, the factors do not explain why, and the declared scope is returned.
     """
-    sampler, taken, refused = Sampler("scope", declared.dtypes, True, 1), {}, {}
+    sampler = Sampler("scope", declared.dtypes, takes_dim=True, effort=1)
+    accepted = {}
+    refused = {}
 
-    def tries(row: Row) -> bool:
+    def accepts_row(row: Row) -> bool:
         return accepts(factors.build(target, sampler, row, row["n"]))
 
-    for mode, levels in declared.taken.items():
-        if (base := next(filter(tries, _plain_calls(levels)), None)) is None:
+    for mode, levels in declared.accepted.items():
+        if (base := next(filter(accepts_row, _plain_calls(levels)), None)) is None:
             continue
-        taken[mode] = known = dict(levels)
-        for factor in filter(levels.__contains__, _LEARNT):
+        known = dict(levels)
+        for factor in [factor for factor in _PROBED_FACTORS if factor in levels]:
             calls = {level: list(_calls_with(base, factor, level, known)) for level in levels[factor]}
-            if barred := tuple(level for level, rows in calls.items() if rows and not any(map(tries, rows))):
-                refused[mode, factor] = barred
-                # One that refuses at random may by now have refused them all.
-                known[factor] = tuple(x for x in levels[factor] if x not in barred) or (base[factor],)
-    return Scope(taken, refused, target.definition.takes_dim and len(taken) == 1) if taken else declared
+            if rejected := tuple(
+                level for level, rows in calls.items() if rows and not any(map(accepts_row, rows))
+            ):
+                refused[mode, factor] = rejected
+                # A kernel that refuses at random may have refused every level, so one is always kept.
+                known[factor] = tuple(x for x in levels[factor] if x not in rejected) or (base[factor],)
+        accepted[mode] = known
+    if not accepted:
+        return declared
+    return Scope(accepted, refused, one_mode=target.definition.takes_dim and len(accepted) == 1)
 
 
 def _plain_calls(levels: Levels) -> Iterator[Row]:
+    """Small calls, in the order in which a narrow kernel is most likely to accept them."""
     plain = {factor: values[0] for factor, values in levels.items()}
-    plain |= {"uniques": "few", "where": "start", "n": _SHORT}
-    widths, dtypes, shapes = levels.get("width", (1,)), levels["dtype"], levels["shape"]
+    plain |= {"uniques": "few", "where": "start", "n": _SHORT_LENGTH}
+    widths = levels.get("width", (1,))
+    dtypes = levels["dtype"]
     for choices in (
-        {"dtype": dtypes, "width": widths[:4], "n": (_SHORT, _ALIGNED)},
-        {"dtype": dtypes[:4], "width": widths[1:3] or widths, "shape": shapes[1:]},
+        {"dtype": dtypes, "width": widths[:4], "n": (_SHORT_LENGTH, _ALIGNED_LENGTH)},
+        {"dtype": dtypes[:4], "width": widths[1:3] or widths, "shape": levels["shape"][1:]},
         {"dtype": dtypes[:4], "width": widths[1:3] or widths, "outputs": levels["outputs"][1:]},
         {"dtype": dtypes[:4], "width": widths[4:]},
     ):
@@ -109,9 +129,12 @@ def _plain_calls(levels: Levels) -> Iterator[Row]:
 
 
 def _calls_with(base: Row, factor: str, level: Any, known: Levels) -> Iterator[Row]:
-    """A level stays if any of these is accepted, since one dtype's limits need not bind the others."""
-    of_dtype = factor in ("values", "special")
-    usual = (base["dtype"], *(dtype for dtype in known["dtype"] if of_dtype or dtype in FAVOURITES))
-    for dtype in [level] if factor == "dtype" else dict.fromkeys(usual):
-        if not (of_dtype and factors.clash(factors.SIZES[0], {"dtype": dtype, factor: level})):
+    """The base call with this level, in several dtypes: a limit in one dtype need not hold for the others."""
+    depends_on_dtype = factor in ("values", "special")
+    dtypes = (
+        base["dtype"],
+        *(dtype for dtype in known["dtype"] if depends_on_dtype or dtype in COMMON_DTYPES),
+    )
+    for dtype in [level] if factor == "dtype" else dict.fromkeys(dtypes):
+        if not (depends_on_dtype and factors.has_conflict({"dtype": dtype, factor: level}, base["n"])):
             yield base | {"dtype": dtype, factor: level}

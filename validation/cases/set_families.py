@@ -10,9 +10,9 @@ import numpy as np
 from uniqbench.impls.arrays import numpy_dtype
 
 from . import palettes, patterns, specials
-from .sampler import TALL, Palette, Sample, Sampler
+from .sampler import LONG, MILLION, TALL, Palette, Sample, Sampler
 
-# The bits that each column's range needs: in sum on both sides of 16, 32, 53, 64 and 128.
+# The bits that each column's range needs. Their sums lie on both sides of 16, 32, 53, 64 and 128.
 _COLUMN_BITS = (
     *((8, 8), (8, 9), (15, 16), (16, 16), (16, 17), (12, 12), (12, 13), (26, 27), (27, 27), (31, 31)),
     *((32, 32), (32, 33), (33, 32), (1, 62), (1, 63), (63, 1), (1, 64), (64, 1), (0, 64), (64, 0), (64, 64)),
@@ -36,22 +36,23 @@ def width(s: Sampler) -> Iterator[Sample]:
     nearly_equal = (palettes.one_place, None)
     for columns in s.widths:
         k = min(columns + 3, 150)
-        for dtype in (s.deal(s.favourites), s.deal(s.dtypes)):
+        for dtype in (s.deal(s.common_dtypes), s.deal(s.dtypes)):
             dim = s.deal((0, 0, 1))
             extents = (2 * k, columns) if dim == 0 else (columns, 2 * k)
             data = s.drawn(dtype, extents, dim, k, nearly_equal, patterns.shuffled)
             yield Sample(data, dim, calls=2 if columns < 500 else 1)
         if columns <= 33 or columns in (64, 129, 257):
             tall = TALL if columns <= 129 else TALL // 2, columns
-            dtype = s.deal(s.favourites, "tall")
+            dtype = s.deal(s.common_dtypes, "tall")
             yield Sample(s.drawn(dtype, tall, 0, columns + 3, nearly_equal, patterns.shuffled), 0)
         dtype = s.deal(s.dtypes)
         palette = s.deal(((palettes.anagrams, None), (palettes.any_bits, None)))
         yield Sample(s.drawn(dtype, (14, columns), 0, 7, palette), 0, calls=2)
     for dtype in s.dtypes:
         yield Sample(s.drawn(dtype, (20, 70), 0, 9, nearly_equal, patterns.shuffled), 0, calls=4)
-        yield Sample(s.drawn(dtype, (12, 70), 0, 5, s.spiked(dtype)), 0, calls=2)
-        ends, word = specials.groups(dtype)["extreme"], max(8 // numpy_dtype(dtype).itemsize, 2)
+        yield Sample(s.drawn(dtype, (12, 70), 0, 5, s.with_specials(dtype)), 0, calls=2)
+        ends = specials.groups(dtype)["extreme"]
+        word = max(8 // numpy_dtype(dtype).itemsize, 2)
         for columns in {word, word + 1} & {*s.widths}:  # slices that fill 64 bits, and just overflow them
             few = palettes.chosen, tuple(s.random.sample(ends, min(len(ends), 5)))
             yield Sample(s.drawn(dtype, (TALL, columns), 0, 5000, few), 0)
@@ -59,9 +60,9 @@ def width(s: Sampler) -> Iterator[Sample]:
             yield Sample(
                 s.drawn(dtype, (9, s.deal((9, 70, 300))), 0, 5, (palettes.chosen, (0, *zeros))), 0, 2
             )
-    for dtype in s.favourites:
+    for dtype in s.common_dtypes:
         yield Sample(s.drawn(dtype, (4, 2048), 0, 2, (palettes.thue_morse, None), patterns.shuffled), 0, 2)
-    yield Sample(s.drawn(s.deal(s.favourites), (5, 66_000), 0, 4, nearly_equal, patterns.shuffled), 0)
+    yield Sample(s.drawn(s.deal(s.common_dtypes), (5, 66_000), 0, 4, nearly_equal, patterns.shuffled), 0)
 
 
 def packing(s: Sampler) -> Iterator[Sample]:
@@ -70,13 +71,13 @@ def packing(s: Sampler) -> Iterator[Sample]:
         for bits in _TABLE_BITS:
             for extra in (-1, 0, 1):
                 if bounds := _bounds(s, dtype, [2**bits + extra]):
-                    n = 270_001 if dtype in s.favourites else s.deal((14, 14, 3000))
+                    n = LONG if dtype in s.common_dtypes else s.deal((14, 14, 3000))
                     yield Sample(s.drawn(dtype, (n,), None, 14, (palettes.spans, bounds), patterns.shuffled))
         for ranges in (*(tuple(2**bits for bits in row) for row in _COLUMN_BITS), *_COLUMN_RANGES):
             if bounds := _bounds(s, dtype, ranges):
                 data = s.drawn(dtype, (90, len(ranges)), 0, 60, (palettes.spans, bounds), patterns.shuffled)
-                yield Sample(data, 0, calls=2 if dtype in s.favourites else 1)
-                if dtype == max(integers, key=_room) and ranges in _TALL_RANGES:
+                yield Sample(data, 0, calls=2 if dtype in s.common_dtypes else 1)
+                if dtype == max(integers, key=_width_then_signedness) and ranges in _TALL_RANGES:
                     yield Sample(replace(data, full_shape=(2 * TALL, len(ranges))), 0)
     for dtype in s.dtypes:
         for start in specials.groups(dtype)["extreme"]:  # a small range at each end of the dtype
@@ -84,17 +85,20 @@ def packing(s: Sampler) -> Iterator[Sample]:
             yield s.entries(dtype, s.deal((50, 2000)), s.deal((None, None, 0)), 20, near)
 
 
-def _room(dtype: str) -> tuple[int, bool]:
+def _width_then_signedness(dtype: str) -> tuple[int, bool]:
     return numpy_dtype(dtype).itemsize, dtype.startswith("int")
 
 
 def _bounds(s: Sampler, dtype: str, ranges: Sequence[int]) -> tuple[tuple[int, int], ...] | None:
     """A (low, high) for each column, at either end of the dtype or about zero; None if one does not fit."""
-    least, most = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-    if max(ranges) > most - least + 1:
+    dtype_min = int(np.iinfo(dtype).min)
+    dtype_max = int(np.iinfo(dtype).max)
+    if max(ranges) > dtype_max - dtype_min + 1:
         return None
-    place = s.deal((0, 1, 2, 3))
-    lows = [max(least, min((0, least, most, -(n // 2))[place], most - n + 1)) for n in ranges]
+    anchor = s.deal((0, 1, 2, 3))
+    lows = [
+        max(dtype_min, min((0, dtype_min, dtype_max, -(n // 2))[anchor], dtype_max - n + 1)) for n in ranges
+    ]
     return tuple((low, low + n - 1) for low, n in zip(lows, ranges, strict=True))
 
 
@@ -102,25 +106,26 @@ def cardinality(s: Sampler) -> Iterator[Sample]:
     ramp = (palettes.ramp, None)
     for limit in (2**7, 2**8, 2**11, 2**15, 2**16):
         for axis in s.axes:
-            flat, cheap = axis is None, limit < 2**15
-            for dtype in s.dtypes if flat or cheap else s.favourites[:1]:
+            flat = axis is None
+            cheap = limit < 2**15
+            for dtype in s.dtypes if flat or cheap else s.common_dtypes[:1]:
                 yield s.entries(dtype, limit + 1, axis, 1, calls=2 if flat else 1)
             for k in (limit - 1, limit, limit + 1) if flat or cheap else (limit + 2,):
-                yield s.entries(s.deal(s.favourites), k + 50, axis, k, ramp, patterns.shuffled, calls=2)
-            yield s.entries(s.deal(s.favourites), limit + 40, axis, 9, None, patterns.one_hot)
+                yield s.entries(s.deal(s.common_dtypes), k + 50, axis, k, ramp, patterns.shuffled, calls=2)
+            yield s.entries(s.deal(s.common_dtypes), limit + 40, axis, 9, None, patterns.one_hot)
     for k in (2**power + step for power in (8, 10, 12, 16) for step in (0, 1)):
-        yield s.entries(s.deal(s.favourites[::2]), 270_001, None, k, ramp, patterns.shuffled)
+        yield s.entries(s.deal(s.common_dtypes[::2]), LONG, None, k, ramp, patterns.shuffled)
     # So many distinct rows that a 32-bit hash collides.
     if columns := next((columns for columns in s.widths if 5 <= columns <= 8), None):
         distinct = 270_000, (palettes.any_bits, None), patterns.shuffled
-        yield Sample(s.drawn(s.deal(s.favourites), (270_000, columns), 0, *distinct), 0)
+        yield Sample(s.drawn(s.deal(s.common_dtypes), (270_000, columns), 0, *distinct), 0)
     # A float32 counter stops at 2**24.
     dtype = s.deal(s.among(lambda dtype: dtype == "int32"))
     yield s.entries(dtype, 2**24 + 3, None, 1, ramp, patterns.ascending)
     if s.effort > 1:
         widest = s.among(lambda dtype: dtype.endswith("64"))
         yield s.entries(s.deal(widest), 2**24 + 9, None, 2**24 + 3, ramp, patterns.shuffled, calls=4)
-        yield s.entries(s.deal(s.favourites), 2**22 + 1, 0, 2**21, None, calls=2)
+        yield s.entries(s.deal(s.common_dtypes), 2**22 + 1, 0, 2**21, None, calls=2)
 
 
 def skew(s: Sampler) -> Iterator[Sample]:
@@ -128,10 +133,10 @@ def skew(s: Sampler) -> Iterator[Sample]:
     for pattern in patterns.MISLEADING:
         for palette in tables:
             for n, axis in ((40, None), (40, 0), (3001, None), (2100, 0), (140_001, None)):
-                dtype = s.deal(s.favourites if n > 40 else s.dtypes)
+                dtype = s.deal(s.common_dtypes if n > 40 else s.dtypes)
                 yield s.entries(dtype, n, axis, s.deal((n // 2, n // 20 + 2)), palette, pattern)
-        for n, axis in ((1_100_003, None), (TALL, 0)):
-            yield s.entries(s.deal(s.favourites), n, axis, s.deal((n // 20, 200)), s.deal(tables), pattern)
+        for n, axis in ((MILLION, None), (TALL, 0)):
+            yield s.entries(s.deal(s.common_dtypes), n, axis, s.deal((n // 20, 200)), s.deal(tables), pattern)
 
 
 FAMILIES = (width, packing, cardinality, skew)

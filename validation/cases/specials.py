@@ -22,7 +22,8 @@ def groups(dtype: str) -> dict[str, tuple[int, ...]]:
     part = part_dtype(dtype)
     if part.kind == "b":
         return {"extreme": (0, 1), "sentinel": (1, 0)}
-    size, sign = part.itemsize, 1 << (8 * part.itemsize - 1)
+    size = part.itemsize
+    sign = 1 << (8 * part.itemsize - 1)
     patterns = [int.from_bytes((bytes.fromhex(text) * 8)[:size], "little") for text in _SENTINEL_BYTES]
     numbers = [*_SENTINEL_NUMBERS, *(s * 2**p + d for p in _POWERS for s in (1, -1) for d in (-1, 0, 1))]
     if part.kind in "iu":
@@ -34,24 +35,41 @@ def groups(dtype: str) -> dict[str, tuple[int, ...]]:
 
 
 def _float_groups(part: np.dtype, patterns: list[int], numbers: list[int]) -> dict[str, tuple[int, ...]]:
-    info, sign = finfo(part), 1 << (8 * part.itemsize - 1)
+    info = finfo(part)
+    sign = 1 << (8 * part.itemsize - 1)
 
     def bits(*values: float) -> list[int]:
         with np.errstate(over="ignore"):
             return list(keys.bits_of(np.array(values, np.float64).astype(part)).tolist())
 
-    top, least, one = bits(float(info.max), float(info.smallest_normal), 1.0)
-    quiet = (top + 1) | (least >> 1)
-    magnitudes = [0, 1, 2, least - 1, least, least + 1, one - 1, one, one + 1, top - 1, top]
-    magnitudes += [min(pattern, sign - 1) for pattern in (top + 1, quiet, quiet + 1, top + 2, sign - 1)]
+    largest, smallest_normal, one = bits(float(info.max), float(info.smallest_normal), 1.0)
+    quiet = (largest + 1) | (smallest_normal >> 1)
+    magnitudes = [
+        0,
+        1,
+        2,
+        smallest_normal - 1,
+        smallest_normal,
+        smallest_normal + 1,
+        one - 1,
+        one,
+        one + 1,
+        largest - 1,
+        largest,
+    ]
+    magnitudes += [
+        min(pattern, sign - 1) for pattern in (largest + 1, quiet, quiet + 1, largest + 2, sign - 1)
+    ]
     edges = [pattern | negative for pattern in magnitudes for negative in (0, sign)]
-    borders = [p + step for p in bits(*(2.0**power for power in _POWERS)) for step in (-1, 1) if p + 1 < top]
+    borders = [
+        p + step for p in bits(*(2.0**power for power in _POWERS)) for step in (-1, 1) if p + 1 < largest
+    ]
     others = bits(*map(float, numbers), 0.1, -0.5, 2.5, 1e-30, 1e30, 65504, 3.4028234663852886e38)
     found: dict[str, list[int]] = {}
-    for plain, pool in (("extreme", edges), ("sentinel", patterns + others + borders)):
+    for default_kind, pool in (("extreme", edges), ("sentinel", patterns + others + borders)):
         for pattern in dict.fromkeys(pool):
             tags = content_tags(np.array([pattern], f"u{part.itemsize}").view(part))
-            found.setdefault(min(tags, default=plain), []).append(pattern)
+            found.setdefault(min(tags, default=default_kind), []).append(pattern)
     return {kind: tuple(dict.fromkeys(pool)) for kind, pool in found.items()}
 
 
@@ -71,9 +89,11 @@ def content_masks(x: np.ndarray) -> dict[str, np.ndarray]:
     if not keys.is_inexact(x.dtype):
         return {}
     if x.dtype.kind == "c":
-        real, imaginary = content_masks(x.real), content_masks(x.imag)
+        real = content_masks(x.real)
+        imaginary = content_masks(x.imag)
         return {tag: real[tag] | imaginary[tag] for tag in real}
-    bits, nan = keys.bits_of(x).reshape(x.shape), keys.is_nan(x)
+    bits = keys.bits_of(x).reshape(x.shape)
+    nan = keys.is_nan(x)
     magnitude = bits & ~keys.sign_bit(bits)
     with np.errstate(invalid="ignore"):
         infinite = np.isinf(x)

@@ -9,7 +9,7 @@ from .known import DEFECTS, Defect
 
 
 def known_for(target: Target) -> list[Defect]:
-    """For any version of the library. A user's function has none, even if it only wraps the library."""
+    """The defects of the target's library, in any version. A user's function has none, even a wrapper."""
     own = target.implementation.name if target.implementation.origin == "library" else None
     return [defect for defect in of_any_library(target) if defect.library == own]
 
@@ -19,6 +19,7 @@ def of_any_library(target: Target) -> list[Defect]:
 
 
 def applicable(target: Target) -> list[Defect]:
+    """The known defects of the installed version."""
     return [
         defect
         for defect in known_for(target)

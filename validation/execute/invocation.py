@@ -25,9 +25,9 @@ from ..operators import Definition
 from . import streams, subnormals
 from .staging import Staged, overlap
 
-ORACLE_LIMIT = 128
-"""The most elements that are also put to the plain-Python oracle."""
-_RELAXING = ("int32", "unsorted", "merged-nans", "any-index")
+_MAX_ORACLE_ELEMENTS = 128
+"""Up to this size, an answer is also compared with the plain-Python oracle's."""
+_SUGGESTED_CONVENTIONS = ("int32", "unsorted", "merged-nans", "any-index")
 
 
 @functools.lru_cache(maxsize=1)
@@ -51,14 +51,16 @@ class Invocation:
 
     def __post_init__(self) -> None:
         backend = self.implementation.backends[self.device]
-        self.library, self.support = backend.library, backend.operators[self.definition.name]
+        self.library = backend.library
+        self.support = backend.operators[self.definition.name]
         self.conventions = conventions.parse(self.support.conventions)
         self.options = self.conventions.implied(self.case.options)
-        """Those that an answer is held to: the call's, and what the candidate does without being asked."""
+        """The options that an answer is checked against: the call's, and those that conventions imply."""
         self.answer: AnyResult | None = None
         """The latest answer, on the host."""
 
     def stage(self, valid: bool = True) -> None:
+        """Puts the inputs on the device. `valid` is false for a call that must raise."""
         buffers, self.facts = _prepared(self.case.laid_out, self.case.dim if valid else None)
         self.inputs = [
             Staged(buffer, recipe.shape, layout, self.library, self.device)
@@ -66,8 +68,8 @@ class Invocation:
         ]
         self.staged = self.inputs[0]
         defaults = self.definition.operator.signature(self.implementation.style).defaults
-        either_rule = defaults.get("equal_nan") and "equal_nan" not in self.support.options
-        if valid and either_rule and keys.is_nan(self.facts.x).any() and self._merges_two_nans():
+        may_merge_nans = defaults.get("equal_nan") and "equal_nan" not in self.support.options
+        if valid and may_merge_nans and keys.is_nan(self.facts.x).any() and self._merges_two_nans():
             self.options = self.options._replace(equal_nan=True)
 
     def refill(self, x: np.ndarray) -> None:
@@ -77,13 +79,13 @@ class Invocation:
         self.staged.fill(buffer)
 
     def call(self, x: Array = None, others: Sequence[Array] | None = None) -> AnyResult:
-        """On the staged inputs, except for those passed."""
+        """Calls the candidate on the staged inputs, or on those given in their place."""
         x = self.staged.x if x is None else x
         others = [staged.x for staged in self.inputs[1:]] if others is None else others
         return self.implementation.call(self.definition.name, self.device, x, self.case.options, others)
 
     def outputs(self, result: AnyResult) -> list[tuple[str, Array]]:
-        """Those present, with their labels."""
+        """The outputs that are not None, each with its label."""
         return [
             (self.definition.label(f), output) for f, output in result._asdict().items() if output is not None
         ]
@@ -115,28 +117,31 @@ class Invocation:
     def _violation(self, answer: AnyResult, *declared: str) -> Violation | None:
         """What the answer breaks, under the candidate's conventions and those `declared`."""
         ours = self.implementation.origin == "ours"
-        kept = conventions.parse((*self.support.conventions, *declared), self.definition.operator)
+        held_to = conventions.parse((*self.support.conventions, *declared), self.definition.operator)
         try:
-            check_answer(self.definition, self.facts, self.options, answer, kept, ours, oracle=self._small)
+            check_answer(
+                self.definition, self.facts, self.options, answer, held_to, ours, oracle=self._fits_oracle
+            )
         except Violation as violation:
             return violation
         return None
 
     @property
-    def _small(self) -> bool:
-        return all(x.size <= ORACLE_LIMIT for x in (self.facts.x, *self.facts.others))
+    def _fits_oracle(self) -> bool:
+        return all(x.size <= _MAX_ORACLE_ELEMENTS for x in (self.facts.x, *self.facts.others))
 
     def _hints(self, answer: AnyResult) -> Iterator[str]:
         """What would make a wrong answer right: a convention, or torch's order of outputs for NumPy's."""
-        if not self._small:
+        if not self._fits_oracle:
             return
-        options, label = self.case.options, self.definition.label
+        options = self.case.options
+        label = self.definition.label
         for a, b in itertools.combinations(self.definition.operator.outputs(options)[1:], 2):
             if not self._violation(answer._replace(**{a: getattr(answer, b), b: getattr(answer, a)})):
                 yield f"; it would pass with the {label(a)} and the {label(b)} swapped"
         dtypes = [f"{name}={output.dtype.name}" for name, output in self.outputs(answer)[1:]]
-        for name in (*dtypes, *_RELAXING) if self.implementation.origin == "user" else ():
-            with contextlib.suppress(ValueError):  # it is no convention, or none of this operator's
+        for name in (*dtypes, *_SUGGESTED_CONVENTIONS) if self.implementation.origin == "user" else ():
+            with contextlib.suppress(ValueError):  # not a convention of this operator
                 if not self._violation(answer, name):
                     yield f"; if that is intended, declare the convention {name}"
 
@@ -146,8 +151,6 @@ class Invocation:
         shape[self.case.dim or 0] = 2
         nans = np.full(shape, np.nan).astype(self.facts.x.dtype)
         with contextlib.suppress(Exception):  # other cases report what it cannot take
-            return (
-                2 * math.prod(self.call(arrays.convert(nans, self.library, self.device))[0].shape)
-                == nans.size
-            )
+            values = self.call(arrays.convert(nans, self.library, self.device))[0]
+            return 2 * math.prod(values.shape) == nans.size
         return False

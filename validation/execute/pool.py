@@ -32,7 +32,9 @@ class Worker(Child):
 
     def __init__(self, server: ForkServer, candidate: Candidate, cancelled: set[Candidate]) -> None:
         super().__init__(server)
-        self.server, self.candidate, self._cancelled = server, candidate, cancelled
+        self.server = server
+        self.candidate = candidate
+        self._cancelled = cancelled
 
     def call(self, timeout: float, function: Callable[..., T], *arguments: Any) -> T:
         try:
@@ -59,7 +61,10 @@ class Pool(contextlib.ExitStack):
 
     def __init__(self, size: int, tested: Sequence[Candidate], style: str, server: ForkServer | None) -> None:
         super().__init__()
-        self.size, self._tested, self._style, self._lent = size, tested, style, server
+        self.size = size
+        self._tested = tested
+        self._style = style
+        self._lent = server
         self.cancelled: set[Candidate] = set()
         self._server_pools: dict[str, ServerPool] = {}
         self._workers: set[Worker] = set()

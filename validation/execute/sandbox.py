@@ -28,25 +28,32 @@ T = TypeVar("T")
 LOAD_FACTOR = 6
 """Importing a candidate may take this many timeouts."""
 _FIRST_CALL_FACTOR = 3
+"""A worker's first call may take this many timeouts."""
 _SECONDS_PER_ELEMENT = 3e-5
-_SMALL = 64
+_MAX_EXTRA_SECONDS = 1800
+"""What a large input adds to the timeout: so much for each element, up to a limit."""
+_MAX_SMALL_LENGTH = 64
 """A refusal of this many elements or slices, or fewer, is about the kind of input, not its size."""
-_SLOW_SHARE = 1 / 20
-"""Of the time allowed: a little less than a quadratic algorithm that timed out needs on a quarter."""
+_SLOW_FRACTION = 1 / 20
+"""A quadratic algorithm that timed out needs over 1/16 of the timeout on a quarter of the input."""
 _TOO_SLOW = Verdict(UNFINISHED, detail="too slow on large inputs: raise --timeout, or use --skip-tag large")
 
 
 class Sandbox:
     def __init__(self, child: Child, target: Target, settings: Settings) -> None:
-        self.child, self.target, self.settings = child, target, settings
+        self.child = child
+        self.target = target
+        self.settings = settings
         self.defects = defects.applicable(target)
         self.impatient = False
-        """Set once it has hung: the verdict is in, so later calls are not waited for as long."""
+        """True once the target has hung. It has failed by then, so later calls get a shorter timeout."""
         self.latest: Case | None = None
         """The last case that it answered."""
         self._too_slow: dict[str, int] = {}
         """By mode, the fewest elements on which it was slow enough to run out of time."""
-        self._request = worker.Request(target.candidate, target.definition.spec, target.implementation.style)
+        self._request = worker.LoadRequest(
+            target.candidate, target.definition.spec, target.implementation.style
+        )
 
     def ask(self, timeout: float, function: Callable[..., T], *arguments: Any) -> T:
         """Runs `function(request, *arguments)` in the worker, which is started first if need be."""
@@ -56,17 +63,19 @@ class Sandbox:
         return self.child.call(timeout, function, self._request, *arguments)
 
     def time_for(self, case: Case) -> float:
-        base, per_element = self.settings.timeout, _SECONDS_PER_ELEMENT
+        base = self.settings.timeout
+        per_element = _SECONDS_PER_ELEMENT
         if self.impatient:
-            base, per_element = max(base / 10, min(base, 1.0)), per_element / 5
-        calls = 1 if case.probe in ("once", "huge") and case.after is None else probes.MOST_CALLS
-        return calls * (base + min(per_element * case.elements, 1800)) + probes.REPEAT_SECONDS * (
-            case.probe == "repeat"
-        )
+            base = max(base / 10, min(base, 1.0))
+            per_element = per_element / 5
+        calls = 1 if case.probe in ("once", "huge") and case.after is None else probes.MAX_CALLS
+        seconds = calls * (base + min(per_element * case.elements, _MAX_EXTRA_SECONDS))
+        return seconds + probes.REPEAT_SECONDS if case.probe == "repeat" else seconds
 
     def run(self, case: Case, explain: bool = False) -> Verdict:
         """The worker's verdict, before refusals are checked and known defects recognised."""
-        target, shape = self.target, None if case.family == "errors" else case.input.shape
+        target = self.target
+        shape = None if case.family == "errors" else case.input.shape
         call = target.definition.name, target.device, case.input.dtype, shape, case.options
         if skip := skip_reason(target.implementation, *call):
             return Verdict(skip.kind, detail=skip.reason)
@@ -81,8 +90,8 @@ class Sandbox:
             verdict = Verdict("crashed", "crash", str(died), output=died.output)
         if verdict.outcome != "unsupported":
             self.latest = case
-        tainted = any(defect.corrupts and defect.without(case) for defect in self.defects)
-        if tainted or verdict.law == "crash" or case.probe == "huge":
+        heap_damaged = any(defect.corrupts and defect.without(case) for defect in self.defects)
+        if heap_damaged or verdict.law == "crash" or case.probe == "huge":
             self.child.stop()
         return verdict
 
@@ -92,7 +101,8 @@ class Sandbox:
             return case, _TOO_SLOW
         verdict = self.run(case, explain)
         if verdict.law == "hang" and self._is_only_slow(case):
-            self._too_slow[case.mode], self.impatient = case.elements, False
+            self._too_slow[case.mode] = case.elements
+            self.impatient = False
             return case, _TOO_SLOW
         if verdict.outcome == "unsupported" and verdict.output and self._accepts_when_small(case):
             detail = f"NotImplementedError for shape {case.input.shape}: {verdict.detail}"
@@ -108,34 +118,36 @@ class Sandbox:
         return case, verdict
 
     def _is_only_slow(self, case: Case) -> bool:
-        """Whether a call on a quarter of the input returns, and takes a fair share of the time allowed."""
-        if case.length <= _SMALL or case.probe == "huge":
+        """Whether a call on a quarter of the input returns, and is slow as well."""
+        if case.length <= _MAX_SMALL_LENGTH or case.probe == "huge":
             return False
-        x, impatient, self.impatient = built(case.input), self.impatient, False
+        was_impatient = self.impatient
+        self.impatient = False
+        x = built(case.input)
         axis = int(np.argmax(x.shape)) if case.dim is None else case.dim
-        kept = np.arange(-(-x.shape[axis] // 4))
+        kept = np.arange(math.ceil(x.shape[axis] / 4))
         others = self.target.definition.others_at(case, kept)
         quarter = replace(case, input=Literal.of(x.take(kept, axis)), others=others, probe="once")
         slow = True
         for _ in range(2):  # the first call starts the worker, and may compile
             start = time.monotonic()
             slow = slow and self.run(quarter).outcome == "pass"
-        slow = slow and time.monotonic() - start > self.time_for(replace(case, probe="once")) * _SLOW_SHARE
-        self.impatient = impatient
+        slow = slow and time.monotonic() - start > self.time_for(replace(case, probe="once")) * _SLOW_FRACTION
+        self.impatient = was_impatient
         return slow
 
     def _accepts_when_small(self, case: Case) -> bool:
-        if case.length <= _SMALL or case.family == "errors":
+        if case.length <= _MAX_SMALL_LENGTH or case.family == "errors":
             return False
-        return all(self.run(small).outcome != "unsupported" for small in _miniatures(case, self.target))
+        return all(self.run(small).outcome != "unsupported" for small in _small_versions(case, self.target))
 
 
-def _miniatures(case: Case, target: Target) -> Iterator[Case]:
-    """Short calls of the same kind: slice shape, layout and options, then the extremes and special values."""
+def _small_versions(case: Case, target: Target) -> Iterator[Case]:
+    """Short calls with the same slices, layout and options: on its first entries, then its extreme values."""
     x = case.input.heads() if isinstance(case.input, Repeated) else built(case.input)
     plain = replace(case, probe="once" if case.probe == "huge" else case.probe, after=None)
 
-    def on(small: np.ndarray) -> Case:
+    def case_on(small: np.ndarray) -> Case:
         if case.probe == "huge":
             others = target.definition.other_inputs(Literal.of(small), None)
         else:
@@ -143,17 +155,20 @@ def _miniatures(case: Case, target: Target) -> Iterator[Case]:
         return replace(plain, input=Literal.of(small), others=others)
 
     axis = int(np.argmax(x.shape)) if case.dim is None else case.dim
-    yield on(short := x.take(range(min(2, x.shape[axis])), axis))
+    yield case_on(short := x.take(range(min(2, x.shape[axis])), axis))
     flat = x.reshape(-1)
     order = keys.ordered(flat[:, None])[:, 0]
     places = [order.argmin(), order.argmax(), *(m.argmax() for m in specials.content_masks(flat).values())]
     for place in dict.fromkeys(places[1:]):
-        yield on(flat[[places[0], place]].take(np.indices(short.shape).sum(axis=0) % 2))
+        yield case_on(flat[[places[0], place]].take(np.indices(short.shape).sum(axis=0) % 2))
 
 
 def _host_bytes(case: Case, target: Target) -> int:
     """Two copies of the input, and an int64 for each element if an optional output has its shape."""
     assert isinstance(case.input, Repeated)
-    size, definition = case.input.heads().itemsize, target.definition
-    indices = definition.per_element in definition.operator.outputs(case.options)[1:]
-    return case.elements * (size + 1 if target.device == "cuda" else 2 * size + 1 + 8 * indices)
+    size = case.input.heads().itemsize
+    definition = target.definition
+    if target.device == "cuda":
+        return case.elements * (size + 1)
+    has_indices = definition.per_element in definition.operator.outputs(case.options)[1:]
+    return case.elements * (2 * size + 1 + (8 if has_indices else 0))

@@ -13,7 +13,7 @@ from ..verdict import UNFINISHED, Verdict
 
 PROGRAM = "compute-sanitizer"
 TOOLS = {"memcheck": (240, 1_200_000), "racecheck": (80, 140_000)}
-"""For each tool, which is also the name of a law: how many cases it gets, and of how many elements."""
+"""For each tool, which is also the name of a law: how many cases it gets, and their maximum size."""
 NO_TORCH_POOL = "PYTORCH_NO_CUDA_MEMORY_CACHING"
 """A memory pool hides an overrun, since the next bytes belong to the same allocation."""
 _PREFIX = "========="
@@ -22,7 +22,7 @@ _NAMES_A_KERNEL = re.compile(r"^\s+at |access at ", re.MULTILINE)
 
 def command(tool: str) -> list[str]:
     """Frameworks make CUDA calls that are meant to fail, so API errors are not reported."""
-    checks = ["--padding", "512", "--report-api-errors", "no"] * (tool == "memcheck")
+    checks = ["--padding", "512", "--report-api-errors", "no"] if tool == "memcheck" else []
     return [PROGRAM, "--tool", tool, *checks]
 
 
@@ -38,12 +38,12 @@ class SanitizedServer(ForkServer):
     def report(self, verdict: Verdict) -> Verdict | None:
         """What the sanitizer has found so far, given the `verdict` of the latest call."""
         lines = self._log.tail().splitlines()
-        said = "\n".join(line.removeprefix(_PREFIX)[1:300] for line in lines if line.startswith(_PREFIX))
-        said = said.replace("COMPUTE-SANITIZER", "", 1).strip()
-        headline = " ".join(map(str.strip, said.splitlines()[:2]))
-        if _NAMES_A_KERNEL.search(said):
-            return Verdict("wrong", self.tool, headline, output=said.partition("\n\n")[0])
-        if verdict.law and "Error" in said:  # such as a device that it does not support
+        output = "\n".join(line.removeprefix(_PREFIX)[1:300] for line in lines if line.startswith(_PREFIX))
+        output = output.replace("COMPUTE-SANITIZER", "", 1).strip()
+        headline = " ".join(map(str.strip, output.splitlines()[:2]))
+        if _NAMES_A_KERNEL.search(output):
+            return Verdict("wrong", self.tool, headline, output=output.partition("\n\n")[0])
+        if verdict.law and "Error" in output:  # such as a device that it does not support
             return Verdict(UNFINISHED, detail=f"{PROGRAM} could not run: {headline}")
         return None
 

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from uniqbench.harness.formats.documents import Finding
 from uniqbench.harness.process.child import Child, Crashed
 
-from ..cases import factors, plan
+from ..cases import design, plan
 from ..cases.model import Case
 from ..cases.scope import Scope, learn
 from ..explain.findings import traits
@@ -23,8 +24,11 @@ from . import sanitizer, worker
 from .pool import Task, Worker
 from .sandbox import LOAD_FACTOR, Sandbox
 
-_REPORT_EVERY = 0.25
-_SECONDS_OF_RESTARTS = 15.0
+_REPORT_SECONDS = 0.25
+_TOLERATED_CRASHES = 3
+_TOLERATED_CRASH_SECONDS = 15.0
+"""Once crashes and hangs have reached both limits, similar cases are skipped."""
+_MAX_CRASH_GROUPS = 3
 
 
 @dataclass(eq=False)
@@ -35,14 +39,14 @@ class TargetRun:
     settings: Settings
     shards: int = 0
     tally: Tally = field(default_factory=Tally)
-    findings: list[dict[str, Any]] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     _cases: list[Case] | None = None
     _planning: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def finished(self) -> bool:
-        further = PROFILES[self.settings.profile].huge + len(self.sanitizers)
-        return not self.shards or self.tally.shards_done == self.shards + further
+        huge_shards = 1 if PROFILES[self.settings.profile].huge else 0
+        return not self.shards or self.tally.shards_done == self.shards + huge_shards + len(self.sanitizers)
 
     def task(self, events: Callable[..., Iterable[Any]], *arguments: Any, tool: str | None = None) -> Task:
         return Task(self, self.target.candidate, self.target.device, partial(events, *arguments), tool)
@@ -53,24 +57,28 @@ class TargetRun:
 
     def run_shard(self, shard: int | None, child: Child) -> Iterator[Tally]:
         """Runs one shard; or, for None, the cases too large to run beside others."""
-        target, settings = self.target, self.settings
-        sandbox, crashes = Sandbox(child, target, settings), _CrashFilter()
-        tally, since = Tally(), time.monotonic()
+        target = self.target
+        settings = self.settings
+        sandbox = Sandbox(child, target, settings)
+        crashes = _CrashFilter()
+        tally = Tally()
+        since = time.monotonic()
         with self._planning:
             if self._cases is None:
-                scope = _scope(sandbox, tally)
+                scope = _learn_scope(sandbox, tally)
                 self._cases = plan.cases_for(target, settings, scope)
-                tally.feasible = factors.feasible(scope, PROFILES[settings.profile])
+                tally.feasible = design.feasible(scope, PROFILES[settings.profile])
         cases = [case for case in self._cases if (case.probe == "huge") == (shard is None)]
         by_input = [list(group) for _, group in itertools.groupby(cases, lambda case: case.input)]
-        mine = list(itertools.chain(*(by_input if shard is None else by_input[shard :: self.shards])))
-        tally.planned += len(mine)
-        for planned in mine:
+        own_cases = list(itertools.chain(*(by_input if shard is None else by_input[shard :: self.shards])))
+        tally.planned += len(own_cases)
+        for planned in own_cases:
             if settings.fail_fast and tally.fails(settings.strict):
                 break
-            if time.monotonic() - since > _REPORT_EVERY:
-                yield _stamped(tally, child, since)
-                tally, since = Tally(), time.monotonic()
+            if time.monotonic() - since > _REPORT_SECONDS:
+                yield _with_usage(tally, child, since)
+                tally = Tally()
+                since = time.monotonic()
             previous = sandbox.latest
             tally.record(*crashes.verdict(sandbox, planned), previous)
         with contextlib.suppress(Crashed):
@@ -79,13 +87,15 @@ class TargetRun:
                 raise UsageError(f"{target.candidate.label}: {files}")
             tally.files.update(files.items())
         tally.shards_done = 1
-        yield _stamped(tally, child, since)
+        yield _with_usage(tally, child, since)
 
     def run_sanitized(self, child: Worker) -> Iterator[Tally]:
         """Reruns a cross-section, from small to large, until the sanitizer's first report."""
         server = child.server
         assert isinstance(server, sanitizer.SanitizedServer)
-        sandbox, tally, since = Sandbox(child, self.target, self.settings), Tally(), time.monotonic()
+        sandbox = Sandbox(child, self.target, self.settings)
+        tally = Tally()
+        since = time.monotonic()
         failed = {failure.case for failure in self.tally.failures}
         passed = [case for case in self._cases or () if case not in failed]
         for case in plan.to_sanitize(passed, *sanitizer.TOOLS[server.tool], self.settings.seed):
@@ -96,17 +106,19 @@ class TargetRun:
             report = server.report(verdict)
             if report or verdict.outcome not in NOT_JUDGED:
                 tally.planned += 1
-                tally.record(*((case, report) if report else (judged, verdict)), None)
+                tally.record(case if report else judged, report or verdict, None)
                 tally.sanitized[case.mode, server.tool] += 1
             if report or verdict.outcome in FAILING:
                 break
         tally.shards_done = 1
-        yield _stamped(tally, child, since)
+        yield _with_usage(tally, child, since)
 
 
-def _scope(sandbox: Sandbox, tally: Tally) -> Scope:
-    """What the target takes. For a user's function that is learnt, until a call crashes or hangs."""
-    target, settings, stopped = sandbox.target, sandbox.settings, False
+def _learn_scope(sandbox: Sandbox, tally: Tally) -> Scope:
+    """What the target takes. A user's function is probed with small calls, until one crashes or hangs."""
+    target = sandbox.target
+    settings = sandbox.settings
+    stopped = False
     declared = Scope.declared(target, plan.dtypes_for(target, settings), settings.filters.tags.skip)
     reasons: dict[str, str] = {}
 
@@ -114,7 +126,8 @@ def _scope(sandbox: Sandbox, tally: Tally) -> Scope:
         nonlocal stopped
         if stopped or not settings.filters.tags.skip.isdisjoint(case.tags(settings.filters.tags.skip)):
             return True
-        previous, verdict = sandbox.latest, sandbox.run(case)
+        previous = sandbox.latest
+        verdict = sandbox.run(case)
         if verdict.law and plan.wanted_case(case, target, settings):
             tally.planned += 1
             tally.record(case, verdict, previous)
@@ -122,47 +135,51 @@ def _scope(sandbox: Sandbox, tally: Tally) -> Scope:
         reasons.setdefault(case.mode, verdict.detail)
         return verdict.outcome != "unsupported"
 
-    if target.implementation.origin != "user" or target.compilation:
+    if target.implementation.origin != "user" or target.compilation != "never":
         return declared
     wanted = Scope(
-        {mode: levels for mode, levels in declared.taken.items() if settings.filters.modes.admits(mode)}
+        {mode: levels for mode, levels in declared.accepted.items() if settings.filters.modes.admits(mode)}
     )
     scope = learn(target, wanted, accepts)
-    for mode in wanted.taken:
-        tally.limits += [
-            (mode, limit) for limit in (scope.limits(mode) if mode in scope.taken else [reasons[mode]])
-        ]
+    for mode in wanted.accepted:
+        limits = scope.limits(mode) if mode in scope.accepted else [reasons[mode]]
+        tally.limits += [(mode, limit) for limit in limits]
     return scope
 
 
-def _stamped(tally: Tally, child: Child, since: float) -> Tally:
-    tally.seconds, tally.printed, child.printed = time.monotonic() - since, child.printed, 0
+def _with_usage(tally: Tally, child: Child, since: float) -> Tally:
+    """Records in the tally the time taken, and the bytes printed, since the last report."""
+    tally.seconds = time.monotonic() - since
+    tally.printed = child.printed
+    child.printed = 0
     return tally
 
 
 class _CrashFilter:
-    """Once crashes and hangs have cost real time, skips the cases with every feature that those share."""
+    """Once crashes and hangs have cost real time, skips cases with all the features that they share."""
 
     def __init__(self) -> None:
-        self._common: list[set[str]] = []
-        self._count, self._seconds = 0, 0.0
+        self._shared_features: list[set[str]] = []
+        self._count = 0
+        self._seconds = 0.0
 
     def verdict(self, sandbox: Sandbox, case: Case) -> tuple[Case, Verdict]:
-        wary = self._count >= 3 and self._seconds > _SECONDS_OF_RESTARTS
-        if wary and any(common <= _features(case) for common in self._common):
+        over_budget = self._count >= _TOLERATED_CRASHES and self._seconds > _TOLERATED_CRASH_SECONDS
+        if over_budget and any(common <= _features(case) for common in self._shared_features):
             return case, Verdict("not_run", detail="like cases that have already crashed or hung")
         start = time.monotonic()
         judged, verdict = sandbox.verdict(case)
         if verdict.law in ("crash", "hang"):
-            self._count, self._seconds = self._count + 1, self._seconds + time.monotonic() - start
+            self._count = self._count + 1
+            self._seconds = self._seconds + time.monotonic() - start
             self._learn(_features(case))
         return judged, verdict
 
     def _learn(self, features: set[str]) -> None:
-        """Cases with nothing in common are taken for separate faults, up to three."""
-        nearest = max(self._common, key=lambda common: len(common & features), default=None)
-        if nearest is None or (not nearest & features and len(self._common) < 3):
-            self._common.append(features)
+        """Adds a crash to the most similar group. One with nothing in common starts a new group."""
+        nearest = max(self._shared_features, key=lambda common: len(common & features), default=None)
+        if nearest is None or (not nearest & features and len(self._shared_features) < _MAX_CRASH_GROUPS):
+            self._shared_features.append(features)
         else:
             nearest &= features
 

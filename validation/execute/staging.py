@@ -17,8 +17,13 @@ from uniqbench.impls.contract import Array
 from ..cases import layouts
 from ..laws import Violation
 
-_M_PERTURB = -6
+M_PERTURB = -6
+"""The option of glibc's `mallopt` that makes malloc fill new blocks."""
 DIRT = 0xA5
+"""The byte that fills freed memory."""
+SMALL_BLOCKS = range(8, 1025, 8)
+BLOCKS_PER_SIZE = 7
+"""NumPy keeps this many freed blocks of each small size."""
 
 
 class Staged:
@@ -27,10 +32,13 @@ class Staged:
     def __init__(
         self, buffer: np.ndarray, shape: tuple[int, ...], layout: str, library: str, device: str
     ) -> None:
-        self.library, self._content = library, buffer.view(np.uint8)
+        self.library = library
+        self._content = buffer.view(np.uint8)
         self.memory: Any
         if arrays.LIBRARIES[library].immutable:  # so there is no memory to watch
-            self._device, self._shape, self.memory = device, shape, None
+            self._device = device
+            self._shape = shape
+            self.memory = None
             self.fill(buffer)
             return
         where = layouts.placement(layout, shape)
@@ -73,14 +81,15 @@ def _numpy_view(buffer: np.ndarray, shape: Any, where: layouts.Placement, device
 def _torch_view(buffer: np.ndarray, shape: Any, where: layouts.Placement, device: str) -> tuple[Array, Array]:
     import torch
 
-    memory = torch.empty(where.length, dtype=getattr(torch, arrays.dtype_of(buffer)), device=device)
+    memory = torch.empty(where.buffer_length, dtype=getattr(torch, arrays.dtype_of(buffer)), device=device)
     return memory.view(torch.uint8), memory.as_strided(shape, where.strides, where.offset).detach()
 
 
 def _cupy_view(buffer: np.ndarray, shape: Any, where: layouts.Placement, device: str) -> tuple[Array, Array]:
     import cupy
 
-    memory, size = cupy.empty(buffer.nbytes, np.uint8), buffer.itemsize
+    memory = cupy.empty(buffer.nbytes, np.uint8)
+    size = buffer.itemsize
     backwards = [stride * (n - 1) for stride, n in zip(where.strides, shape, strict=True) if stride < 0]
     start = where.offset + (sum(backwards) if all(shape) else 0)
     carrier = buffer.dtype if buffer.dtype.type.__module__ == "numpy" else np.dtype(f"i{size}")
@@ -96,9 +105,11 @@ _VIEWS = {"numpy": _numpy_view, "torch": _torch_view, "cupy": _cupy_view}
 def _geometry(x: Array) -> tuple[tuple[int, ...], tuple[int, ...], str, int]:
     """Shape, strides in bytes, dtype and address."""
     if arrays.library_of(x) == "torch":
-        strides, address = tuple(stride * x.itemsize for stride in x.stride()), x.data_ptr()
+        strides = tuple(stride * x.itemsize for stride in x.stride())
+        address = x.data_ptr()
     else:
-        strides, address = x.strides, x.ctypes.data if isinstance(x, np.ndarray) else x.data.ptr
+        strides = x.strides
+        address = x.ctypes.data if isinstance(x, np.ndarray) else x.data.ptr
     return tuple(x.shape), strides, arrays.dtype_of(x), address
 
 
@@ -131,15 +142,15 @@ def dirty_memory(library: str, device: str, elements: int) -> Iterator[None]:
     """Leave junk in the library's free lists; with glibc, have malloc hand out junk as well."""
     xp = sys.modules[library]
     where = {"device": device} if library == "torch" else {}
-    # NumPy keeps seven blocks of each small size; a GPU's pools round every size up to 512 bytes.
-    small = range(8, 1025, 8) if device == "cpu" else (512, 1024)
-    junk = [xp.full((size,), DIRT, dtype=xp.uint8, **where) for size in [*small, *junk_sizes(elements)] * 7]
+    small = SMALL_BLOCKS if device == "cpu" else (512, 1024)  # a GPU's pools round sizes up to 512 bytes
+    sizes = [*small, *junk_sizes(elements)] * BLOCKS_PER_SIZE
+    junk = [xp.full((size,), DIRT, dtype=xp.uint8, **where) for size in sizes]
     del junk
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
     try:
         if mallopt:
-            mallopt(_M_PERTURB, 0xFF ^ DIRT)
+            mallopt(M_PERTURB, 0xFF ^ DIRT)
         yield
     finally:
         if mallopt:
-            mallopt(_M_PERTURB, 0)
+            mallopt(M_PERTURB, 0)

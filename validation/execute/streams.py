@@ -8,11 +8,14 @@ from typing import Any
 
 from uniqbench.impls.contract import Array
 
-CYCLES = 5_000_000
+STALL_CYCLES = 5_000_000
 """About 3 ms: far longer than a launch takes to start."""
+DEFAULT_STREAM_STALLS = (1, 3 * STALL_CYCLES)
+"""Work that is wrongly sent to the default stream starts too early after the first, and ends too late after
+the second."""
 
 WAIT = {"torch": "torch.cuda.synchronize()", "cupy": "cupy.cuda.runtime.deviceSynchronize()"}
-"""`synchronize`, for a reproducer."""
+"""What `synchronize` does, as a line of a reproducer."""
 SPIN = (
     'extern "C" __global__ void spin(long long cycles) '
     "{ long long start = clock64(); while (clock64() - start < cycles) {} }"
@@ -47,6 +50,6 @@ def _spin() -> Any:
 
 
 def copy(x: Array) -> Array:
-    """A copy queued on the current stream. Anything but an array is left for the laws to name."""
+    """A copy queued on the current stream. Anything but an array is left for the laws to reject."""
     method = getattr(x, "clone", None) or getattr(x, "copy", None)
     return x if method is None else method()

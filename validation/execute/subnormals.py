@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 REMARK = "; the candidate has set the CPU to flush subnormals to zero"
-"""Ends the detail of a failure that this may explain."""
+"""Appended to the detail of a failure that flushing may explain."""
 _SMALLEST = math.ulp(0.0)
 
 
@@ -29,7 +29,7 @@ def flushed() -> bool:
 
 @contextlib.contextmanager
 def exact() -> Iterator[None]:
-    """The floating-point modes from before any candidate was loaded. The candidate gets its own back."""
+    """Runs the block with the process's original floating-point modes, then restores the candidate's."""
     if not flushed():
         yield
         return

@@ -34,13 +34,13 @@ from . import streams, subnormals
 from .invocation import Invocation
 from .probes import ADVISORY, PROBES
 
-_LARGEST_SHOWN = 2**17
-_OURS = (str(Path(__file__).parent), inspect.getfile(PlainFunction), inspect.getfile(Implementation))
+_MAX_SHOWN_ELEMENTS = 2**17
+_HARNESS_FILES = (str(Path(__file__).parent), inspect.getfile(PlainFunction), inspect.getfile(Implementation))
 """The files between the validator and a candidate, which a traceback leaves out."""
 _OUT_OF_MEMORY = ("out of memory", "outofmemory", "can't allocate memory", "bad_alloc", "resource_exhausted")
 
 
-class Request(NamedTuple):
+class LoadRequest(NamedTuple):
     """What a worker loads."""
 
     candidate: candidates.Candidate
@@ -54,17 +54,17 @@ class Request(NamedTuple):
 
 class Description(NamedTuple):
     implementation: Implementation
-    """Without its functions."""
+    """Its capabilities alone, without its functions."""
     skips: dict[tuple[str, str], Skip | None]
     """The devices and operators to report on, each with the reason that it cannot run."""
     version: str | None
-    """Of a stock library, under the candidate's interpreter."""
+    """A stock library's version, under the candidate's interpreter."""
     files: Files
-    """Those that importing it loaded. Empty unless devices were asked about."""
+    """The files that importing it loaded. Empty unless devices were asked about."""
 
 
 def describe(
-    request: Request, devices: Sequence[str] = (), ops: Sequence[str] = ()
+    request: LoadRequest, devices: Sequence[str] = (), ops: Sequence[str] = ()
 ) -> Description | UnknownImplementationError:
     """Loads the candidate. Every worker starts with this call."""
     warnings.simplefilter("ignore")
@@ -99,12 +99,12 @@ def _without_functions(backend: Backend) -> Backend:
     return replace(backend, operators=operators)
 
 
-def has_imported(_: Request, module: str) -> bool:
+def has_imported(_: LoadRequest, module: str) -> bool:
     return module in sys.modules
 
 
-def loaded_files(request: Request) -> Files | UnknownImplementationError:
-    """All that it has loaded by now, or the error if some of that is not its own code."""
+def loaded_files(request: LoadRequest) -> Files | UnknownImplementationError:
+    """The files that the candidate has loaded so far, or the error if a library came from elsewhere."""
     try:
         candidates.check_libraries(request.candidate)
     except UnknownImplementationError as error:
@@ -112,7 +112,7 @@ def loaded_files(request: Request) -> Files | UnknownImplementationError:
     return candidates.loaded_files(request.candidate)
 
 
-def run(request: Request, device: str, case: Case, explain: bool) -> Verdict:
+def run(request: LoadRequest, device: str, case: Case, explain: bool) -> Verdict:
     """With `explain`, a failure carries the expected and actual outputs."""
     assert request.op
     try:
@@ -122,14 +122,15 @@ def run(request: Request, device: str, case: Case, explain: bool) -> Verdict:
     if case.after is not None:
         run(request, device, case.after, False)
     invocation = Invocation(request.load(), operators.get(request.op), device, case)
-    bad = invocation.definition.rejects(case, request.style)
+    invalid = invocation.definition.rejects(case, request.style)
+    probe = _must_raise if invalid else PROBES[case.probe]
     try:
         with _memory_limit(case.probe == "huge" and device == "cpu"):
-            (_must_raise if bad else PROBES[case.probe])(invocation)
-        return Verdict("pass", detail=TRIVIAL if bad or not case.elements else "")
+            probe(invocation)
+        return Verdict("pass", detail=TRIVIAL if invalid or not case.elements else "")
     except Violation as violation:
-        flushing = subnormals.flushed() and "subnormal" in case.tags()
-        verdict = Verdict("wrong", violation.law, violation.detail + subnormals.REMARK * flushing)
+        remark = subnormals.REMARK if subnormals.flushed() and "subnormal" in case.tags() else ""
+        verdict = Verdict("wrong", violation.law, violation.detail + remark)
     except BaseException as error:
         verdict = _from_exception(error, invocation)
     if case.probe in ADVISORY and verdict.law and verdict.law != "crash":
@@ -137,32 +138,34 @@ def run(request: Request, device: str, case: Case, explain: bool) -> Verdict:
         if plain.law:  # the probe is not to blame
             return plain
         verdict = verdict._replace(outcome="warning")
-    return _with_outputs(verdict, invocation, bad) if explain else verdict
+    return _with_outputs(verdict, invocation, invalid) if explain else verdict
 
 
-def _must_raise(e: Invocation) -> None:
-    e.stage(valid=False)
+def _must_raise(invocation: Invocation) -> None:
+    invocation.stage(valid=False)
     try:
-        e.call()
+        invocation.call()
     except NotImplementedError:
         raise
     except Exception:
-        if e.device == "cuda":
-            streams.synchronize(e.library)
+        if invocation.device == "cuda":
+            streams.synchronize(invocation.library)
         return
-    arguments = "".join(f", {name}={value}" for name, value in changed(e.case.options).items())
-    raise Violation("must-raise", f"an answer came back for shape {e.case.input.shape}{arguments}")
+    arguments = "".join(f", {name}={value}" for name, value in changed(invocation.case.options).items())
+    raise Violation("must-raise", f"an answer came back for shape {invocation.case.input.shape}{arguments}")
 
 
-def _from_exception(error: BaseException, e: Invocation) -> Verdict:
+def _from_exception(error: BaseException, invocation: Invocation) -> Verdict:
     message = " ".join(str(error).split())[:300]
     summary = f"{type(error).__name__}: {message}".removesuffix(": ")
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if not frame.filename.startswith(_OURS)] or frames
-    trace = "\n".join(f"{Path(f.filename).name}:{f.lineno} in {f.name}: {f.line}" for f in theirs[-4:])
-    if e.device == "cuda":
+    candidate_frames = [frame for frame in frames if not frame.filename.startswith(_HARNESS_FILES)] or frames
+    trace = "\n".join(
+        f"{Path(f.filename).name}:{f.lineno} in {f.name}: {f.line}" for f in candidate_frames[-4:]
+    )
+    if invocation.device == "cuda":
         try:
-            streams.synchronize(e.library)
+            streams.synchronize(invocation.library)
         except Exception:
             return Verdict("crashed", "crash", f"the CUDA context is lost after {summary}", output=trace)
     if not isinstance(error, Exception):
@@ -170,15 +173,15 @@ def _from_exception(error: BaseException, e: Invocation) -> Verdict:
     if isinstance(error, NotImplementedError):
         return Verdict("unsupported", detail=message or "raises NotImplementedError", output=trace)
     exhausted = isinstance(error, MemoryError) or any(text in summary.lower() for text in _OUT_OF_MEMORY)
-    if exhausted and e.case.probe == "huge":
+    if exhausted and invocation.case.probe == "huge":
         return Verdict("capped", detail="out of memory past 2**31 elements")
     return Verdict("crashed", "exception", summary, output=trace)
 
 
 @contextlib.contextmanager
-def _memory_limit(wanted: bool) -> Iterator[None]:
+def _memory_limit(enabled: bool) -> Iterator[None]:
     """Make allocations fail before the machine runs out."""
-    if not wanted or sys.platform != "linux":
+    if not enabled or sys.platform != "linux":
         yield
         return
     import psutil
@@ -193,20 +196,26 @@ def _memory_limit(wanted: bool) -> Iterator[None]:
 
 
 @subnormals.exact()
-def _with_outputs(verdict: Verdict, e: Invocation, bad: bool) -> Verdict:
-    expected = "an error" if bad else ""
-    if not bad and hasattr(e, "facts") and e.case.elements <= _LARGEST_SHOWN:
-        expected = _spelled(e, e.definition.oracle(e.facts, e.options))
-    return verdict._replace(expected=expected, actual="" if e.answer is None else _spelled(e, e.answer))
+def _with_outputs(verdict: Verdict, invocation: Invocation, invalid: bool) -> Verdict:
+    expected = "an error" if invalid else ""
+    if not invalid and hasattr(invocation, "facts") and invocation.case.elements <= _MAX_SHOWN_ELEMENTS:
+        expected = _format_outputs(
+            invocation, invocation.definition.oracle(invocation.facts, invocation.options)
+        )
+    return verdict._replace(
+        expected=expected,
+        actual="" if invocation.answer is None else _format_outputs(invocation, invocation.answer),
+    )
 
 
-def _spelled(e: Invocation, answer: AnyResult) -> str:
-    return "\n".join(f"{name} = {brief(output)}" for name, output in e.outputs(answer))
+def _format_outputs(invocation: Invocation, answer: AnyResult) -> str:
+    return "\n".join(f"{name} = {abbreviate(output)}" for name, output in invocation.outputs(answer))
 
 
-def brief(x: np.ndarray) -> str:
+def abbreviate(x: np.ndarray) -> str:
+    """An array as text: whole if it is short, and otherwise its ends and its shape."""
     if 0 < x.size <= 48:
         return spell(x, number).replace("np.", "")
     flat = x.reshape(-1)
-    ends = f"{brief(flat[:6])[:-1]}, ..., {brief(flat[-3:])[1:]}" if x.size else "[]"
+    ends = f"{abbreviate(flat[:6])[:-1]}, ..., {abbreviate(flat[-3:])[1:]}" if x.size else "[]"
     return f"{ends} of shape {x.shape}"

@@ -40,14 +40,16 @@ def call_for(
     options: AnyOptions,
     names: Sequence[str] = ("array",),
 ) -> Call:
-    """The inputs are the variables `names`."""
-    support, style = implementation.backends[device].operators[operator.name], implementation.style
-    inputs, outputs = list(map(_Variable, names)), operator.outputs(options, style)
+    """The source that calls the implementation on the script's variables `names`."""
+    support = implementation.backends[device].operators[operator.name]
+    style = implementation.style
+    inputs = list(map(_Variable, names))
+    outputs = operator.outputs(options, style)
     if isinstance(support.function, PlainFunction):
         setup, name = _import(implementation.name)
         return Call(
             setup,
-            _spell(name, *support.function.arguments(inputs, options)),
+            _call_source(name, *support.function.arguments(inputs, options)),
             support.function.returns(options),
         )
     if (stock := support.stock_call) and changed(options).keys().isdisjoint(stock.adds):
@@ -58,17 +60,20 @@ def call_for(
         keywords = {
             signature.keywords.get(o, o): value for o, value in passed.items() if o not in stock.omits
         }
-        return Call(stock.setup, _spell(stock.function, inputs, keywords), outputs)
-    module, kind, outputs = type(options).__module__, type(options).__name__, operator.outputs(options)
+        return Call(stock.setup, _call_source(stock.function, inputs, keywords), outputs)
+    module = type(options).__module__
+    kind = type(options).__name__
+    outputs = operator.outputs(options)
     setup = f"from uniqbench.impls import registry\nfrom {module} import {kind}"
-    arguments = f"{operator.name!r}, {device!r}, {inputs[0]}, {_spell(kind, [], changed(options))}"
-    arguments += f", [{', '.join(inputs[1:])}]" * (len(inputs) > 1)
+    arguments = f"{operator.name!r}, {device!r}, {inputs[0]}, {_call_source(kind, [], changed(options))}"
+    if len(inputs) > 1:
+        arguments += f", [{', '.join(inputs[1:])}]"
     result = f"registry.get({implementation.name!r}).call({arguments})"
     present = f"tuple(output for output in {result} if output is not None)"
     return Call(setup, f"{result}[0]" if len(outputs) == 1 else present, outputs)
 
 
-def _spell(name: str, positional: list[Any], keywords: dict[str, Any]) -> str:
+def _call_source(name: str, positional: list[Any], keywords: dict[str, Any]) -> str:
     def text(value: Any) -> str:
         return value if isinstance(value, _Variable) else re.sub(r"^(-?)(inf|nan)$", r"\1np.\2", repr(value))
 
@@ -76,7 +81,7 @@ def _spell(name: str, positional: list[Any], keywords: dict[str, Any]) -> str:
 
 
 def _import(spec: str) -> tuple[str, str]:
-    """The script finds modules where the worker did, wherever it is saved."""
+    """The import lines and the function's name. They use absolute paths, so the script runs from anywhere."""
     source, name = specs.split(spec)
     path = Path(source).expanduser().resolve() if is_file(source) else None
     modules = {

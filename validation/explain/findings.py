@@ -7,8 +7,9 @@ import textwrap
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
+from uniqbench.harness.formats.documents import Finding
 from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.impls.contract import changed
 
@@ -24,10 +25,12 @@ from ..verdict import Failure, Verdict, fails
 from . import reproducer
 from .shrink import shrink
 
-_SHRINK_SECONDS, _TOTAL_SECONDS = 15.0, 45.0
-_MOST_PER_CAUSE = 4
-_FURTHER_ROUNDS = 5
-_NOTABLE = frozenset({*specials.CONTENT_TAGS, "view", "empty", "scalar", "large"})
+_SHRINK_SECONDS = 15.0
+_TOTAL_SHRINK_SECONDS = 45.0
+"""The time for shrinking one failure, and all of one target's."""
+_MAX_FINDINGS_PER_CAUSE = 4
+_RACE_RETRIES = 5
+_NOTABLE_TAGS = frozenset({*specials.CONTENT_TAGS, "view", "empty", "scalar", "large"})
 _CIRCUMSTANCES = {
     "repeat": "only on some of many identical calls",
     "reuse": "on a later call with the same buffer",
@@ -38,53 +41,66 @@ _CIRCUMSTANCES = {
 }
 
 
+class _Group(NamedTuple):
+    """The failures of one finding, with the shrunk case that stands for them."""
+
+    case: Case
+    verdict: Verdict
+    reproduced: bool
+    members: list[Failure]
+
+
 def traits(case: Case) -> set[str]:
     """What sets a case apart from the plainest call. Those left after shrinking are what the fault needs."""
     probe = {case.probe} - {"once"}
-    return (case.tags() & _NOTABLE) | set(changed(case.options)) | probe
+    return (case.tags() & _NOTABLE_TAGS) | set(changed(case.options)) | probe
 
 
 def explain(
     target: Target, settings: Settings, failures: Sequence[Failure], child: Child
-) -> Iterator[dict[str, Any]]:
-    pending = sorted(failures, key=_plainest_first)
-    written: list[tuple[Case, Verdict, bool, list[Failure]]] = []
-    deadline = time.monotonic() + _TOTAL_SECONDS
+) -> Iterator[Finding]:
+    pending = sorted(failures, key=_simplicity)
+    groups: list[_Group] = []
+    deadline = time.monotonic() + _TOTAL_SHRINK_SECONDS
     sandbox = Sandbox(child, target, settings)
     while pending:
-        first, cause = pending[0], pending[0].verdict.cause
+        first = pending[0]
         sandbox.impatient = first.verdict.law == "hang"
-        case, verdict, reproduced = _minimal(
-            sandbox, first, min(_SHRINK_SECONDS, deadline - time.monotonic())
-        )
-        alike = [entry for entry in written if entry[1].cause == cause]
-        last = bool(verdict.defect) or not reproduced or len(alike) >= _MOST_PER_CAUSE - 1
+        seconds = min(_SHRINK_SECONDS, deadline - time.monotonic())
+        case, verdict, reproduced = _minimize(sandbox, first, seconds)
+        same_cause = [group for group in groups if group.verdict.cause == first.verdict.cause]
+        is_last_of_cause = verdict.defect or not reproduced or len(same_cause) >= _MAX_FINDINGS_PER_CAUSE - 1
         # A probe that was added to make the failure repeat is not a trait of the others.
-        needs = set() if last else traits(case) - ({case.probe} - {first.case.probe})
-        covered = [failure is first or _explains(target, verdict, needs, failure) for failure in pending]
-        members = [failure for failure, taken in zip(pending, covered, strict=True) if taken]
-        pending = [failure for failure, taken in zip(pending, covered, strict=True) if not taken]
-        if same := next(
-            (entry for entry in alike if not reproduced or traits(entry[0]) <= traits(case)), None
-        ):
-            same[3].extend(members)
+        added_probe = {case.probe} - {first.case.probe}
+        needs = set() if is_last_of_cause else traits(case) - added_probe
+        members = [first]
+        unexplained: list[Failure] = []
+        for failure in pending[1:]:
+            (members if _explains(target, verdict, needs, failure) else unexplained).append(failure)
+        pending = unexplained
+        for group in same_cause:
+            if not reproduced or traits(group.case) <= traits(case):
+                group.members.extend(members)
+                break
         else:
-            written.append((case, verdict, reproduced, members))
-    for entry in written:
-        yield _write_up(sandbox, *entry)
+            groups.append(_Group(case, verdict, reproduced, members))
+    for group in groups:
+        yield _write_up(sandbox, group)
 
 
-def unshrunk(target: Target, failures: Sequence[Failure]) -> Iterator[dict[str, Any]]:
+def unshrunk(target: Target, failures: Sequence[Failure]) -> Iterator[Finding]:
     """A finding for each cause, from the failures as they came. Calls no candidate."""
     causes: dict[tuple[str, str, str], list[Failure]] = {}
-    for failure in sorted(failures, key=_plainest_first):
+    for failure in sorted(failures, key=_simplicity):
         causes.setdefault(failure.verdict.cause, []).append(failure)
     for members in causes.values():
         finding = _finding(target, members[0].case, members[0].verdict, members)
-        yield finding | {"detail": f"{finding['detail']} (not shrunk: the run was cut short)"}
+        finding["detail"] += " (not shrunk: the run was cut short)"
+        yield finding
 
 
-def _plainest_first(failure: Failure) -> tuple[object, ...]:
+def _simplicity(failure: Failure) -> tuple[object, ...]:
+    """A sort key that puts first the failures that show their cause most plainly."""
     case = failure.case
     degenerate = not case.elements or not case.input.shape
     state = failure.verdict.law == "earlier-result"
@@ -92,20 +108,24 @@ def _plainest_first(failure: Failure) -> tuple[object, ...]:
 
 
 def _explains(target: Target, verdict: Verdict, needs: set[str], other: Failure) -> bool:
-    """A notable trait, such as a NaN, can break any of the operator's own laws; an empty input, any law."""
+    """Whether `other` belongs to the finding whose shrunk case has this verdict and `needs` these traits.
+
+    A notable trait, such as a NaN, can break any of the operator's own laws.
+    An empty input can break any law at all.
+    """
     if degenerate := needs & {"empty", "scalar"}:
         alike = fails(other.verdict.outcome, False) == fails(verdict.outcome, False)
         return alike and not other.verdict.defect and degenerate <= other.case.tags(degenerate)
     related = other.verdict.cause == verdict.cause or (
-        not needs.isdisjoint(_NOTABLE)
+        not needs.isdisjoint(_NOTABLE_TAGS)
         and other.verdict.outcome == verdict.outcome
         and {verdict.law, other.verdict.law} <= target.definition.laws.keys()
     )
     return related and (not needs or needs <= traits(other.case))
 
 
-def _minimal(sandbox: Sandbox, failure: Failure, seconds: float) -> tuple[Case, Verdict, bool]:
-    """The smallest case that fails alike in a new process, its verdict, and whether there is one."""
+def _minimize(sandbox: Sandbox, failure: Failure, seconds: float) -> tuple[Case, Verdict, bool]:
+    """The smallest case with the same fault, its verdict, and whether it failed in a new process too."""
 
     def verdict_of(case: Case, fresh: bool = False) -> Verdict | None:
         if not fresh and not sandbox.settings.filters.tags.skip.isdisjoint(case.tags()):
@@ -116,7 +136,8 @@ def _minimal(sandbox: Sandbox, failure: Failure, seconds: float) -> tuple[Case, 
         return verdict if judged is case and verdict.cause == failure.verdict.cause else None
 
     def still_fails(smaller: Case) -> bool:
-        definition, style = sandbox.target.definition, sandbox.target.implementation.style
+        definition = sandbox.target.definition
+        style = sandbox.target.implementation.style
         same_kind = definition.rejects(smaller, style) == definition.rejects(failure.case, style)
         return same_kind and verdict_of(smaller) is not None
 
@@ -146,15 +167,15 @@ def _variants(failure: Failure) -> Iterator[Case]:
     if case.probe == "once" and case.elements and failure.verdict.law != "hang":
         yield from (replace(case, probe=probe) for probe in ("dirty", "repeat", "reuse"))
     if case.probe == "repeat":  # a rare race may miss one round, and an earlier call would be blamed
-        yield from [case] * _FURTHER_ROUNDS
+        yield from [case] * _RACE_RETRIES
     if failure.previous is not None:
         yield replace(case, after=replace(failure.previous, probe="once"))
 
 
-def _write_up(
-    sandbox: Sandbox, case: Case, verdict: Verdict, reproduced: bool, members: Sequence[Failure]
-) -> dict[str, Any]:
-    finding = _finding(sandbox.target, case, verdict, members) | {"reproduced": reproduced}
+def _write_up(sandbox: Sandbox, group: _Group) -> Finding:
+    case, verdict, reproduced, members = group
+    finding = _finding(sandbox.target, case, verdict, members)
+    finding["reproduced"] = reproduced
     with contextlib.suppress(Crashed):
         finding["hint"] = _hint(sandbox, case, verdict)
     finding["reproducer"] = _reproducer(sandbox, case, verdict)
@@ -175,7 +196,8 @@ def _reproducer(sandbox: Sandbox, case: Case, verdict: Verdict) -> str:
 
 def _hint(sandbox: Sandbox, case: Case, verdict: Verdict) -> str:
     """A known defect that would excuse this failure in a library that the user's function has imported."""
-    target, timeout = sandbox.target, sandbox.settings.timeout
+    target = sandbox.target
+    timeout = sandbox.settings.timeout
     for defect in defects.of_any_library(target) if target.implementation.origin == "user" else ():
         control = defect.without(case) if verdict.law in defect.laws else None
         if (
@@ -188,11 +210,12 @@ def _hint(sandbox: Sandbox, case: Case, verdict: Verdict) -> str:
     return ""
 
 
-def _finding(target: Target, case: Case, verdict: Verdict, members: Sequence[Failure]) -> dict[str, Any]:
-    texts = [x.source() if isinstance(x, Repeated) else worker.brief(built(x)) for x in case.inputs]
+def _finding(target: Target, case: Case, verdict: Verdict, members: Sequence[Failure]) -> Finding:
+    texts = [x.source() if isinstance(x, Repeated) else worker.abbreviate(built(x)) for x in case.inputs]
     if case.others:
         texts = list(map("{} = {}".format, target.definition.operator.inputs, texts))
     return {
+        "id": 0,  # numbered once all the findings are in
         **target.identity,
         "outcome": verdict.outcome,
         "law": verdict.law,
@@ -203,7 +226,7 @@ def _finding(target: Target, case: Case, verdict: Verdict, members: Sequence[Fai
         "also": sorted({member.verdict.law for member in members} - {verdict.law}),
         "modes": sorted({member.case.mode for member in members}, reverse=True),
         "dtypes": sorted({member.case.input.dtype for member in members}),
-        "tags": sorted(case.tags() & _NOTABLE),
+        "tags": sorted(case.tags() & _NOTABLE_TAGS),
         "input": {
             "dtype": case.input.dtype,
             "shape": list(case.input.shape),

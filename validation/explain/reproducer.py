@@ -16,8 +16,8 @@ from ..cases.inputs import Input, Repeated
 from ..cases.model import Case
 from ..execute import probes, sanitizer, streams, subnormals
 from ..execute.invocation import Invocation
-from ..execute.staging import DIRT, junk_sizes
-from ..execute.worker import Request
+from ..execute.staging import BLOCKS_PER_SIZE, DIRT, M_PERTURB, SMALL_BLOCKS, junk_sizes
+from ..execute.worker import LoadRequest
 from ..operators import Definition
 from ..verdict import Verdict
 from . import concise
@@ -44,67 +44,88 @@ _SAVE_MODES = "modes = ctypes.create_string_buffer(128)\nctypes.CDLL(None).feget
 _SHOWN_BY_THE_CALL = ("exception", "crash", "hang", "refuses-large", *sanitizer.TOOLS)
 
 
-def write(request: Request, device: str, case: Case, verdict: Verdict) -> str:
+def write(request: LoadRequest, device: str, case: Case, verdict: Verdict) -> str:
     """Runs in the worker, where the candidate's signature is known."""
-    e = Invocation(request.load(), operators.get(request.op or ""), device, case)
+    invocation = Invocation(request.load(), operators.get(request.op or ""), device, case)
     with subnormals.exact():
-        invalid = bool(e.definition.rejects(case, request.style))
-        body = _short_script(e, verdict, invalid) or _full_script(e, verdict)
+        invalid = bool(invocation.definition.rejects(case, request.style))
+        body = _short_script(invocation, verdict, invalid) or _full_script(invocation, verdict)
     if verdict.law in sanitizer.TOOLS:
         run = " ".join([f"{sanitizer.NO_TORCH_POOL}=1", *sanitizer.command(verdict.law), "python FILE"])
-        body = f"# Run it as: {run}\n" + "cupy.cuda.set_allocator(None)\n" * (e.library == "cupy") + body
+        if invocation.library == "cupy":
+            body = f"cupy.cuda.set_allocator(None)\n{body}"
+        body = f"# Run it as: {run}\n{body}"
     imports = "\n".join(line for pattern, line in _IMPORTS.items() if re.search(pattern, body))
-    heading, candidate = f"# {e.definition.wording(verdict.law)}", request.candidate
+    heading = f"# {invocation.definition.wording(verdict.law)}"
+    candidate = request.candidate
     if candidate.export:  # the export is only a cache, so the script points at the repository
         heading += f"\n# Check out and build {candidate.label!r} first."
         body = body.replace(f"{candidate.export}/tree", candidate.root or "")
     return f"{heading}\n{imports}\n{body}\n"
 
 
-def _short_script(e: Invocation, verdict: Verdict, invalid: bool) -> str | None:
+def _short_script(invocation: Invocation, verdict: Verdict, invalid: bool) -> str | None:
     """The inputs, one call and a test, for a failure that needs no more."""
-    case, law, names = e.case, verdict.law, ["x", *e.definition.operator.inputs[1 : len(e.case.inputs)]]
-    staged = [concise.staging(recipe, layout, e.library, e.device) for recipe, layout in case.laid_out]
+    case = invocation.case
+    law = verdict.law
+    names = ["x", *invocation.definition.operator.inputs[1 : len(invocation.case.inputs)]]
+    staged = [
+        concise.staging(recipe, layout, invocation.library, invocation.device)
+        for recipe, layout in case.laid_out
+    ]
     if case.probe != "once" or case.after or None in staged or verdict.detail.endswith(subnormals.REMARK):
         return None
-    call = call_for(e.implementation, e.definition.operator, e.device, case.options, names)
+    call = call_for(
+        invocation.implementation, invocation.definition.operator, invocation.device, case.options, names
+    )
     if law in ("crash", "hang") and invalid:
         lines = f"with contextlib.suppress(Exception):  # an error is the right answer\n    {call.expression}"
     elif law in _SHOWN_BY_THE_CALL:
-        lines = f"{call.expression}\n{streams.WAIT.get(e.library, '') * (e.device == 'cuda')}".strip()
+        lines = call.expression
+        if invocation.device == "cuda" and invocation.library in streams.WAIT:
+            lines += f"\n{streams.WAIT[invocation.library]}"
     elif law in ("structure", "type", "dtype"):
-        lines = re.sub(r"\barray\b", "x", _check(e, law, call, call.expression))
-    elif law in ("shape", "oracle", *e.definition.laws) and (assertion := concise.assertion(e)):
-        lines = f"{_targets(e, call)} = {call.expression}\n{assertion}"
+        lines = re.sub(r"\barray\b", "x", _check(invocation, law, call, call.expression))
+    elif law in ("shape", "oracle", *invocation.definition.laws) and (
+        assertion := concise.assertion(invocation)
+    ):
+        lines = f"{_output_names(invocation, call)} = {call.expression}\n{assertion}"
     else:
         return None
     others = [re.sub(r"\bx\b", name, text or "") for name, text in zip(names[1:], staged[1:], strict=True)]
     return "\n".join(filter(None, [call.setup, staged[0], *others, lines]))
 
 
-def _full_script(e: Invocation, verdict: Verdict) -> str:
-    case, definition, operator = e.case, e.definition, e.definition.operator
-    call = call_for(e.implementation, operator, e.device, case.options, names := array_names(operator, case))
+def _full_script(invocation: Invocation, verdict: Verdict) -> str:
+    case = invocation.case
+    definition = invocation.definition
+    operator = invocation.definition.operator
+    names = array_names(operator, case)
+    call = call_for(invocation.implementation, operator, invocation.device, case.options, names)
     blocks = [call.setup]
     if case.after is not None:
         before = array_names(operator, case.after)
-        earlier = call_for(e.implementation, operator, e.device, case.after.options, before).expression
-        staging = _staging(definition, case.after, e.library, e.device)
+        earlier = call_for(
+            invocation.implementation, operator, invocation.device, case.after.options, before
+        ).expression
+        staging = _staging(definition, case.after, invocation.library, invocation.device)
         blocks += [
             "# The earlier call.",
             staging,
             f"try:\n    {earlier}\nexcept Exception:\n    pass",
             "del array",
         ]
-    check = _check(e, verdict.law, call, "returned")
+    check = _check(invocation, verdict.law, call, "returned")
     if check and verdict.detail.endswith(subnormals.REMARK):
         blocks.insert(0, _SAVE_MODES)
         check = f"ctypes.CDLL(None).fesetenv(modes)  # or this check would flush subnormals too\n{check}"
     blocks += [
-        _staging(definition, case, e.library, e.device),
+        _staging(definition, case, invocation.library, invocation.device),
         f"def call(array):\n    return {call.expression}",
     ]
-    scenario = _scenario(case, verdict.law, e.library, e.device).replace("INPUTS", ", ".join(names))
+    scenario = _scenario(case, verdict.law, invocation.library, invocation.device).replace(
+        "INPUTS", ", ".join(names)
+    )
     if check:
         blocks.append(f"def check(x, returned):\n{textwrap.indent(check, '    ')}")
     else:
@@ -122,21 +143,25 @@ def _staging(definition: Definition, case: Case, library: str, device: str) -> s
 
 
 def _stage(recipe: Input, layout: str, library: str, device: str) -> str:
-    lines = [recipe.source(), f"put = lambda a: {concise.put('a', recipe.dtype, library, device)}"]
+    lines = [recipe.source(), f"put = lambda a: {concise.copy_source('a', recipe.dtype, library, device)}"]
     if layout in ("contiguous", "read-only"):
-        locked = ["array.flags.writeable = False"] * (layout == "read-only")
-        return "\n".join([*lines, "array = memory = put(x)", *locked])
-    shape, size = recipe.shape, numpy_dtype(recipe.dtype).itemsize
+        lines.append("array = memory = put(x)")
+        if layout == "read-only":
+            lines.append("array.flags.writeable = False")
+        return "\n".join(lines)
+    shape = recipe.shape
+    size = numpy_dtype(recipe.dtype).itemsize
     where = layouts.placement(layout, shape)
-    offset, strides = where.offset * size, tuple(stride * size for stride in where.strides)
-    junk = 1 if recipe.dtype == "bool" else layouts.JUNK
+    offset = where.offset * size
+    strides = tuple(stride * size for stride in where.strides)
+    junk = layouts.junk_byte(numpy_dtype(recipe.dtype))
     view = {
         "numpy": f'np.ndarray({shape}, x.dtype, memory.view("u1"), {offset}, {strides})',
         "torch": f"memory.as_strided({shape}, {where.strides}, {where.offset})",
         "cupy": f"cupy.lib.stride_tricks.as_strided(memory[{where.offset}:], {shape}, {strides})",
     }[library]
     lines += [
-        f'buffer = np.full({where.length * size}, {junk}, "u1")  # the input is a view: {layout}',
+        f'buffer = np.full({where.buffer_length * size}, {junk}, "u1")  # the input is a view: {layout}',
         f"seen = np.ndarray({shape}, x.dtype, buffer, {offset}, {strides})",
         "seen[...] = x",
         "x, memory = seen.copy(), put(buffer.view(x.dtype))",
@@ -145,44 +170,51 @@ def _stage(recipe: Input, layout: str, library: str, device: str) -> str:
     return "\n".join(lines)
 
 
-def _targets(e: Invocation, call: Call) -> str:
-    asked = e.definition.operator.outputs(e.case.options)
-    return ", ".join(e.definition.variable(field) if field in asked else "_" for field in call.outputs)
+def _output_names(invocation: Invocation, call: Call) -> str:
+    asked = invocation.definition.operator.outputs(invocation.case.options)
+    return ", ".join(
+        invocation.definition.variable(field) if field in asked else "_" for field in call.outputs
+    )
 
 
-def _check(e: Invocation, law: str, call: Call, returned: str) -> str:
+def _check(invocation: Invocation, law: str, call: Call, returned: str) -> str:
     """Lines that test `law` on the value of the expression `returned`."""
     if law in (*_SHOWN_BY_THE_CALL, *_BY_LAW, "earlier-result"):
         return ""
-    definition, library = e.definition, e.library
-    case = replace(e.case, options=e.options)
+    definition = invocation.definition
+    library = invocation.library
+    case = replace(invocation.case, options=invocation.options)
     asked = definition.operator.outputs(case.options)
     fields = [field for field in call.outputs if field in asked]
-    count, names = max(len(asked), len(call.outputs)), list(map(definition.variable, fields))
+    count = max(len(asked), len(call.outputs))
+    names = list(map(definition.variable, fields))
     if law == "structure":
         test = f"isinstance(out, tuple) and len(out) == {count}"
         test = "not isinstance(out, (tuple, list)) and out is not None" if count == 1 else test
         return f"out = {returned}\nassert {test}, out"
     if law == "type":
-        dense = " and {0}.layout == array.layout" * (library == "torch")
+        dense = " and {0}.layout == array.layout" if library == "torch" else ""
         test = "assert isinstance({0}, type(array)) and {0}.device == array.device" + dense + ", repr({0})"
         tests = list(map(test.format, names))
     elif law == "dtype":
-        tests, dtypes = [], definition.dtypes([recipe.dtype for recipe in case.inputs], case.options)
+        tests = []
+        dtypes = definition.dtypes([recipe.dtype for recipe in case.inputs], case.options)
         for field, name in zip(fields, names, strict=True):
-            wanted = e.conventions.dtypes.get(field, dtypes[field])
+            wanted = invocation.conventions.dtypes.get(field, dtypes[field])
             tests.append(f'assert str({name}.dtype).removeprefix("torch.") == "{wanted}", {name}.dtype')
-            stored = f"{name}.view({'torch' if library == 'torch' else 'np'}.uint8)"
-            tests += [f"assert not ({stored} > 1).any(), {stored}"] * (wanted == "bool")
+            if wanted == "bool":
+                stored = f"{name}.view({'torch' if library == 'torch' else 'np'}.uint8)"
+                tests.append(f"assert not ({stored} > 1).any(), {stored}")
     elif isinstance(case.input, Repeated) and law != "shape":
         tests = _by_run(definition, case.input, case)
     else:
         tests = [definition.assertion(law, case)]
-    return "\n".join([f"{_targets(e, call)} = {returned}", *tests])
+    return "\n".join([f"{_output_names(invocation, call)} = {returned}", *tests])
 
 
 def _by_run(definition: Definition, recipe: Repeated, case: Case) -> list[str]:
-    tests, bounds = [], list(itertools.pairwise(itertools.accumulate(recipe.lengths, initial=0)))
+    tests = []
+    bounds = list(itertools.pairwise(itertools.accumulate(recipe.lengths, initial=0)))
     for field, wanted in definition.oracle_by_run(recipe, case)._asdict().items():
         name = definition.variable(field)
         if wanted is not None and field == definition.per_element:
@@ -215,6 +247,7 @@ _BY_LAW = {
 
 
 def _scenario(case: Case, law: str, library: str, device: str) -> str:
+    """The last lines of a full script, which make the calls as the case's probe did."""
     if law in _BY_LAW:
         return _BY_LAW[law]
     if case.probe == "reuse" or law == "earlier-result":
@@ -230,15 +263,16 @@ def _scenario(case: Case, law: str, library: str, device: str) -> str:
 
 
 def _dirty(case: Case, library: str, device: str) -> str:
-    xp, where = library.replace("numpy", "np"), f", device={device!r}" * (library == "torch")
-    sizes = f"[*range(8, 1025, 8), *{junk_sizes(case.elements)}]"
+    xp = library.replace("numpy", "np")
+    where = f", device={device!r}" if library == "torch" else ""
+    sizes = f"[*{SMALL_BLOCKS}, *{junk_sizes(case.elements)}] * {BLOCKS_PER_SIZE}"
     lines = [
-        f"junk = [{xp}.full((size,), {DIRT}, dtype={xp}.uint8{where}) for size in {sizes} * 7]",
+        f"junk = [{xp}.full((size,), {DIRT}, dtype={xp}.uint8{where}) for size in {sizes}]",
         "del junk",
     ]
     if device == "cpu":
         lines.append(
-            f"ctypes.CDLL(None).mallopt(-6, {0xFF ^ DIRT})  # glibc's M_PERTURB: malloc hands out junk"
+            f"ctypes.CDLL(None).mallopt({M_PERTURB}, {0xFF ^ DIRT})  # M_PERTURB: malloc hands out junk"
         )
     return "\n".join([*lines, "check(x, call(array))"])
 
@@ -257,20 +291,22 @@ def _reuse(law: str, library: str, repeats: int) -> str:
 
 
 def _stream(library: str) -> str:
-    wait, copy = streams.WAIT[library], "clone" if library == "torch" else "copy"
-    stall, side = "torch.cuda._sleep", "torch.cuda.stream(torch.cuda.Stream())"
+    wait = streams.WAIT[library]
+    copy = "clone" if library == "torch" else "copy"
+    stall = "torch.cuda._sleep"
+    side = "torch.cuda.stream(torch.cuda.Stream())"
     if library == "cupy":
         stall = f"lambda n: cupy.RawKernel({streams.SPIN!r}, 'spin')((1,), (1,), (np.int64(n),))"
         side = "cupy.cuda.Stream(non_blocking=True)"
     return f"""\
 stall, contents = {stall}, array.{copy}()
 call(array), stall(1)
-for default_stall in (1, {3 * streams.CYCLES}):
+for default_stall in {streams.DEFAULT_STREAM_STALLS}:
     array[...] = 0
     {wait}
     stall(default_stall)
     with {side}:
-        stall({streams.CYCLES})
+        stall({streams.STALL_CYCLES})
         array[...] = contents
         returned = call(array)
         copies = tuple(a.{copy}() for a in returned) if isinstance(returned, tuple) else returned.{copy}()

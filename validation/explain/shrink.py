@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,9 +17,14 @@ from ..cases.model import Case, built
 from ..laws import keys
 from ..operators import Definition
 
-_LONGEST_LITERAL = 256
-_MOST_PIECES = 32
-_MOST_PATCHES = 8
+_MAX_LITERAL_ELEMENTS = 256
+"""An input of up to this size is always written out as a literal."""
+_MAX_WORTHWHILE_LITERAL = 2048
+"""A literal of up to this size replaces a generated input, if it is at most half as long."""
+_MAX_PIECES = 32
+"""Delta debugging cuts a dim into at most this many pieces."""
+_MAX_PATCHES = 8
+"""A formula may have this many elements replaced."""
 
 
 def shrink(definition: Definition, case: Case, still_fails: Callable[[Case], bool], seconds: float) -> Case:
@@ -32,9 +38,10 @@ def shrink(definition: Definition, case: Case, still_fails: Callable[[Case], boo
             after=replace(after, input=Patched(after.input.dtype, (1,) * len(after.input.shape)))
         )
     # A plainer further input can let the first one shrink again.
-    for position, recipe in [*enumerate(case.inputs)] * (2 if case.others else 1):
-        if 0 not in recipe.shape and case.family != "errors":
-            shrinker.shrink_input(position)
+    for _ in range(2 if case.others else 1):
+        for position, recipe in enumerate(case.inputs):
+            if 0 not in recipe.shape and case.family != "errors":
+                shrinker.shrink_input(position)
     return shrinker.case
 
 
@@ -42,30 +49,34 @@ class _Shrinker:
     def __init__(
         self, definition: Definition, case: Case, still_fails: Callable[[Case], bool], deadline: float
     ) -> None:
-        self.case, self._still_fails, self._deadline = case, still_fails, deadline
-        self._definition, self._position = definition, 0
+        self.case = case
+        self._still_fails = still_fails
+        self._deadline = deadline
+        self._definition = definition
+        self._position = 0
 
     def shrink_input(self, position: int) -> None:
         self._position = position
         self.narrow_window()
-        if self.x.size > _LONGEST_LITERAL:
+        if self.x.size > _MAX_LITERAL_ELEMENTS:
             self.find_formula()
-        generated, recipe, before = self.case, self.recipe, None
+        generated = self.case
+        recipe = self.recipe
+        before = None
         while before != self.case:
             before = self.case
             self.drop_dims()
             self.drop_pieces()
-            if self.x.size <= _LONGEST_LITERAL:
+            if self.x.size <= _MAX_LITERAL_ELEMENTS:
                 self.case = self.with_input(Literal.of(self.x))  # the same elements, written out
                 self.simplify_values()
                 self.simplify_call()
-        long = isinstance(latest := self.recipe, Literal) and self.x.size > SHORT_LITERAL
-        if long and (self.find_formula() or Literal.of(built(latest)).runs() is not None):
+        is_long_literal = isinstance(self.recipe, Literal) and self.x.size > SHORT_LITERAL
+        if is_long_literal and (self.find_formula() or Literal.of(self.x).runs() is not None):
             return
         # A long literal is worse than the few lines that generate its source, unless it is much shorter.
-        if not isinstance(recipe, Literal) and self.x.size > max(
-            _LONGEST_LITERAL, min(2048, built(recipe).size / 2)
-        ):
+        worthwhile = max(_MAX_LITERAL_ELEMENTS, min(_MAX_WORTHWHILE_LITERAL, math.prod(recipe.shape) / 2))
+        if not isinstance(recipe, Literal) and self.x.size > worthwhile:
             self.case = generated
 
     @property
@@ -78,10 +89,11 @@ class _Shrinker:
         return built(self.recipe)
 
     def attempt(self, **changes: Any) -> bool:
-        candidate = replace(self.case, **changes)
-        if candidate == self.case or time.monotonic() > self._deadline or not self._still_fails(candidate):
+        """Keeps these changes to the case if it still fails with them."""
+        smaller = replace(self.case, **changes)
+        if smaller == self.case or time.monotonic() > self._deadline or not self._still_fails(smaller):
             return False
-        self.case = candidate
+        self.case = smaller
         return True
 
     def with_input(self, recipe: Input) -> Case:
@@ -133,27 +145,32 @@ class _Shrinker:
         return amount < stop - start and self.attempt_part(replace(recipe, window=tuple(window)), axis, kept)
 
     def find_formula(self) -> bool:
-        """Trades the input for zeros or a ramp, with those of its own elements that the fault needs."""
-        x, recipe = self.x.reshape(-1), self.recipe
+        """Replaces the input with zeros or a ramp, patched with the elements that the fault needs."""
+        x = self.x.reshape(-1)
+        recipe = self.recipe
         plain = [Patched(recipe.dtype, recipe.shape, period) for period in (1, x.size, 2, 100)]
         if any(map(self.attempt_input, plain)):
             return True
         for formula in plain[:2]:
-            places = self._needed(built(formula).reshape(-1))
+            places = self._needed_positions(built(formula).reshape(-1))
             patched = replace(formula, places=tuple(places.tolist()), data=x[places].tobytes())
-            if len(places) <= _MOST_PATCHES and self.attempt_input(patched):
+            if len(places) <= _MAX_PATCHES and self.attempt_input(patched):
                 return True
         return False
 
-    def _needed(self, plain: np.ndarray) -> np.ndarray:
+    def _needed_positions(self, plain: np.ndarray) -> np.ndarray:
         """Delta debugging of the places where the input differs from `plain`. Gives up if many matter."""
-        case, shape, x = self.case, self.x.shape, self.x.reshape(-1)
+        case = self.case
+        shape = self.x.shape
+        x = self.x.reshape(-1)
         places = np.flatnonzero(keys.differ(keys.bits_of(x[:, None]), keys.bits_of(plain[:, None])))
         piece = len(places)
-        while piece > 1 and len(places) <= piece * _MOST_PATCHES and time.monotonic() < self._deadline:
-            piece, start = (min(piece, len(places)) + 1) // 2, 0
+        while piece > 1 and len(places) <= piece * _MAX_PATCHES and time.monotonic() < self._deadline:
+            piece = (min(piece, len(places)) + 1) // 2
+            start = 0
             while start < len(places):
-                fewer, mixed = np.delete(places, slice(start, start + piece)), plain.copy()
+                fewer = np.delete(places, slice(start, start + piece))
+                mixed = plain.copy()
                 mixed[fewer] = x[fewer]
                 if self.attempt_array(mixed.reshape(shape)):
                     places = fewer
@@ -174,7 +191,7 @@ class _Shrinker:
         """Delta debugging along each dim."""
         for axis in range(self.x.ndim):
             piece = self.x.shape[axis] // 2
-            while piece and piece * _MOST_PIECES >= self.x.shape[axis] and time.monotonic() < self._deadline:
+            while piece and piece * _MAX_PIECES >= self.x.shape[axis] and time.monotonic() < self._deadline:
                 start = 0
                 while start < self.x.shape[axis] > piece and time.monotonic() < self._deadline:
                     kept = np.delete(np.arange(self.x.shape[axis]), slice(start, start + piece))
@@ -183,13 +200,15 @@ class _Shrinker:
                 piece //= 2
 
     def simplify_values(self) -> None:
-        """Trade each value for the smallest whole number that will do, so that the culprits stand out."""
+        """Replaces each value with the smallest whole number that still fails, so that the rest stand out."""
         plain = np.arange(4).astype(self.x.dtype)
         patterns = [value.tobytes() for value in plain]
         for old in dict.fromkeys(value.tobytes() for value in self.x.reshape(-1)[:32]):
             where = np.array([value.tobytes() == old for value in self.x.flat]).reshape(self.x.shape)
             simpler = list(plain[: patterns.index(old) if old in patterns else None])
-            for new in simpler + [np.nan] * bool(keys.is_nan(self.x[where]).any()):
+            if keys.is_nan(self.x[where]).any():
+                simpler.append(np.nan)
+            for new in simpler:
                 x = self.x.copy()
                 x[where] = new
                 if self.attempt_array(x):

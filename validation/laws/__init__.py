@@ -21,7 +21,7 @@ LAWS = {
     "racecheck": "No threads race on shared memory.",
     "hang": "The call returns.",
 }
-"""The laws that bind every operator. Each Definition adds its own."""
+"""The laws that hold for every operator. Each Definition adds its own."""
 
 
 class Violation(Exception):
@@ -29,7 +29,8 @@ class Violation(Exception):
 
     def __init__(self, law: str, detail: str) -> None:
         super().__init__(law, detail)
-        self.law, self.detail = law, detail
+        self.law = law
+        self.detail = detail
 
     def __str__(self) -> str:
         return f"{self.law}: {self.detail}"

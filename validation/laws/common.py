@@ -1,4 +1,4 @@
-"""What the operators' laws are written with."""
+"""Helpers for checking outputs, and for wording what is wrong with them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What is true of an input, worked out on demand and kept for every answer that is checked against it."""
+"""Facts about an input. Each is computed on first use, and reused for every answer to that input."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from . import keys as k
 
 
 class InputFacts:
-    """An input, cut into entries along `dim`. Entries that are equal, with NaN tying NaN, form a class."""
+    """An input, cut into entries along `dim`. Equal entries form a class; here NaN equals NaN."""
 
     def __init__(self, x: np.ndarray, dim: int | None, others: Sequence[np.ndarray] = ()) -> None:
         self.others = tuple(others)
@@ -54,9 +54,9 @@ class InputFacts:
             in_order = np.sort(self.keys, axis=0, kind="stable" if self.keys.itemsize == 1 else None)
             starts = np.flatnonzero(k.run_starts(in_order))
             return in_order[starts], np.diff(starts, append=self.length)
-        tally = np.bincount(self.classes)
+        counts = np.bincount(self.classes)
         assert self._ranked is not None
-        return self._ranked[0], tally
+        return self._ranked[0], counts
 
     @cached_property
     def first(self) -> np.ndarray:

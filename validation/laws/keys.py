@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-_WIDEST_LEXSORT = 12
+_MAX_LEXSORT_COLUMNS = 12
 
 
 def entries(x: np.ndarray, dim: int | None) -> np.ndarray:
@@ -59,15 +59,15 @@ def holds_nan(keys: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Which rows of `ordered` keys hold a NaN."""
     if not is_inexact(dtype):
         return np.zeros(len(keys), bool)
-    return _any(keys == np.iinfo(keys.dtype).max)
+    return _any_per_row(keys == np.iinfo(keys.dtype).max)
 
 
 def differ(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Which rows differ."""
-    return _any(left != right)
+    return _any_per_row(left != right)
 
 
-def _any(flags: np.ndarray) -> np.ndarray:
+def _any_per_row(flags: np.ndarray) -> np.ndarray:
     if flags.shape[1] > 4:
         return np.asarray(flags.any(axis=1))
     found = flags[:, 0]
@@ -85,7 +85,7 @@ def run_starts(keys: np.ndarray) -> np.ndarray:
 
 def rank(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rows in ascending order, and each row's position among them."""
-    if _ascending(keys):
+    if _strictly_ascending(keys):
         return keys, np.arange(len(keys))
     order = _sorting_order(keys)
     in_order = keys.take(order, axis=0)
@@ -95,8 +95,9 @@ def rank(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return in_order[starts], ranks
 
 
-def _ascending(keys: np.ndarray) -> bool:
-    before, after = keys[:-1], keys[1:]
+def _strictly_ascending(keys: np.ndarray) -> bool:
+    before = keys[:-1]
+    after = keys[1:]
     if (before[:, 0] > after[:, 0]).any():
         return False
     if keys.shape[1] == 1:
@@ -106,17 +107,20 @@ def _ascending(keys: np.ndarray) -> bool:
 
 
 def _sorting_order(keys: np.ndarray) -> np.ndarray:
-    if keys.shape[1] > _WIDEST_LEXSORT:
+    if keys.shape[1] > _MAX_LEXSORT_COLUMNS:
         text = np.ascontiguousarray(keys, keys.dtype.newbyteorder(">"))
         return np.argsort(text.view(f"V{text.shape[1] * text.itemsize}")[:, 0])
     if keys.shape[1] == 1:
         return np.argsort(keys[:, 0], kind="stable" if keys.itemsize <= 2 else None)
-    words, room = [np.zeros(len(keys), np.uint64)], 64
+    words = [np.zeros(len(keys), np.uint64)]
+    free_bits = 64
     for column in keys.T:
         offsets = (column - column.min()).astype(np.uint64)
         width = int(offsets.max()).bit_length()
-        if width < room:
-            words[-1], room = words[-1] << np.uint64(width) | offsets, room - width
+        if width < free_bits:
+            words[-1] = words[-1] << np.uint64(width) | offsets
+            free_bits = free_bits - width
         else:
-            words, room = [*words, offsets], 64 - width
+            words = [*words, offsets]
+            free_bits = 64 - width
     return np.argsort(words[0]) if len(words) == 1 else np.lexsort(words[::-1])

@@ -24,6 +24,8 @@ from ..cases.sampler import EVERY_COMBINATION, Family, Sample, Sampler
 from ..laws import LAWS
 from ..laws.facts import InputFacts
 
+_MAX_LENGTH_FOR_EXTRA_CALLS = 30_000
+
 
 class Definition(abc.ABC):
     """All that the harness knows about one operator. docs/operators.md shows how to write one."""
@@ -44,7 +46,7 @@ class Definition(abc.ABC):
     switches: tuple[str, ...] = ()
     """The boolean options that cases cross in every combination."""
     rare_options: Mapping[str, float] = {}
-    """Boolean options that only some extra calls set, with the chance that such a call sets each."""
+    """Options that are set only in some extra calls, each with its probability in such a call."""
     option_values: Mapping[str, tuple[Any, ...]] = {}
     """The levels that the factor model gives an option, where they are not just its other boolean value."""
     cost = 1
@@ -58,7 +60,8 @@ class Definition(abc.ABC):
     def __init__(self, spec: str) -> None:
         self.spec = spec
         """What `operators.get` takes to find this definition, in any process and working directory."""
-        self.name, self.takes_dim = self.operator.name, "dim" in self.operator.options
+        self.name = self.operator.name
+        self.takes_dim = "dim" in self.operator.options
         self.workloads = tuple(replace(w, op=spec, group=w.group or self.name) for w in self.workloads)
         self.default_groups = self.default_groups or tuple(dict.fromkeys(w.group for w in self.workloads))
 
@@ -91,7 +94,7 @@ class Definition(abc.ABC):
         return None
 
     def fixed_outputs(self, facts: InputFacts, options: AnyOptions) -> Sequence[str]:
-        """Those that equal the oracle's in every legal answer, so that a reproducer can simply state them."""
+        """The outputs that equal the oracle's in every legal answer, which a reproducer can simply state."""
         one_answer = type(self).disagreement is Definition.disagreement
         return self.operator.outputs(options) if one_answer else ()
 
@@ -143,19 +146,22 @@ class Definition(abc.ABC):
         if sample.probe == "huge":
             yield from basic
             return
-        chance, deck = sampler.random.random, (sample.dim is None, int(math.log10(sample.length + 1)))
+        deck = sample.dim is None, int(math.log10(sample.length + 1))  # one for each mode and magnitude
         # The first call has every switch on, since more outputs show more faults.
         picks = [0, *(sampler.deal(range(1, len(basic)) or range(1), deck) for _ in range(sample.calls - 1))]
         yield from basic if sample.calls >= len(basic) else (basic[pick] for pick in picks)
-        further = sample.calls / 4 if sample.length < 30_000 else 0
-        for _ in range(int(further + chance()) if rare else 0):
-            chosen, surely = basic[sampler.deal(range(len(basic)), deck)], sampler.deal(rare)
-            yield chosen | {name: name == surely or chance() < self.rare_options[name] for name in rare}
+        extra_calls = sample.calls / 4 if sample.length < _MAX_LENGTH_FOR_EXTRA_CALLS else 0
+        for _ in range(int(extra_calls + sampler.random.random()) if rare else 0):
+            chosen = basic[sampler.deal(range(len(basic)), deck)]
+            forced = sampler.deal(rare)
+            yield chosen | {
+                name: name == forced or sampler.random.random() < self.rare_options[name] for name in rare
+            }
 
-    def concrete(
+    def resolve_options(
         self, chosen: dict[str, Any], sample: Sample, sampler: Sampler, support: Support
     ) -> dict[str, Any]:
-        """The options of one call, with values in place of the switches and levels that stand for them."""
+        """The options of one call, with a real value for each placeholder, such as `size=True`."""
         return chosen
 
     def rejects(self, case: Case, style: str) -> bool:

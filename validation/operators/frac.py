@@ -54,7 +54,8 @@ class Frac(Definition):
 
     def check(self, facts: InputFacts, options: Options, answer: Result, ours: bool) -> None:
         check_shape("values", answer.values, facts.x.shape)
-        x, got = facts.x.reshape(-1), answer.values.reshape(-1)
+        x = facts.x.reshape(-1)
+        got = answer.values.reshape(-1)
         wanted = _fraction(x)
         wrong = (k.bits_of(got) != k.bits_of(wanted)) & ~(k.is_nan(got) & k.is_nan(wanted))
         if (at := first_true(wrong)) is not None:

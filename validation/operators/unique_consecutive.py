@@ -38,18 +38,19 @@ class UniqueConsecutive(Grouping):
     )
 
     def check_groups(self, facts: InputFacts, options: Options, answer: Result, ours: bool) -> None:
-        fresh = k.run_starts(facts.keys)
-        fresh |= k.holds_nan(facts.keys, facts.x.dtype)
-        starts = np.flatnonzero(fresh)
+        is_start = k.run_starts(facts.keys)
+        is_start |= k.holds_nan(facts.keys, facts.x.dtype)
+        starts = np.flatnonzero(is_start)
         got = facts.keys_of(answer.values)
         shared = min(len(got), len(starts))
         if (at := first_true(k.differ(got[:shared], facts.keys.take(starts[:shared], 0)))) is not None:
-            value, wanted = show(answer.values, facts.dim, at), show(facts.x, facts.dim, starts[at])
+            value = show(answer.values, facts.dim, at)
+            wanted = show(facts.x, facts.dim, starts[at])
             raise Violation("runs", f"values[{at}] = {value}, expected {wanted}")
         if len(got) != len(starts):
             raise Violation("runs", f"got {len(got)} runs, expected {len(starts)}")
         if answer.inverse is not None:
-            check_equal("inverse", answer.inverse, np.cumsum(fresh) - 1)
+            check_equal("inverse", answer.inverse, np.cumsum(is_start) - 1)
         check_equal("counts", answer.counts, np.diff(starts, append=facts.length))
 
     def fixed_outputs(self, facts: InputFacts, options: Options) -> Sequence[str]:

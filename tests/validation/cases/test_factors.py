@@ -11,7 +11,7 @@ import pytest
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls.contract import ALL_DTYPES, REAL_DTYPES, changed
 from uniqbench.impls.loading import spec
-from uniqbench.validation.cases.factors import SIZES
+from uniqbench.validation.cases.design import SIZES
 from uniqbench.validation.cases.model import built
 from uniqbench.validation.execute import worker
 from uniqbench.validation.laws import keys
@@ -28,7 +28,7 @@ def levels(size, mode):
     """Written out here, so that the model is not its own witness."""
     uniques = {"one": 1, "few": 2, "hundreds": 17, "thousands": 514, "a tenth": 32, "a quarter": 4, "all": 1}
     sliced = {
-        "width": [name for name, least in WIDTHS.items() if least * size.most <= 10**7],
+        "width": [name for name, least in WIDTHS.items() if least * size.max_length <= 10**7],
         "columns": ["all", "first", "last"],
         "shape": [(1, 0), (2, 0), (2, 1), (2, -1), (3, 0), (3, 1), (3, -1)],
     }
@@ -36,7 +36,7 @@ def levels(size, mode):
     return {
         "dtype": REAL_DTYPES,
         "shape": [(1, None), (2, None), (3, None), (4, None)],
-        "uniques": [name for name, k in uniques.items() if k <= size.least],
+        "uniques": [name for name, k in uniques.items() if k <= size.min_length],
         "values": [
             "from zero",
             "around zero",
@@ -69,7 +69,7 @@ def test_every_level_meets_every_size_in_both_modes(plan, seed):
         *((size, "flat") for size in SIZES),
         *((s, "dim") for s in SIZES if s.name in ALONG_A_DIM),
     ]:
-        own = [c for c in cases if c.mode == mode and size.least <= c.length <= size.most]
+        own = [c for c in cases if c.mode == mode and size.min_length <= c.length <= size.max_length]
         wanted = {(factor, level) for factor, values in levels(size, mode).items() for level in values}
         assert {level for case in own for level in case.levels[1:]} == wanted, (size, mode)
         if mode == "flat" and size.name not in ("2^19", "2^22"):
@@ -111,7 +111,7 @@ def test_faults_in_large_paths_are_caught(plan):
 
     def caught(name, body):
         """Only the cases that reach the faulty path are run."""
-        request = worker.Request(Candidate(*[f"{SOURCE}:unique_{name}"] * 2), "unique", "torch")
+        request = worker.LoadRequest(Candidate(*[f"{SOURCE}:unique_{name}"] * 2), "unique", "torch")
         with np.errstate(all="ignore"):
             for case in sorted(cases, key=lambda case: case.elements):
                 rows = rows_of(case.input, case.dim)

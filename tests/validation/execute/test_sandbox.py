@@ -62,6 +62,6 @@ def test_a_probe_of_many_calls_fits_its_time(clock, monkeypatch, probe, seconds)
         return call(*arguments)
 
     monkeypatch.setattr(worker.Invocation, "call", slow)
-    request = worker.Request(NUMPY.candidate, "unique", "numpy")
+    request = worker.LoadRequest(NUMPY.candidate, "unique", "numpy")
     assert worker.run(request, "cpu", case(30, probe), False).outcome == "pass"
     assert 2 * seconds <= clock.now < sandboxed().time_for(case(30, probe))

@@ -84,7 +84,7 @@ def test_a_traceback_holds_only_the_candidate(findings):
 
 
 def request(spec):
-    return worker.Request(Candidate(spec, spec), "unique", "torch")
+    return worker.LoadRequest(Candidate(spec, spec), "unique", "torch")
 
 
 def test_a_plain_failure_is_not_also_a_warning_about_autograd(source):
@@ -203,7 +203,7 @@ def test_a_function_without_equal_nan_keeps_one_rule_at_every_size(write_kernel,
 
 
 def test_nans_that_differ_show_their_bits():
-    assert worker.brief(np.array([0x7FC00000, 0x7FC00001], "u4").view("f4")) == "[nan, nan(0x7fc00001)]"
+    assert worker.abbreviate(np.array([0x7FC00000, 0x7FC00001], "u4").view("f4")) == "[nan, nan(0x7fc00001)]"
 
 
 def test_a_candidates_text_cannot_leave_its_code_block():

@@ -90,6 +90,12 @@ class Coverage(TypedDict):
     longest: int  # the most elements, or slices along a dim, in a judged case
 
 
+class Skipped(TypedDict):
+    outcome: str
+    reason: str
+    cases: int  # 0 for what the capabilities rule out
+
+
 class VerdictRow(TypedDict):
     implementation: str
     device: str
@@ -103,7 +109,7 @@ class VerdictRow(TypedDict):
     coverage: NotRequired[Coverage]
     sanitized: NotRequired[dict[str, int]]  # the cases rerun under compute-sanitizer, by tool
     cases: dict[str, int]  # by outcome, which may also be "unsupported", "capped" or "not_run"
-    skipped: list[dict[str, Any]]  # outcome, reason, cases (0 for what the capabilities rule out)
+    skipped: list[Skipped]
     findings: list[int]
     seconds: float  # for the whole operator, so the same in each mode's row
 
@@ -136,6 +142,19 @@ class Finding(TypedDict):
     also: NotRequired[list[str]]  # the other laws that its cases break
 
 
+class DefectRow(TypedDict):
+    """A known defect of a library that was validated."""
+
+    id: str
+    implementation: str
+    device: str
+    op: str
+    versions: str
+    summary: str
+    link: str
+    status: str  # "present", "fixed" or "not_seen"
+
+
 class Verdicts(Run):
     profile: str
     seed: int
@@ -147,8 +166,7 @@ class Verdicts(Run):
     implementations: list[dict[str, Any]]  # name, summary, origin, style, printed_bytes; commit, dirty, files
     matrix: list[VerdictRow]
     findings: list[Finding]
-    defects: list[dict[str, Any]]
-    """id, implementation, device, op, versions, summary, link, status ("present", "fixed" or "not_seen")."""
+    defects: list[DefectRow]
 
 
 class ComparedCase(Case):

@@ -47,7 +47,7 @@ class Grouping(Definition):
 
     @abc.abstractmethod
     def in_lists(self, entries: Sequence[Entry], options: Options) -> Result:
-        """The oracle itself: every output, as lists."""
+        """The oracle's answer with every output, as Python lists."""
 
     @abc.abstractmethod
     def group_assertion(self, law: str, options: Options) -> str:
@@ -61,7 +61,8 @@ class Grouping(Definition):
             raise Violation("zero-sign", f"the values hold {foreign.pop()}, and the input does not")
 
     def oracle(self, facts: InputFacts, options: Options) -> Result:
-        x, listed = facts.x, self.in_lists(_entries(facts.x, options.dim), options)
+        x = facts.x
+        listed = self.in_lists(_entries(facts.x, options.dim), options)
         outputs = {
             field: np.array(getattr(listed, field), np.int64) for field in self.operator.outputs(options)[1:]
         }
@@ -105,8 +106,9 @@ def entries_source(case: Case) -> str:
 
 
 def check_shapes(facts: InputFacts, options: Options, answer: Result) -> None:
-    """The outputs agree with each other on the number of groups, whether or not it is right."""
-    axis, values = facts.dim or 0, answer.values
+    """Checks that the outputs agree on the number of groups, whether or not that number is right."""
+    axis = facts.dim or 0
+    values = answer.values
     shape = [facts.length] if facts.dim is None else list(facts.x.shape)
     if values.ndim != len(shape):
         raise Violation("shape", f"values: got shape {values.shape}, expected rank {len(shape)}")
@@ -124,7 +126,9 @@ def _entries(x: np.ndarray, dim: int | None) -> list[Entry]:
 
 
 def _shape(name: str, case: Case) -> str:
-    shape, dim, size = case.input.shape, case.options.dim, case.options.size
+    shape = case.input.shape
+    dim = case.options.dim
+    size = case.options.size
     if name == "order":
         return str((case.length,))
     if name == "inverse":

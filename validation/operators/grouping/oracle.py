@@ -1,4 +1,4 @@
-"""What the grouping operators' oracles are written with: plain Python that no implementation shares.
+"""Helpers for the grouping operators' oracles, in plain Python that no implementation shares.
 
 An entry is a tuple of numbers: one element, or a slice along the dim in row-major order.
 """
@@ -42,11 +42,12 @@ def disagreement(expected: Result, got: Result, options: Options, nan_last: bool
     if got.total is not None and got.total != expected.total:
         return "the true count differs"
     holds_nan = any(not equal(entry, entry) for entry in expected.values)
-    free = not options.maintain_order and (not options.sorted or (holds_nan and not nan_last))
-    if options.size is not None and (free or not nan_last or not expected.total):
-        return None  # which uniques survive the cut is open: the laws have checked that
-    wanted, found = list(map(key, expected.values)), list(map(key, got.values))
-    if free and expected.counts is not None:
+    any_order = not options.maintain_order and (not options.sorted or (holds_nan and not nan_last))
+    if options.size is not None and (any_order or not nan_last or not expected.total):
+        return None  # several sets of uniques may be kept, which only the laws can check
+    wanted = list(map(key, expected.values))
+    found = list(map(key, got.values))
+    if any_order and expected.counts is not None:
         counts = (expected.counts, got.counts) if got.counts is not None else (itertools.repeat(0),) * 2
         same = Counter(zip(wanted, counts[0], strict=False)) == Counter(zip(found, counts[1], strict=False))
         return None if same else "the values or their counts differ"

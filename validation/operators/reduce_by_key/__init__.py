@@ -90,7 +90,8 @@ class ReduceByKey(Definition):
             yield from (chosen | {"reduce": sampler.deal(REDUCTIONS)} for chosen in sets)
         else:
             yield from (sampler.random.choice(sets) | {"reduce": reduce} for reduce in REDUCTIONS)
-            yield from [{"reduce": "median"}] * (sample.length == 1)
+            if sample.length == 1:
+                yield {"reduce": "median"}  # an unknown reduction must raise
 
     def rejects(self, case: Case, style: str) -> bool:
         (values,) = case.others
@@ -106,12 +107,12 @@ class ReduceByKey(Definition):
         (values,) = facts.others
         grouped = PLAIN.oracle(facts, key_options(options)._replace(return_inverse=True, return_counts=True))
         assert grouped.counts is not None
-        middles = [
+        nearest = [
             legal_range(column, options.reduce, values.dtype)[1]
             for rows in _members(values, grouped.inverse, len(grouped.counts))
             for column in zip(*rows, strict=True)
         ]
-        reduced = np.array(middles, numpy_dtype(reduced_dtype(dtype_of(values), options.reduce)))
+        reduced = np.array(nearest, numpy_dtype(reduced_dtype(dtype_of(values), options.reduce)))
         return ReduceResult(
             grouped.values,
             reduced.reshape(len(grouped.counts), *values.shape[1:]),
@@ -124,15 +125,14 @@ class ReduceByKey(Definition):
     ) -> str | None:
         if found := PLAIN.disagreement(facts, key_options(options), as_unique(answer), ours):
             return found.replace("values", "unique keys")
-        inverse, (values,) = answer.inverse, facts.others
+        inverse = answer.inverse
+        (values,) = facts.others
         if inverse is None:
             if not ours and keys.is_nan(facts.x).any():
-                return None  # which row goes with which NaN is open: the laws have checked that
+                return None  # any row may go with any NaN key, which only the laws can check
             inverse = PLAIN.oracle(facts, key_options(options)._replace(return_inverse=True)).inverse
-        results, groups = (
-            keys.entries(answer.reduced, 0).tolist(),
-            _members(values, inverse, len(answer.reduced)),
-        )
+        results = keys.entries(answer.reduced, 0).tolist()
+        groups = _members(values, inverse, len(answer.reduced))
         legal = (is_legal(*pair, options.reduce, values.dtype) for pair in zip(results, groups, strict=True))
         return None if all(legal) else "the reduced rows differ"
 
@@ -159,13 +159,15 @@ class ReduceByKey(Definition):
     def assertion(self, law: str, case: Case) -> str:
         options = case.options
         if law == "reduced":
-            chosen = " if inverse.tolist()[place] == n" * options.return_inverse
+            chosen = " if inverse.tolist()[place] == n" if options.return_inverse else ""
             quoted = f"{inspect.getsource(legal_range)}\n{inspect.getsource(is_legal)}"
             test = _REDUCED.format(chosen=chosen, reduce=options.reduce)
             return f"{quoted}\n{entries_source(case)}\n{test}"
         lines = f"values = unique_keys\n{PLAIN.assertion(law, replace(case, options=key_options(options)))}"
+        if law != "shape":
+            return lines
         wanted = f"(values.shape[{case.dim or 0}], *{case.others[0].shape[1:]})"
-        return lines + f"\nassert tuple(reduced.shape) == {wanted}, reduced.shape" * (law == "shape")
+        return f"{lines}\nassert tuple(reduced.shape) == {wanted}, reduced.shape"
 
 
 def _members(values: np.ndarray, inverse: Any, count: int) -> list[list[list[Any]]]:

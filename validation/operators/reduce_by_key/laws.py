@@ -18,7 +18,7 @@ from ..unique import PLAIN
 
 _BLOCK = 2**22
 """The columns of values are checked about this many elements at a time."""
-_MOST_AT_ONCE = 2**26
+_MAX_ELEMENTS_AT_ONCE = 2**26
 """Threads share the blocks, up to this many elements in all. Each element needs some 50 bytes."""
 
 
@@ -35,22 +35,25 @@ def check(facts: InputFacts, options: ReduceOptions, answer: ReduceResult, ours:
         PLAIN.check(facts, key_options(options), as_unique(answer), ours)
     except Violation as violation:
         raise Violation(violation.law, violation.detail.replace("values", "unique_keys")) from None
-    (values,), count = facts.others, answer.unique_keys.shape[facts.dim or 0]
+    (values,) = facts.others
+    count = answer.unique_keys.shape[facts.dim or 0]
     check_shape("reduced", answer.reduced, (count, *values.shape[1:]))
     if not values.size:
         return
-    rows, got = k.entries(values, 0), k.entries(answer.reduced, 0)
+    rows = k.entries(values, 0)
+    got = k.entries(answer.reduced, 0)
     inverse = _inverse(facts, answer, rows, got, ours) if answer.inverse is None else answer.inverse
     width = max(1, _BLOCK // len(rows))
 
     def check_block(start: int) -> None:
-        block, results = rows[:, start : start + width], got[:, start : start + width]
+        block = rows[:, start : start + width]
+        results = got[:, start : start + width]
         columns = block.shape[1]
         groups = inverse if columns == 1 else (inverse[:, None] * columns + np.arange(columns)).reshape(-1)
         terms = block.astype(block.dtype.newbyteorder("=")).reshape(-1)
         with np.errstate(all="ignore"):
-            low, high, free = _legal_ranges(terms, groups, results.size, options.reduce, got.dtype)
-        if (at := first_true(~free & _outside(results.reshape(-1), low, high))) is not None:
+            low, high, any_is_legal = _legal_ranges(terms, groups, results.size, options.reduce, got.dtype)
+        if (at := first_true(~any_is_legal & _outside(results.reshape(-1), low, high))) is not None:
             row, column = divmod(at, columns)
             place = f"{row}, {start + column}" if values.ndim > 1 else row
             wanted = " to ".join(dict.fromkeys((number(low[at]), number(high[at]))))
@@ -58,7 +61,7 @@ def check(facts: InputFacts, options: ReduceOptions, answer: ReduceResult, ours:
             raise Violation("reduced", f"{subject}, is {number(results[row, column])}, expected {wanted}")
 
     starts = range(0, rows.shape[1], width)
-    threads = min(len(starts), usable_threads(), max(1, _MOST_AT_ONCE // (len(rows) * width)))
+    threads = min(len(starts), usable_threads(), max(1, _MAX_ELEMENTS_AT_ONCE // (len(rows) * width)))
     with ThreadPoolExecutor(threads) as pool:
         list((pool.map if threads > 1 else map)(check_block, starts))
 
@@ -66,12 +69,14 @@ def check(facts: InputFacts, options: ReduceOptions, answer: ReduceResult, ours:
 def _inverse(
     facts: InputFacts, answer: ReduceResult, rows: np.ndarray, got: np.ndarray, ours: bool
 ) -> np.ndarray:
-    """Each key's row in the answer. Among keys that are alike but hold a NaN, the match that fits best."""
+    """Each key's row in the answer. Equal keys that hold a NaN are paired with rows by value."""
     classes = k.rank(facts.keys_of(answer.unique_keys))[1]
     places = np.empty(len(classes), np.int64)
     places[classes] = np.arange(len(classes))
-    inverse, apart = places[facts.classes], k.holds_nan(facts.census[0], facts.x.dtype)
-    keys, results = np.flatnonzero(apart[facts.classes]), np.flatnonzero(apart[classes])
+    inverse = places[facts.classes]
+    apart = k.holds_nan(facts.census[0], facts.x.dtype)
+    keys = np.flatnonzero(apart[facts.classes])
+    results = np.flatnonzero(apart[classes])
 
     def by_class(members: np.ndarray, their_classes: np.ndarray, contents: np.ndarray) -> np.ndarray:
         ties = () if ours else k.ordered(contents[members].astype(got.dtype)).T
@@ -87,9 +92,11 @@ def _outside(got: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return (got < low) | (got > high)
 
 
-def _fold(how: np.ufunc, terms: np.ndarray, groups: np.ndarray, count: int, start: object = 0) -> np.ndarray:
+def _fold(
+    ufunc: np.ufunc, terms: np.ndarray, groups: np.ndarray, count: int, start: object = 0
+) -> np.ndarray:
     results = np.full(count, start, terms.dtype)
-    how.at(results, groups, terms)
+    ufunc.at(results, groups, terms)
     return results
 
 
@@ -98,7 +105,8 @@ def _legal_ranges(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each group's least and greatest legal result, and whether any result at all is legal."""
     if reduce in ("min", "max"):
-        keys, nan = k.ordered(terms[:, None])[:, 0], k.is_nan(terms)
+        keys = k.ordered(terms[:, None])[:, 0]
+        nan = k.is_nan(terms)
         keys = ~keys if reduce == "min" else keys
         winners = keys == _fold(np.maximum, keys, groups, count)[groups]
         result = np.empty(count, dtype)
@@ -115,29 +123,31 @@ def _float_ranges(
     terms: np.ndarray, groups: np.ndarray, count: int, mean: bool, dtype: np.dtype
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The bound of docs/contract.md, widened by the same bound on this function's own, wider, additions."""
-    adder = np.finfo(np.float64 if dtype.itemsize == 8 else np.float32)
+    accumulator = np.finfo(np.float64 if dtype.itemsize == 8 else np.float32)
     wider: Any = np.longdouble if dtype.itemsize == 8 else np.float64
-    wide = terms.astype(adder.dtype, copy=False).astype(wider)
-    unit, tiny, own = np.array([adder.eps / 2, adder.tiny, np.finfo(wider).eps], wider)
-    total, m = _fold(np.add, wide, groups, count), np.bincount(groups, minlength=count)
+    wide = terms.astype(accumulator.dtype, copy=False).astype(wider)
+    unit, tiny, own_eps = np.array([accumulator.eps / 2, accumulator.tiny, np.finfo(wider).eps], wider)
+    total = _fold(np.add, wide, groups, count)
+    m = np.bincount(groups, minlength=count)
     finite = np.isfinite(wide)
-    odd = _fold(np.add, wide[~finite], groups[~finite], count)
+    nonfinite = _fold(np.add, wide[~finite], groups[~finite], count)
     holds_nan = _fold(np.logical_or, np.isnan(wide[~finite]), groups[~finite], count)
     wide[~finite] = 0
     magnitude = _fold(np.add, np.abs(wide), groups, count)
     # No order of addition rounds if every term is a multiple of the last bit of the largest possible sum.
     step = np.maximum(np.ldexp(unit, np.frexp(magnitude)[1]), tiny)
-    some = np.empty_like(total)
-    some[groups] = wide
-    exact = (some := some / step) == np.rint(some)
+    one_term = np.empty_like(total)
+    one_term[groups] = wide
+    one_term /= step
+    exact = one_term == np.rint(one_term)
     doubtful = np.flatnonzero(exact[groups])  # on most data, one term rules nearly every group out
     steps = wide[doubtful] / step[groups[doubtful]]
     exact[groups[doubtful[steps != np.rint(steps)]]] = False
-    error = np.where(exact, 0, (m - 1) * (unit + own) * magnitude + 2 * m * tiny)
+    error = np.where(exact, 0, (m - 1) * (unit + own_eps) * magnitude + 2 * m * tiny)
     if mean:
-        total, error = total / m, (error + 4 * (unit + own) * (np.abs(total) + error)) / m + tiny
+        total, error = total / m, (error + 4 * (unit + own_eps) * (np.abs(total) + error)) / m + tiny
     low, high = (
-        np.where(odd != 0, odd, end).astype(adder.dtype).astype(dtype)
+        np.where(nonfinite != 0, nonfinite, end).astype(accumulator.dtype).astype(dtype)
         for end in (total - error, total + error)
     )
-    return low, high, (magnitude * (1 + m * unit) > adder.max) & ~holds_nan
+    return low, high, (magnitude * (1 + m * unit) > accumulator.max) & ~holds_nan

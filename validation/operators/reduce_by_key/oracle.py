@@ -11,32 +11,37 @@ def legal_range(column: Any, reduce: str, dtype: np.dtype) -> tuple[Any, Any, An
     """The least legal result for one group's numbers, the nearest to exact, and the greatest."""
     from fractions import Fraction
 
-    whole = dtype.kind in "biu"
+    is_integer = dtype.kind in "biu"
     if any(v != v for v in column):
         return np.nan, np.nan, np.nan
     if reduce in ("min", "max"):
         return ((min if reduce == "min" else max)(column),) * 3
-    if whole and reduce == "sum":
-        least = 0 if dtype.name == "uint64" else -(2**63)
-        return ((sum(column) - least) % 2**64 + least,) * 3
-    adder = np.finfo(np.float64 if whole or dtype.itemsize == 8 else np.float32)
-    unit, tiny, most = (Fraction(float(v)) for v in (adder.eps / 2, adder.tiny, adder.max))
+    if is_integer and reduce == "sum":
+        lowest = 0 if dtype.name == "uint64" else -(2**63)
+        return ((sum(column) - lowest) % 2**64 + lowest,) * 3
+    accumulator = np.finfo(np.float64 if is_integer or dtype.itemsize == 8 else np.float32)
+    unit, tiny, largest = (
+        Fraction(float(v)) for v in (accumulator.eps / 2, accumulator.tiny, accumulator.max)
+    )
     terms: Any = [Fraction(float(v)) for v in column if abs(v) != np.inf]
-    total, magnitude, m = sum(terms), sum(map(abs, terms)), len(column)
+    total = sum(terms)
+    magnitude = sum(map(abs, terms))
+    m = len(column)
     step = min((Fraction(t.numerator & -t.numerator, t.denominator) for t in terms if t), default=tiny)
     exact = step >= tiny and magnitude < step / unit
     error = 0 if exact else (m - 1) * unit * magnitude + 2 * m * tiny
     if reduce == "mean":
         total, error = total / m, (error + 4 * unit * (abs(total) + error)) / m + tiny
-    if magnitude * (1 + m * unit) > most:  # a partial sum may overflow, so any result is legal
+    if magnitude * (1 + m * unit) > largest:  # a partial sum may overflow, so any result is legal
         return None, sum(map(float, column)), None
     if len(terms) < m:
         return (sum(v for v in column if abs(v) == np.inf),) * 3
     with np.errstate(over="ignore"):
         ends = np.array(
-            [float(max(-most, min(most, total + side * error))) for side in (-1, 0, 1)], adder.dtype
+            [float(max(-largest, min(largest, total + side * error))) for side in (-1, 0, 1)],
+            accumulator.dtype,
         )
-        return tuple(ends.astype(adder.dtype if whole else dtype).tolist())
+        return tuple(ends.astype(accumulator.dtype if is_integer else dtype).tolist())
 
 
 def is_legal(result: Any, rows: Any, reduce: str, dtype: np.dtype) -> bool:

@@ -89,7 +89,8 @@ class Unique(Grouping):
         )
         if options.size is None:
             return answer
-        size, width = options.size, len(entries[0]) if entries else 1
+        size = options.size
+        width = len(entries[0]) if entries else 1
 
         def fit(outputs: Any, filler: Any) -> list[Any]:
             return [*outputs, *[filler] * size][:size]
@@ -102,21 +103,23 @@ class Unique(Grouping):
         yield from (chosen for chosen in every if sample.probe != "huge" or chosen.get("sorted", True))
         if sample.probe == "huge" and "return_index" in support.options:
             yield {"return_index": True}
-        if isinstance(sample.dim, float) and "size" in support.options:  # a bad size goes beside a bad dim
+        if (
+            isinstance(sample.dim, float) and "size" in support.options
+        ):  # the `errors` family also tries a bad size
             yield {"size": -1, "dim": None}
 
-    def concrete(
+    def resolve_options(
         self, chosen: dict[str, Any], sample: Sample, sampler: Sampler, support: Support
     ) -> dict[str, Any]:
-        """A `size` below, at or above the likely number of uniques, and something to fill with."""
-        n, pick = sample.length, sampler.random.choice
+        """Picks a `size` below, at or above the likely number of uniques, and a `fill_value`."""
+        n = sample.length
         k = sample.input.k if isinstance(sample.input, Drawn) else n
         sizes = {"cut": (k // 2, max(k - 1, 0)), "padded": (k + 99, n + 3), False: (None,), -1: (-1,)}
         level = chosen.get("size", False)
-        size = pick(sizes.get(level, (0, 1, k // 2, max(k - 1, 0), k, k + 1, n, n + 3)))
+        size = sampler.random.choice(sizes.get(level, (0, 1, k // 2, max(k - 1, 0), k, k + 1, n, n + 3)))
         if size is None or "fill_value" not in support.options:
             return chosen | {"size": size}
-        plain, awkward = _fills(sample.input.dtype)
+        plain, awkward = _fill_values(sample.input.dtype)
         return chosen | {
             "size": size,
             "fill_value": sampler.deal(awkward if level == "padded" else plain + awkward),
@@ -130,11 +133,13 @@ PLAIN = Unique("unique")
 """For the operators that are defined in terms of `unique`."""
 
 
-def _fills(dtype: str) -> tuple[list[float], list[float]]:
+def _fill_values(dtype: str) -> tuple[list[float], list[float]]:
     """Plain values, and those that a detour through another type would change."""
     if "int" in dtype:
         info = np.iinfo(dtype)
-        return [0, 1, 7, *[-1] * (info.min < 0)], [info.max, info.max - 1, *[info.min + 1] * (info.min < 0)]
+        if info.min == 0:
+            return [0, 1, 7], [info.max, info.max - 1]
+        return [0, 1, 7, -1], [info.max, info.max - 1, info.min + 1]
     if dtype.startswith("float") and "float8" not in dtype:
-        return [0, 1, 7, math.inf], [-1.5, *[0.1, -1e300] * (dtype == "float64")]
+        return [0, 1, 7, math.inf], [-1.5, 0.1, -1e300] if dtype == "float64" else [-1.5]
     return [0], [1]

@@ -45,7 +45,8 @@ def check_any_index(facts: InputFacts, answer: Result) -> None:
     """The law of the index for a function that may give any occurrence."""
     assert answer.first is not None
     length = len(answer.first) if answer.total is None else max(int(answer.total), 0)
-    first, keys = answer.first[:length], facts.keys_of(answer.values)[:length]
+    first = answer.first[:length]
+    keys = facts.keys_of(answer.values)[:length]
     wrong = (first < 0) | (first >= facts.length)
     if not wrong.any():
         wrong = k.differ(facts.keys.take(first, 0), keys)
@@ -63,19 +64,22 @@ class _MatchedAnswer:
     """An answer, with each of its values matched to a class of the input."""
 
     def __init__(self, facts: InputFacts, options: Options, answer: Result) -> None:
-        self.facts, self.options, self.answer = facts, options, answer
+        self.facts = facts
+        self.options = options
+        self.answer = answer
         self.inverse = None if answer.inverse is None else answer.inverse.reshape(-1)
         keys = facts.keys_of(answer.values)
         if self.inverse is not None:
             facts.learn_from(
                 keys[: None if answer.total is None else max(int(answer.total), 0)], self.inverse
             )
-        self.distinct, self.tally = facts.census
+        self.distinct, self.class_sizes = facts.census
         self.nan = k.holds_nan(self.distinct, facts.x.dtype)
         self.apart = self.nan & (not options.equal_nan)
-        """The classes whose entries each stay on their own."""
-        self.due = np.where(self.apart, self.tally, 1)
-        self.total = int(self.due.sum())
+        """True for the classes whose entries are all distinct, because they hold a NaN."""
+        self.listings = np.where(self.apart, self.class_sizes, 1)
+        """How often each class must be listed in the values."""
+        self.total = int(self.listings.sum())
         self.length = len(keys) if options.size is None else min(options.size, self.total)
         self.values = answer.values[(slice(None),) * (facts.dim or 0) + (slice(self.length),)]
         self.padding = keys[self.length :]
@@ -114,15 +118,17 @@ class _MatchedAnswer:
     def check_values(self) -> None:
         if (at := first_true(self.classes < 0)) is not None:
             raise Violation("values", f"{self._value(at)} is not in the input")
-        listed = np.bincount(self.classes, minlength=len(self.due))
-        if (extra := first_true(listed > self.due)) is not None:
+        listed = np.bincount(self.classes, minlength=len(self.listings))
+        if (extra := first_true(listed > self.listings)) is not None:
             value = self._value(int(np.argmax(self.classes == extra)))
-            raise Violation("values", f"{value} is listed {listed[extra]} times, expected {self.due[extra]}")
-        if self.options.size is None and (lost := first_true(listed < self.due)) is not None:
+            raise Violation(
+                "values", f"{value} is listed {listed[extra]} times, expected {self.listings[extra]}"
+            )
+        if self.options.size is None and (lost := first_true(listed < self.listings)) is not None:
             entry = self._entry(self.facts.first[lost])
             if listed[lost]:
                 raise Violation(
-                    "values", f"{entry} is listed {listed[lost]} times, expected {self.due[lost]}"
+                    "values", f"{entry} is listed {listed[lost]} times, expected {self.listings[lost]}"
                 )
             raise Violation("values", f"{entry} is missing: got {self.length} uniques, expected {self.total}")
 
@@ -132,7 +138,7 @@ class _MatchedAnswer:
         if (at := first_true(self.classes[numbers] != wanted)) is not None:
             self._misplaced("order", numbers[at], wanted[at])
         if ours and self.nan.any():
-            wanted = np.repeat(np.arange(len(self.due)), self.due)[: self.length]
+            wanted = np.repeat(np.arange(len(self.listings)), self.listings)[: self.length]
             if (at := first_true(self.classes != wanted)) is not None:
                 self._misplaced("nan-order", at, wanted[at])
 
@@ -141,9 +147,9 @@ class _MatchedAnswer:
 
     def _appearances(self) -> np.ndarray:
         """The position of every unique's first occurrence, ascending."""
-        fresh = self.apart[self.facts.classes]
-        fresh[self.facts.first] = True
-        return np.flatnonzero(fresh)
+        is_first = self.apart[self.facts.classes]
+        is_first[self.facts.first] = True
+        return np.flatnonzero(is_first)
 
     def check_order_of_appearance(self) -> None:
         wanted = self.facts.classes[self._appearances()[: self.length]]
@@ -178,7 +184,7 @@ class _MatchedAnswer:
                 raise Violation("inverse", f"the inverse names unique {at} {uses[at]} times")
 
     def _sizes(self, classes: np.ndarray) -> np.ndarray:
-        return np.where(self.apart, 1, self.tally)[classes]
+        return np.where(self.apart, 1, self.class_sizes)[classes]
 
     def check_counts(self) -> None:
         if self.answer.counts is not None:
@@ -187,7 +193,8 @@ class _MatchedAnswer:
     def check_index(self) -> None:
         if self.answer.first is None:
             return
-        first, apart = self.answer.first[: self.length], self.apart[self.classes]
+        first = self.answer.first[: self.length]
+        apart = self.apart[self.classes]
         if self.options.maintain_order:
             check_equal("index", first, self._appearances()[: self.length])
         if self.inverse is not None:
@@ -206,22 +213,24 @@ class _MatchedAnswer:
         if n and (order.min() < 0 or order.max() >= n or np.bincount(order).max() > 1):
             raise Violation("permutation", f"the order is not a permutation of 0 to {n - 1}")
         classes = self.facts.classes[order]
-        fresh = k.run_starts(classes[:, None]) | self.apart[classes]
-        if (at := first_true(~fresh[1:] & (order[1:] < order[:-1]))) is not None:
+        is_first = k.run_starts(classes[:, None]) | self.apart[classes]
+        if (at := first_true(~is_first[1:] & (order[1:] < order[:-1]))) is not None:
             raise Violation(
                 "permutation", f"order[{at}] is {order[at]}, before the equal entry at {order[at + 1]}"
             )
         inverse = np.empty(n, np.int64)
-        inverse[order] = np.cumsum(fresh) - 1
+        inverse[order] = np.cumsum(is_first) - 1
         return inverse
 
     def check_nan_ties(self) -> None:
         if not self.apart.any():
             return
         if self.inverse is not None:
-            classes, first = self._all_classes(), first_positions(self.inverse, self.total)
+            classes = self._all_classes()
+            first = first_positions(self.inverse, self.total)
         elif self.answer.first is not None:
-            classes, first = self.classes, self.answer.first[: self.length]
+            classes = self.classes
+            first = self.answer.first[: self.length]
         else:
             return
         if (at := first_true((classes[1:] == classes[:-1]) & (first[1:] < first[:-1]))) is not None:

@@ -33,7 +33,7 @@ def _test(law: str, options: Options) -> str:
         wanted = f"Counter((inputs[places[0]], {each}) for places in groups.values())"
         return f"assert Counter(zip(got, {law}.tolist())) <= {wanted}, {law}"
     if law == "any-index":
-        agrees = " and inverse.reshape(-1).tolist()[place] == n" * options.return_inverse
+        agrees = " and inverse.reshape(-1).tolist()[place] == n" if options.return_inverse else ""
         return (
             "for n, place in enumerate(places := index.tolist()[: len(got)]):\n"
             f"    assert 0 <= place < len(inputs) and inputs[place] == got[n]{agrees}, index\n"
@@ -64,7 +64,9 @@ def _test(law: str, options: Options) -> str:
             f"fill = entries(np.array([{fill}]).astype(x.dtype), None)[0][0]",
             "assert all(v == fill for entry in entries(values)[len(groups) :] for v in entry), values",
         ]
-        lines += ["assert not any(counts.tolist()[len(groups) :]), counts"] * options.return_counts
-        lines += ["assert not any(index.tolist()[len(groups) :]), index"] * options.return_index
+        if options.return_counts:
+            lines.append("assert not any(counts.tolist()[len(groups) :]), counts")
+        if options.return_index:
+            lines.append("assert not any(index.tolist()[len(groups) :]), index")
         return "\n".join(lines)
     return f"assert Counter(got) {'==' if options.size is None else '<='} Counter({listed}), values"

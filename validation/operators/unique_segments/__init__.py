@@ -61,7 +61,8 @@ class UniqueSegments(Definition):
     def others_at(self, case: Case, kept: np.ndarray) -> tuple[Input, ...]:
         if not case.others:
             return ()
-        (offsets,), start = case.others, int(kept[0])
+        (offsets,) = case.others
+        start = int(kept[0])
         if isinstance(offsets, Drawn) and kept[-1] - start + 1 == len(kept):
             length, spread, cut, _ = offsets.arg
             return (replace(offsets, arg=(length, spread, cut + start, cut + start + len(kept))),)

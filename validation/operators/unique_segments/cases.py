@@ -13,7 +13,7 @@ from uniqbench.impls.contract import SIGNED, UNSIGNED
 
 from ...cases import palettes, patterns
 from ...cases.inputs import Drawn, Input, Literal, Repeated
-from ...cases.sampler import Sample, Sampler
+from ...cases.sampler import MEDIUM, MILLION, Sample, Sampler
 
 SPREADS = ("equal", "random", "skewed", "gaps")
 _WIDTHS = (*range(1, 10), *(2**power + step for power in range(4, 17) for step in (-1, 0, 1)))
@@ -21,7 +21,8 @@ _WIDTHS = (*range(1, 10), *(2**power + step for power in range(4, 17) for step i
 
 def cuts(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -> np.ndarray:
     """Offsets into `length` elements, of which those from `start` to `stop` remain. Reproducers quote it."""
-    (length, spread, start, stop), count = arg, shape[0] - 1
+    (length, spread, start, stop) = arg
+    count = shape[0] - 1
     weights = {
         "equal": lambda: np.ones(count),
         "random": lambda: rng.exponential(1, count),
@@ -42,15 +43,16 @@ def offsets_for(first: Input) -> Input:
     """From one segment to more than there are elements."""
     if isinstance(first, Repeated):
         return Literal.of([0, 0, sum(first.lengths[:3]), first.shape[0]], "int64")
-    (n,), rng = first.shape, random.Random(repr(getattr(first, "seed", first)))
+    (n,) = first.shape
+    rng = random.Random(repr(getattr(first, "seed", first)))
     count = rng.choice((1, 2, 3, 1 + n // 3000, 1 + n // 100, 1 + n // 6, n + 2))
     return _offsets(n, count, rng.choice(SPREADS), rng.getrandbits(32))
 
 
 def _data(s: Sampler, shape: tuple[int, ...], mean_length: int) -> Drawn:
-    dtype = s.deal(s.favourites if np.prod(shape) > 5000 else s.dtypes)
+    dtype = s.deal(s.common_dtypes if np.prod(shape) > 5000 else s.dtypes)
     k = s.deal((3, 150, mean_length + 1, 50 * mean_length))
-    return s.drawn(dtype, shape, None, k, s.deal((None, None, (palettes.grid, k), s.spiked(dtype))))
+    return s.drawn(dtype, shape, None, k, s.deal((None, None, (palettes.grid, k), s.with_specials(dtype))))
 
 
 def segments(s: Sampler) -> Iterator[Sample]:
@@ -60,13 +62,13 @@ def segments(s: Sampler) -> Iterator[Sample]:
         lengths = [width, 0, 1, width + 1, width, max(width - 2, 0)]
         offsets = Literal.of(np.cumsum([0, *s.random.sample(lengths, len(lengths))]), "int64")
         yield Sample(_data(s, (sum(lengths),), width), others=(offsets,), calls=2)
-    for n in (9, 700, 70_001, 1_100_003):
+    for n in (9, 700, MEDIUM, MILLION):
         mostly_empty = {2 * n} if n < 10**6 else set()
         for count in {1 + n // mean for mean in (1, 12, 500, 100_000)} | mostly_empty:
             for spread in SPREADS if n < 10**6 else [s.deal(SPREADS)]:
                 ragged = _offsets(n, count, spread, s.random.getrandbits(32))
                 yield Sample(_data(s, (n,), n // count + 1), others=(ragged,))
-    for shape in ((70_001, 16), (1100, 1000), (4, 275_003)):
+    for shape in ((MEDIUM, 16), (1100, 1000), (4, 275_003)):
         yield Sample(_data(s, shape, shape[1]))
     for dtype in (*SIGNED, *UNSIGNED):
         yield Sample(_data(s, (120,), 9), others=(_offsets(120, 9, "gaps", 0, dtype),))
@@ -78,13 +80,13 @@ def segments(s: Sampler) -> Iterator[Sample]:
 
 
 def errors(s: Sampler) -> Iterator[Sample]:
-    for n in (6, 70_001):
-        x = s.drawn(s.deal(s.favourites), (n,), None, 5)
+    for n in (6, MEDIUM):
+        x = s.drawn(s.deal(s.common_dtypes), (n,), None, 5)
         middle = ([0, 4, 2, n], [0, n + 10**9, n], [0, -(10**9), n], [*range(min(n, 3000)), 1, n])
         for offsets in ([1, n], [-1, n], [0, n - 1], [0, n + 1], [0, 2**32 + n], [0], [], [[0, n]], *middle):
             yield Sample(x, others=(Literal.of(offsets, "int64"),))
         yield Sample(x, others=(Literal.of([0, n], "float32"),))
-    yield Sample(s.drawn(s.deal(s.favourites), (3, 2), None, 4), others=(Literal.of([0, 3], "int64"),))
+    yield Sample(s.drawn(s.deal(s.common_dtypes), (3, 2), None, 4), others=(Literal.of([0, 3], "int64"),))
 
 
 FAMILIES = (segments, errors)

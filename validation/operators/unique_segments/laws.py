@@ -26,12 +26,13 @@ class _PairFacts(InputFacts):
         self.offsets = facts.others[0] if facts.others else np.arange(math.prod(leading) + 1) * width
         self.segments = _segments(self.offsets.astype(np.int64))
         self.value_segments = self.segments
-        """Of each value of the answer being checked."""
+        """The segment of each value in the answer being checked."""
 
     def keys_of(self, values: np.ndarray) -> np.ndarray:
         own = super().keys_of(values)
         pairs = np.empty((len(own), 1 + own.shape[1]), np.uint64)
-        pairs[:, 0], pairs[:, 1:] = self.segments if values is self.x else self.value_segments, own
+        pairs[:, 0] = self.segments if values is self.x else self.value_segments
+        pairs[:, 1:] = own
         pairs[k.holds_nan(own, values.dtype), 1:] = np.iinfo(np.uint64).max
         return pairs
 
@@ -40,7 +41,8 @@ _pair_facts = functools.lru_cache(maxsize=1)(_PairFacts)
 
 
 def check(facts: InputFacts, options: Options, answer: SegmentsResult, ours: bool) -> None:
-    pairs, offsets = _pair_facts(facts), answer.value_offsets
+    pairs = _pair_facts(facts)
+    offsets = answer.value_offsets
     flat = Result(answer.values, answer.inverse, answer.counts, answer.first)
     check_shapes(pairs, options, flat)
     check_shape("value_offsets", offsets, pairs.offsets.shape)
@@ -56,7 +58,9 @@ def check(facts: InputFacts, options: Options, answer: SegmentsResult, ours: boo
         laws.check(pairs, options, flat, ours)
     except Violation as violation:
         raise Violation(violation.law, violation.detail.replace("the input", "its segment")) from None
-    for sign in ("0.0", "-0.0") if len(facts.zero_signs) else ():
+    if not facts.zero_signs:
+        return
+    for sign in ("0.0", "-0.0"):
         held = np.zeros(len(offsets), bool)
         held[pairs.segments[_holds_zero(pairs.x, sign)]] = True
         if (at := first_true(_holds_zero(answer.values, sign) & ~held[pairs.value_segments])) is not None:

@@ -211,7 +211,7 @@ nb::object Input::wrap(void* data, i64 bytes, const Layout& layout, const Dtype&
         std::memcpy(PyArray_DATA(created), data, bytes);
     } else {
         give_to_array(data, bytes, created);
-        static_cast<void>(block.release());
+        block.release();  // NOLINT(bugprone-unused-return-value): the array owns it now
     }
     return out;
 }

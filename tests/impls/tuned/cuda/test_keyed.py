@@ -266,6 +266,15 @@ def test_the_mean_of_copies_is_that_value(target, method, rng, pool):
     np.testing.assert_array_equal(means, pool[np.unique(keys) % len(pool)].astype(means.dtype))
 
 
+def test_a_float64_mean_of_neighbouring_values_lies_between_them(target, method, rng):
+    keys = rng.zipf(1.2, 4000 * target.scale**4) % 500
+    lows = rng.uniform(-1, 1, 500) * 10.0 ** rng.choice([-320, -305, 0, 308], 500)
+    highs = np.nextafter(lows, np.inf)
+    values = np.where(rng.random(len(keys)) < 0.1, lows[keys], highs[keys])
+    means, present = check_reduce(target, keys, values, "mean"), np.unique(keys)
+    assert ((lows[present] <= means) & (means <= highs[present])).all()
+
+
 def test_a_float64_mean_survives_overflow_and_cancellation(target, method):
     keys, values = np.int64([0, 0, 0, 0, 1, 1, 1]), np.float64([1.5e308] * 3 + [-1.5e308, 1e20, 3, -1e20])
     assert check_reduce(target, keys, values, "mean").tolist() == [0.75e308, 1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from uniqbench.harness.process import layout
 from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.harness.process.forkserver import ForkServer
 from uniqbench.harness.process.servers import ServerPool
-from uniqbench.validation.execute.pool import PRELOAD
+from uniqbench.validation import operators
 
 from . import limits, timer, worker
 from .failure import NotTimed
@@ -77,9 +77,11 @@ class WorkerManager(ServerPool):
         environment: Mapping[str, str] | None = None,
         threads: int | None = None,
         inputs: Inputs | None = None,
+        modules: Sequence[str] = (),
     ) -> None:
-        """`inputs` are those of another manager, to share them."""
-        super().__init__((*PRELOAD, worker.__name__, layout.__name__), environment, threads)
+        """`inputs` are another manager's, to share. Its servers import `modules` besides the timer's own."""
+        definitions = [f"{operators.__name__}.{name}" for name in operators.built_in()]
+        super().__init__((*modules, worker.__name__, layout.__name__, *definitions), environment, threads)
         self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="uniqbench-"))).resolve()
         self.inputs = inputs or Inputs(self.scratch)
 
@@ -88,7 +90,7 @@ class WorkerManager(ServerPool):
         return [*frameworks, "cupy"] if device == "cuda" else frameworks  # the timer uses CuPy
 
     def with_new_servers(self) -> WorkerManager:
-        """A manager with the same settings and inputs, whose servers have yet to start."""
+        """A manager with the same settings and inputs, whose servers have yet to start, for timing only."""
         manager = WorkerManager(self._environment, self._threads, self.inputs)
         manager._frameworks = self._frameworks
         return manager

@@ -9,6 +9,7 @@ from pathlib import Path
 from uniqbench.harness import machine, revisions
 from uniqbench.harness.formats import HISTORY
 from uniqbench.harness.formats.documents import Change, History
+from uniqbench.validation.execute.pool import PRELOAD
 
 from ..timing.cases import BenchCase
 from ..timing.manager import WorkerManager
@@ -35,7 +36,7 @@ class Tracker:
         settings = self._settings
         revisions.start_run()
         sample = _evenly_spaced(len(self._axis.points), settings.steps)
-        with WorkerManager() as manager:
+        with WorkerManager(modules=PRELOAD) as manager:  # the validator shares its servers
             cache = MeasurementCache(settings, self._axis, manager, self.checkpoint, self._folder, self._log)
             cache.resume(fresh, f"[1/{len(sample)}]")
             for number, position in enumerate(sample, 1):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from uniqbench.harness import candidates, git, loaded, machine, revisions
+from uniqbench.harness import candidates, checkout, git, loaded, machine, revisions
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls.loading.spec import is_function
 
@@ -32,29 +33,62 @@ class Axis(NamedTuple):
     root: Path | None = None
     contents: Callable[[Point], str] | None = None
     """A digest of what a point is built from. None if that cannot be known, so that no result is reused."""
+    remarks: Sequence[str] = ()
+    """For the user, before the run starts."""
 
 
-def commits(settings: TrackSettings, span: str | None) -> Axis:
-    """The first parents in the git range `span`, after the commit that it starts from."""
-    spec = settings.spec
-    if not (root := candidates.repository_of(spec)):
-        where = f"a git repository that holds {spec}" if is_function(spec) else "a checkout of uniqbench"
-        raise ValueError(f"tracking commits needs {where}; for a library, pass --release or --python")
-    try:
-        depth = () if span else (f"--max-count={DEFAULT_DEPTH}",)
-        found = git.log(root, "--first-parent", *depth, "--end-of-options", span or "HEAD")
-    except git.GitError as error:
-        raise ValueError(f"{span or 'HEAD'} is not a range of commits in {root}: {error}") from None
-    if not found:
-        raise ValueError(f"the range {span} holds no commit; write it as OLD..NEW")
-    if span:  # the oldest commit's parent, without which that commit could not be blamed
-        found += git.log(root, "--first-parent", "--max-count=2", found[-1].hash)[1:]
-    points = [Point(c.hash, c.hash[:8], c.subject, c.date) for c in reversed(found)]
+def commits(
+    settings: TrackSettings, span: str | None, paths: Sequence[str] = (), adapter: bool = False
+) -> Axis:
+    """The first parents in the git range `span` that touch `paths`, after the commit that it starts from.
+
+    With `adapter`, today's copy of the SPEC's file is used even if git tracks it.
+    """
+    spec, file = settings.spec, candidates.file_of(settings.spec)
+    if adapter and not (file and file.is_file()):
+        raise ValueError(f"--adapter needs a SPEC whose file exists, as in adapter.py:unique; not {spec}")
+    if not (root := candidates.repository_of(spec, adapter, strict=True)):
+        where = f"the git repository of {spec}" if is_function(spec) else "a checkout of uniqbench"
+        raise ValueError(f"to track commits, run this in {where}; for a library, pass --release or --python")
+    points = [Point(c.hash, c.hash[:8], c.subject, c.date) for c in reversed(_log(root, span, paths))]
+    adapter, remarks = candidates.is_adapter(spec, adapter), []
+    if adapter:
+        remarks.append(f"{spec} is an adapter: today's copy runs against each commit of {root}")
+    elif file and git.root_of(Path.cwd()) not in (root, None):
+        remarks.append(f"Tracking {root}, which holds {spec}. For the repository here, pass --adapter")
+    if (hint := git.shallow_hint(root)) and not git.has(root, f"{points[0].id}^"):
+        remarks.append(f"The history stops at {points[0].label}{hint}")
+    adapter_digests = "".join(map(loaded.digest, candidates.adapter_files(spec, root) if adapter else ()))
 
     def build(point: Point) -> Candidate:
-        return replace(candidates.resolve(f"{spec}@{point.id}", settings.build, settings.python), label=spec)
+        built = candidates.resolve(f"{spec}@{point.id}", settings.build, settings.python, adapter=adapter)
+        return replace(built, label=spec)
 
-    return Axis("commit", points, build, root, lambda point: revisions.contents(root, point.id))
+    def contents(point: Point) -> str:
+        return checkout.commit_digest(root, point.id) + adapter_digests
+
+    return Axis("commit", points, build, root, contents, remarks)
+
+
+def _log(root: Path, span: str | None, paths: Sequence[str]) -> list[git.Commit]:
+    """Newest first. As in `git log`, `paths` start from the current folder."""
+    here = Path.cwd() if git.root_of(Path.cwd()) == root else root
+    depth = () if span else (f"--max-count={DEFAULT_DEPTH}",)
+    arguments = ("--first-parent", *depth, "--end-of-options", span or "HEAD")
+    try:
+        whole = git.log(root, *arguments)
+    except git.GitError as error:
+        raise ValueError(
+            f"{span or 'HEAD'} is not a range of commits in {root}: {error}{git.shallow_hint(root)}"
+        ) from None
+    if not whole:
+        raise ValueError(f"the range {span} holds no commit; write it as OLD..NEW")
+    names = [os.path.relpath(here / path, root) for path in paths if (here / path).is_file()]
+    former = [f":(top,literal){old}" for name in names for old in git.former_names(root, name)]
+    if not (found := git.log(here, *arguments, paths=[*paths, *former])):
+        raise ValueError(f"no commit in {span or 'the history'} touches {', '.join(paths)}")
+    # The commit before the range, without which the oldest one could not be blamed.
+    return found + (git.log(root, "--first-parent", "--max-count=2", whole[-1].hash)[1:] if span else [])
 
 
 def releases(settings: TrackSettings, versions: Sequence[str]) -> Axis:

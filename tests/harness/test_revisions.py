@@ -39,7 +39,10 @@ def test_the_working_tree_is_copied_with_its_edits_and_without_its_builds(reposi
     for name in ("source", "untracked", "built"):
         (repository / name).write_text("edited")
     tree = revisions.export(repository, None) / "tree"
-    assert {file.name for file in tree.iterdir() if file.read_text() == "edited"} == {"source", "untracked"}
+    assert {file.name for file in tree.glob("[!.]*") if file.read_text() == "edited"} == {
+        "source",
+        "untracked",
+    }
 
 
 def test_make_does_not_keep_an_earlier_build_that_git_does_not_ignore(repository):

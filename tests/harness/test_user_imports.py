@@ -193,10 +193,69 @@ def test_a_revision_that_reaches_into_the_working_tree_is_refused(ask, commit, u
 def test_a_revision_without_the_module_is_missing(ask, commit, name):
     write({"acme/__init__.py": ""})
     commit(Path(), "Start")
-    assert "MissingError" in ask(f"{name}:unique@HEAD")
+    assert "MissingError:" in ask(f"{name}:unique@HEAD")
 
 
 def test_a_release_comes_before_the_repository(ask, tmp_path):
     write({"acme.py": returning("release")}, tmp_path / "release")
     write({"acme.py": returning("own"), "k.py": "from acme import unique"})
     assert ask("k.py:unique", packages=str(tmp_path / "release")) == "release"
+
+
+@pytest.mark.parametrize(
+    ("folder", "sources", "installed"),
+    [
+        (".", "src", True),
+        ("ignored", ".", False),
+        ("../elsewhere", "src", False),
+        ("../elsewhere", ".", True),
+    ],
+)
+def test_an_adapter_runs_against_each_commits_own_library(ask, site, commit, folder, sources, installed):
+    if installed:
+        install(site, "acme", {"acme/__init__.py": returning("installed")})
+    write({".gitignore": "ignored/"})
+    commit(Path(), "Before the library")
+    for text in ("", "import absent", returning("old"), returning("new")):
+        write({"acme/__init__.py": text}, sources)
+        commit(Path(), "Change the library")
+    write({"acme/__init__.py": returning("edited")}, sources)
+    write({"adapter.py": "from acme import unique"}, folder)
+    answers = [ask(f"{folder}/adapter.py:unique@HEAD~{n}") for n in range(5)]
+    assert answers[:2] == ["new", "old"]
+    assert ["MissingError:" in answer for answer in answers[2:]] == [False, True, True]
+
+
+def test_an_adapter_finds_the_commits_build_and_its_own_helpers_beside_itself(ask, commit):
+    write({"source": "committed"})
+    commit(Path(), "Start")
+    helper = "import pathlib\ndef unique(ar): return pathlib.Path(__file__).with_name('built').read_text()"
+    write({"adapter.py": "from helper import unique", "helper.py": helper, "built": "stale"})
+    assert ask("adapter.py:unique@HEAD", "cp source built") == "committed"
+
+
+def test_a_file_that_the_build_generates_is_the_commits_own(ask, commit):
+    write({"template": returning("committed")})
+    commit(Path(), "Start")
+    write({"k.py": returning("stale")})
+    assert ask("k.py:unique@HEAD", "cp template k.py") == "committed"
+
+
+def test_a_renamed_file_is_followed(ask, commit):
+    shared = "import math, os, sys\n"
+    for old, new, text in [
+        (None, "first.py", shared + returning(0)),
+        ("first.py", "k.py", shared + returning(1)),
+        ("k.py", "moved/k.py", returning(2)),
+    ]:
+        if old:
+            Path(old).unlink()
+        write({new: text})
+        commit(Path(), "Move it")
+    assert [ask(f"moved/k.py:unique@HEAD~{n}") for n in range(3)] == [2, 1, 0]
+
+
+def test_the_working_tree_gets_no_bytecode(ask):
+    write({"k.py": "def unique(ar): return __import__('helper').unique(ar)", "helper.py": returning("own")})
+    assert ask("k.py:unique", before="sys.dont_write_bytecode = False") == "own"
+    assert not Path("__pycache__").exists()

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import importlib
+import signal
+import sys
+from collections.abc import Iterator
 
 from .. import __version__
 
@@ -19,6 +24,36 @@ _COMMANDS: dict[str, str] = {
     "keep": "keep",
     "list": "listing",
 }
+
+
+@contextlib.contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """SIGTERM and SIGHUP stop a command as Ctrl-C does. The process then ends by that signal."""
+    known = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    numbers = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
+    received: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # `timeout` sends two, and the second must not cut the cleaning short
+            raise KeyboardInterrupt
+
+    def end_by_signal() -> None:
+        if received:
+            with contextlib.suppress(OSError):
+                sys.stdout.flush()
+            signal.signal(received[0], signal.SIG_DFL)
+            signal.raise_signal(received[0])
+
+    atexit.register(end_by_signal)  # registered before the command's own exit handlers, so it runs last
+    for number in numbers:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        if not received:
+            for number in numbers:
+                signal.signal(number, signal.SIG_DFL)
 
 
 def main() -> None:
@@ -42,4 +77,5 @@ def main() -> None:
 
     for name, module in _COMMANDS.items():
         app.command(name)(importlib.import_module(f".{module}", __name__).command)
-    app(prog_name="uniqbench")
+    with _cleaning_up_on_signals():
+        app(prog_name="uniqbench")

@@ -38,6 +38,13 @@ def command(
         typer.Argument(metavar="[RANGE]", help="Such as v1.0..main. Default: the last 50 commits."),
     ] = None,
     build: shared.BuildOption = None,
+    paths: Annotated[
+        list[str] | None,
+        typer.Option("--path", metavar="PATH", help="Keep the commits that touch it. Repeat for more."),
+    ] = None,
+    adapter: Annotated[
+        bool, typer.Option("--adapter", help="Run today's copy of the SPEC's file, though git tracks it.")
+    ] = False,
     release: Annotated[
         list[str] | None,
         typer.Option(metavar="VERSION", help="In place of commits: a library's releases, oldest first."),
@@ -100,22 +107,35 @@ def command(
         settings = TrackSettings(spec, chosen, build, one_python, rules, profile.value, filters, steps)
         with shared.failing_on(ValueError, OSError):
             settings.check()
-            axis = _axis(settings, span, release or [], python or [])
+            axis = _axis(settings, span, release or [], python or [], paths or [], adapter)
+        for remark in axis.remarks:
+            typer.echo(remark, err=True)
         document, path, status = _track(settings, axis, out, fresh)
     _show_and_write(document, path, out, json, markdown)
     raise typer.Exit(status)
 
 
-def _axis(settings: TrackSettings, span: str | None, releases: list[str], pythons: list[str]) -> Axis:
+def _axis(
+    settings: TrackSettings,
+    span: str | None,
+    releases: list[str],
+    pythons: list[str],
+    paths: list[str],
+    adapter: bool,
+) -> Axis:
     from ..benchmarks.track import axes
 
     if sum(map(bool, (span, releases, pythons[1:]))) > 1:
         raise ValueError("a history runs along one of RANGE, --release and several --python")
     if releases and settings.build:
         raise ValueError("--build is for commits; pip installs each --release")
+    if paths and (releases or pythons[1:]):
+        raise ValueError("--path chooses commits, so it does not go with --release or several --python")
     if releases:
         return axes.releases(settings, releases)
-    return axes.interpreters(settings, pythons) if pythons[1:] else axes.commits(settings, span)
+    if pythons[1:]:
+        return axes.interpreters(settings, pythons)
+    return axes.commits(settings, span, paths, adapter)
 
 
 def _track(settings: TrackSettings, axis: Axis, out: Path, fresh: bool) -> tuple[History, Path, int]:

@@ -9,7 +9,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -61,6 +62,12 @@ class Candidate:
     commit: str | None = None
     subject: str | None = None
     dirty: bool | None = None
+    build: str | None = None
+    """The user's command that built the export."""
+    adapter: bool = False
+    """Whether the SPEC's file is today's copy, which runs against the export's code."""
+    file: str | None = None
+    """The SPEC's file in the export, from the top of the repository. None if it is not there."""
 
     def about(self) -> dict[str, Any]:
         return {"spec": self.label, "commit": self.commit, "subject": self.subject, "dirty": self.dirty}
@@ -88,24 +95,31 @@ def declare(text: str, conventions: Iterable[str]) -> str:
 
 
 def resolve(
-    text: str, build: str | None = None, python: str | None = None, in_place: bool = True
+    text: str,
+    build: str | None = None,
+    python: str | None = None,
+    in_place: bool = True,
+    adapter: bool = False,
 ) -> Candidate:
     """Finds, exports and builds the code of `SPEC[@REVISION]`. Raises a ValueError that names the cause.
 
     With `build`, a function in the working tree is built in a copy too, so no file of the user's changes.
     Unless `in_place`, a built-in name stands for the code of the uniqbench checkout that the user is in.
+    `adapter` treats the SPEC's file as one even if git tracks it.
     """
     spec, revision = parse(text)
     candidate = Candidate(spec, text, _interpreter(python))
-    root, ours = repository_of(spec), registry.is_built_in(spec)
-    if root is None and (revision is not None or (build and specs.is_function(spec))):
+    file, ours = file_of(spec), registry.is_built_in(spec)
+    copied = revision is not None or bool(build and specs.is_function(spec))
+    root = git.root_of(file.parent) if file and not copied else repository_of(spec, adapter, strict=copied)
+    if root is None and copied:
         where = "a checkout of uniqbench" if ours else f"a git repository that holds {spec.partition(':')[0]}"
         raise UnknownImplementationError(
             f"{text}: {'--build' if revision is None else 'a revision'} needs {where}"
         )
     if ours and revision is None and in_place:
         root = _installed_root() if (_installed_root() / ".git").exists() else None
-    if root is None or (revision is None and not ours and not build and not file_of(spec)):
+    if root is None or (revision is None and not ours and not build and not file):
         return candidate  # it is installed from elsewhere, so the commit here would say nothing of it
     library = ours and registry.get(spec).origin == "library"
     if revision is None and library and root == _installed_root():
@@ -117,19 +131,37 @@ def resolve(
         if library:  # its adapter is plain Python
             folder = revisions.export(root, at, None, _OUR_CODE)
         else:
-            folder = export(root, at, build, candidate.python, ours)
+            candidate = replace(candidate, build=None if ours else build, adapter=is_adapter(spec, adapter))
+            if file and file.is_relative_to(root):
+                name = str(file.relative_to(root))
+                candidate = replace(candidate, file=name if candidate.adapter else _name_at(root, at, name))
+            overlay = adapter_files(spec, root) if candidate.adapter else []
+            folder = export(root, at, build, candidate.python, ours, overlay)
         candidate = replace(candidate, export=str(folder))
     return replace(candidate, commit=commit.hash, subject=commit.subject) if commit else candidate
 
 
+def _name_at(root: Path, commit: str | None, name: str) -> str:
+    """The path that a tracked file had at the commit."""
+    if commit is None or git.has(root, f"{commit}:{name}"):
+        return name
+    return next((old for old in git.former_names(root, name) if git.has(root, f"{commit}:{old}")), name)
+
+
 def export(
-    root: Path, commit: str | None, build: str | None, python: str = sys.executable, ours: bool = False
+    root: Path,
+    commit: str | None,
+    build: str | None,
+    python: str = sys.executable,
+    ours: bool = False,
+    adapter: Sequence[Path] = (),
 ) -> Path:
     """`revisions.export`, with `build` run where the user stands, or with uniqbench's own build if `ours`."""
     if ours:
         return revisions.export(root, commit, revisions.Build(_OUR_BUILD, python), _OUR_CODE)
     here = Path.cwd().relative_to(root) if Path.cwd().is_relative_to(root) else "."
-    return revisions.export(root, commit, revisions.Build(build, python, str(here)) if build else None)
+    command = revisions.Build(build, python, str(here)) if build else None
+    return revisions.export(root, commit, command, adapter=adapter)
 
 
 def is_checkout(root: Path) -> bool:
@@ -137,11 +169,30 @@ def is_checkout(root: Path) -> bool:
     return all((root / path).exists() for path in _OUR_CODE[:2])
 
 
-def repository_of(spec: str) -> Path | None:
-    """A file's repository, the current one for a module or a plugin, and uniqbench's for a built-in name."""
+def is_adapter(spec: str, forced: bool = False) -> bool:
+    """Whether the SPEC names a file that no repository tracks, or any file if `forced`."""
+    if not (file := file_of(spec)) or not file.is_file():
+        return False
+    return forced or not (git.root_of(file.parent) and git.files(file.parent, "--", f":(literal){file.name}"))
+
+
+def adapter_files(spec: str, root: Path) -> list[Path]:
+    """An adapter inside the repository, and the untracked modules beside it, which it may import."""
+    if not (file := file_of(spec)) or not file.is_relative_to(root):
+        return []
+    beside = git.files(file.parent, "--others", "--exclude-standard", "--", ":(glob)*.py")
+    return sorted({file, *filter(Path.is_file, beside)})
+
+
+def repository_of(spec: str, adapter: bool = False, strict: bool = False) -> Path | None:
+    """A tracked file's repository, uniqbench's for a built-in name, and otherwise the current one.
+
+    See `is_adapter` for `adapter`, and `git.root_of` for `strict`.
+    """
     if file := file_of(spec):
-        return git.root_of(file.parent)
-    root = git.root_of(Path.cwd())
+        holder = git.root_of(file.parent, strict and not adapter)
+        return (git.root_of(Path.cwd(), strict) or holder) if is_adapter(spec, adapter) else holder
+    root = git.root_of(Path.cwd(), strict and not registry.is_built_in(spec))
     if not registry.is_built_in(spec) or (root and is_checkout(root)):
         return root
     return _installed_root() if (_installed_root() / ".git").exists() else None
@@ -168,6 +219,8 @@ def _interpreter(python: str | None) -> str:
 def load(candidate: Candidate, op: str | None, style: str) -> Implementation:
     """Imports the candidate. Only in a child, and one for each child: it redirects all later imports."""
     _loaded_before(candidate)
+    if candidate.export is None:
+        sys.dont_write_bytecode = True  # or __pycache__ would appear in the user's folders
     search_path.preferred[:] = filter(None, [candidate.packages])
     if candidate.export is None:
         implementation = specs.load(candidate.spec, op=op, style=style)
@@ -182,16 +235,22 @@ def load(candidate: Candidate, op: str | None, style: str) -> Implementation:
 def _function_at_revision(candidate: Candidate, op: str | None, style: str) -> Implementation:
     spec, file = candidate.spec, file_of(candidate.spec)  # before the working directory moves
     redirect = _redirect(candidate)
+    if candidate.file:
+        file = Path(candidate.export or "", "tree", candidate.file)
+        if not file.is_file():
+            raise MissingError(f"that revision has no {candidate.file}")
     if file:
-        if not redirect.moved(file).is_file():
-            raise MissingError(f"that revision has no {file.relative_to(candidate.root or '')}")
-        spec = f"{redirect.moved(file)}:{spec.rpartition(':')[2]}"
+        spec = f"{file}:{spec.rpartition(':')[2]}"
+    if candidate.adapter:
+        redirect.expose_sources()
     try:
         implementation = specs.load(spec, op=op, style=style)
     except UnknownImplementationError as error:
         message = str(error).replace(f"{candidate.export}/tree/", "")
         absent = getattr(error.__cause__, "name", None)  # the SPEC's module, or a package that holds it
         lacking = error.__cause__ is None or f"{spec.partition(':')[0]}.".startswith(f"{absent}.")
+        if candidate.adapter:
+            lacking = _failed_import_in(file, error)
         unbuilt = (
             error.__cause__
             and BUILD_HINT not in message
@@ -203,6 +262,15 @@ def _function_at_revision(candidate: Candidate, op: str | None, style: str) -> I
     if name in sys.modules and not redirect.holds(search_path.file_of(sys.modules[name]) or "/"):
         raise MissingError(f"that revision does not hold {name}; if it installs it, {BUILD_HINT}")
     return implementation
+
+
+def _failed_import_in(file: Path | None, error: BaseException) -> bool:
+    """Whether that file itself asked for a module or a name that is not there."""
+    while error.__cause__:
+        error = error.__cause__
+    callers = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
+    users = [name for name in callers if not name.startswith("<frozen") and not loaded.is_background(name)]
+    return isinstance(error, ImportError | AttributeError) and users[-1:] == [str(file)]
 
 
 def _module_name(spec: str) -> str:

@@ -1,4 +1,4 @@
-// Every threshold of the CPU back end. A poor value costs time, never correctness.
+// The thresholds that choose a strategy and share out work. A poor value costs time, never correctness.
 #pragma once
 
 #include <cstdint>

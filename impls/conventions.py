@@ -15,6 +15,9 @@ MEANINGS = {
     "aten": "always returns (values, inverse, counts), as ATen does",
     "int32": "every output but the values is int32",
     "inverse=DTYPE": "the inverse is int32, uint32 or uint64; likewise counts= and index=",
+    "any-int": "every output but the values has any integer dtype that holds it",
+    "list": "returns a list in place of a tuple or an array",
+    "refuses=ERROR": "refuses an input by raising ValueError, TypeError or AssertionError",
     "unsorted": "the values come in any order",
     "first-seen": "the values come in order of first appearance",
     "merged-nans": "all NaNs are one value",
@@ -25,6 +28,8 @@ MEANINGS = {
 }
 INDEX_OUTPUTS = {"inverse": "inverse", "counts": "counts", "index": "first"}
 """The outputs whose dtype can be declared, with their fields."""
+ANY_INTEGER = "an integer dtype"
+_REFUSALS = {f"refuses={error.__name__}": error for error in (ValueError, TypeError, AssertionError)}
 _IMPLIED_OPTIONS = {
     "unsorted": ("sorted", False),
     "first-seen": ("maintain_order", True),
@@ -32,7 +37,7 @@ _IMPLIED_OPTIONS = {
 }
 _NEEDED_OPTION = {
     **{name: option for name, (option, _) in _IMPLIED_OPTIONS.items()},
-    **dict.fromkeys(("aten", "int32", "inverse"), "return_inverse"),
+    **dict.fromkeys(("aten", "int32", "any-int", "inverse"), "return_inverse"),
     **dict.fromkeys(("any-index", "index"), "return_index"),
     **dict.fromkeys(("dim-only", "rows", "width"), "dim"),
     "counts": "return_counts",
@@ -44,7 +49,7 @@ _WITH_VALUE = re.compile(r"(inverse|counts|index)=(int32|uint32|uint64)|width=[1
 class Conventions:
     names: tuple[str, ...]
     dtypes: Mapping[str, str]
-    """By field, for the outputs that are not int64."""
+    """By field, for the outputs that are not int64: a dtype's name, or `ANY_INTEGER`."""
     width: int | None
 
     def __contains__(self, name: str) -> bool:
@@ -53,6 +58,11 @@ class Conventions:
     @property
     def rows(self) -> bool:
         return "rows" in self or self.width is not None
+
+    @property
+    def refusals(self) -> tuple[type[Exception], ...]:
+        """The errors that stand for NotImplementedError."""
+        return tuple(error for name, error in _REFUSALS.items() if name in self)
 
     @property
     def changes_answers(self) -> bool:
@@ -83,6 +93,8 @@ def parse(names: tuple[str, ...], operator: Operator | None = None) -> Conventio
     """Raises a ValueError for a name that is unknown, or that means nothing for `operator`."""
     values: dict[str, str] = {}
     for name in names:
+        if name in _REFUSALS or name == "list":  # these suit every operator, and contradict nothing
+            continue
         key, _, value = name.partition("=")
         if not (_WITH_VALUE.fullmatch(name) if value else name in MEANINGS):
             raise ValueError(f"no convention named {name!r}; choose from {', '.join(MEANINGS)}")
@@ -90,6 +102,9 @@ def parse(names: tuple[str, ...], operator: Operator | None = None) -> Conventio
             raise ValueError(f"the convention {name!r} does not apply to {operator.name}")
         if values.setdefault(key, value) != value:
             raise ValueError(f"the conventions {key}={values[key]} and {name} contradict each other")
-    dtypes = dict.fromkeys((*INDEX_OUTPUTS.values(), "total", "order"), "int32") if "int32" in values else {}
+    integer_fields = (*INDEX_OUTPUTS.values(), "total", "order")
+    dtypes = dict.fromkeys(integer_fields, "int32") if "int32" in values else {}
     dtypes |= {field: values[label] for label, field in INDEX_OUTPUTS.items() if label in values}
+    if "any-int" in values:
+        dtypes = dict.fromkeys(integer_fields, ANY_INTEGER)
     return Conventions(names, dtypes, int(values["width"]) if "width" in values else None)

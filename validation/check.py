@@ -8,7 +8,7 @@ import numpy as np
 
 from uniqbench.impls import arrays
 from uniqbench.impls.contract import AnyOptions, AnyResult, Array
-from uniqbench.impls.conventions import Conventions, parse
+from uniqbench.impls.conventions import ANY_INTEGER, Conventions, parse
 from uniqbench.impls.loading.signatures import Malformed
 
 from . import operators
@@ -110,7 +110,8 @@ def check_dtypes(
             continue
         name = definition.label(field)
         wanted = dtypes[field]
-        if arrays.dtype_of(output) != wanted:
+        is_any_integer = wanted == ANY_INTEGER and output.dtype.kind in "iu"
+        if arrays.dtype_of(output) != wanted and not is_any_integer:
             raise Violation("dtype", f"{name}: got {output.dtype.name}, expected {wanted}")
         if wanted == "bool" and (byte := output.view(np.uint8).max(initial=0)) > 1:
             # A byte that a bool input already held may have been copied from there.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,8 +10,10 @@ from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any, Literal
 
+from .. import arrays
 from ..contract import AnyOptions, AnyResult, Array, Operator
-from ..conventions import Conventions
+from ..conventions import INDEX_OUTPUTS, Conventions
+from ..lazy_import import import_module
 from . import schemas
 
 
@@ -48,6 +51,8 @@ class PlainFunction:
         self.operator = operator
         self.style = style
         self._aten = "aten" in conventions
+        self._returns_lists = "list" in conventions
+        self._refusals = conventions.refusals
         signature = operator.signature(style.name)
         parameters = _parameters(function)
         keyword = {name: signature.keywords.get(name, name) for name in (*operator.inputs, *operator.options)}
@@ -104,13 +109,18 @@ class PlainFunction:
         positional, keywords = self.arguments((x, *others), options)
         try:
             returned = self.function(*positional, **keywords)
+        except self._refusals as error:
+            raise NotImplementedError(str(error) or f"raises {type(error).__name__}") from error
         except TypeError as error:
             refused = re.search(r"unexpected keyword argument '(\w+)'", str(error))
             if refused and refused[1] in self._implied:
                 raise NotImplementedError(f"has no option {refused[1]}") from error
             raise
         result_type = self.operator.result_type
-        outputs = self._read(returned, self.returns(options))
+        fields = self.returns(options)
+        if self._returns_lists:
+            returned = without_lists(returned, fields, x, getattr(options, "dim", None))
+        outputs = self._read(returned, fields)
         if self._aten:  # what stands in for an output that was not asked for is up to the function
             outputs = {field: outputs.get(field) for field in self.operator.outputs(options)}
         return result_type._make(map(outputs.get, result_type._fields))
@@ -133,7 +143,34 @@ class PlainFunction:
         wanted = f"the {fields[0]} alone" if len(fields) == 1 else f"a tuple ({', '.join(fields)})"
         like_aten = got == "a tuple of 3" and len(fields) < 3 and "return_inverse" in self.operator.options
         hint = "; if it always returns three outputs, declare the convention aten" if like_aten else ""
+        if isinstance(returned, list) and not self._returns_lists:
+            hint = "; if that is intended, declare the convention list"
         return {self.operator.result_type._fields[0]: Malformed(f"returned {got}, not {wanted}{hint}")}
+
+
+def without_lists(returned: Any, fields: list[str], x: Array, dim: int | None) -> Any:
+    """Turns a list of outputs into a tuple, and a list of numbers into an array like `x`."""
+
+    def as_array(field: str, output: Any) -> Any:
+        if not isinstance(output, list) or field not in (fields[0], *INDEX_OUTPUTS.values()):
+            return output
+        np = import_module("numpy")
+        dtype = arrays.dtype_of(x) if field == fields[0] else "int64"
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            array = np.array(output, arrays.numpy_dtype(dtype))
+            if np.array_equal(array, output, equal_nan=True):  # rounding could hide a wrong answer
+                if not output and field == fields[0] and dim is not None:
+                    array = array.reshape(0, *x.shape[1:])
+                return arrays.convert(array, arrays.library_of(x), arrays.device_of(x))
+        return output
+
+    if len(fields) > 1:
+        is_whole = isinstance(returned, tuple | list) and len(returned) == len(fields)
+        return tuple(map(as_array, fields, returned)) if is_whole else returned
+    holds_one = isinstance(returned, list) and len(returned) == 1
+    if holds_one and getattr(returned[0], "ndim", 0) >= (1 if dim is None else x.ndim):
+        return returned[0]
+    return as_array(fields[0], returned)
 
 
 def _parameters(function: Callable[..., Any]) -> list[Parameter]:

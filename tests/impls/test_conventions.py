@@ -25,6 +25,9 @@ VALUES, RANKS = np.array([2, 7, nan, nan]), np.array([1, 2, 0, 1, 3])
         ("int32", INVERSE, Result(VALUES, RANKS), "dtype"),
         ("counts=int32", INVERSE, Result(VALUES, RANKS.astype("i4")), "dtype"),
         ("inverse=uint32", INVERSE, Result(VALUES, RANKS[::-1].astype("u4")), "inverse"),
+        ("any-int", INVERSE, Result(VALUES, RANKS.astype("u1")), None),
+        ("any-int", INVERSE, Result(VALUES, RANKS[::-1].astype("i2")), "inverse"),
+        ("any-int", INVERSE, Result(VALUES, RANKS.astype("f8")), "dtype"),
         ("unsorted", {}, Result(VALUES[::-1]), None),
         ("unsorted", {}, Result(np.array([7, 7, nan, nan])), "values"),
         ("first-seen", {}, Result(np.array([7, nan, 2, nan])), None),
@@ -68,6 +71,41 @@ def test_a_kernel_for_pairs_is_given_only_pairs(write_kernel):
     calls = [((9, 2), 0), ((9, 3), 0), ((2, 9), 1), ((9, 2), None), ((9, 2, 1), 0), ((2**30, 2), 0)]
     skips = [skip_reason(implementation, "unique", "cpu", "int64", s, Options(dim=dim)) for s, dim in calls]
     assert [skip is None for skip in skips] == [True] + [False] * 5
+
+
+@pytest.mark.parametrize(
+    ("returned", "x", "options", "law"),
+    [
+        ("[ar[1:], np.array([1, 2])]", [5, 3, 5], {"return_counts": True}, None),
+        ("[3, 5], [1, 2]", [5, 3, 5], {"return_counts": True}, None),
+        ("[ar[1:].copy()]", [5, 3, 5], {}, None),
+        ("[5]", [5, 5], {}, None),
+        ("[ar[0]]", [[5, 3], [5, 3]], {"dim": 0}, None),
+        ("[]", np.zeros((0, 2)), {"dim": 0}, None),
+        ("[3]", [5, 3, 5], {}, "values"),
+        ("[3.5, 5]", [5, 3, 5], {}, "structure"),
+    ],
+)
+def test_a_list_stands_for_a_tuple_or_an_array(write_kernel, returned, x, options, law):
+    kernel = write_kernel(
+        f"import numpy as np\ndef unique(ar, return_counts=False, axis=None): return {returned}"
+    )
+    x, options = np.array(x, "int16"), Options(**options)
+
+    def found(name):
+        return problem("unique", x, options, spec.load(name, style="numpy").call("unique", "cpu", x, options))
+
+    assert (found(f"{kernel}+list") and found(f"{kernel}+list").partition(":")[0]) == law
+    assert found(kernel)
+
+
+@pytest.mark.parametrize(
+    ("declared", "error"), [("ValueError", NotImplementedError), ("TypeError", ValueError)]
+)
+def test_only_the_declared_error_is_a_refusal(write_kernel, declared, error):
+    kernel = write_kernel("def unique(x): raise ValueError('integers only')")
+    with pytest.raises(error, match="integers only"):
+        spec.load(f"{kernel}+refuses={declared}").call("unique", "cpu", torch.ones(1), Options())
 
 
 def test_conventions_stand_between_the_function_and_the_revision():

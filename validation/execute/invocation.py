@@ -27,7 +27,7 @@ from .staging import Staged, overlap
 
 _MAX_ORACLE_ELEMENTS = 128
 """Up to this size, an answer is also compared with the plain-Python oracle's."""
-_SUGGESTED_CONVENTIONS = ("int32", "unsorted", "merged-nans", "any-index")
+_SUGGESTED_CONVENTIONS = ("int32", "any-int", "unsorted", "merged-nans", "any-index")
 
 
 @functools.lru_cache(maxsize=1)

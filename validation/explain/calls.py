@@ -47,11 +47,13 @@ def call_for(
     outputs = operator.outputs(options, style)
     if isinstance(support.function, PlainFunction):
         setup, name = _import(implementation.name)
-        return Call(
-            setup,
-            _call_source(name, *support.function.arguments(inputs, options)),
-            support.function.returns(options),
-        )
+        expression = _call_source(name, *support.function.arguments(inputs, options))
+        outputs = support.function.returns(options)
+        if "list" in support.conventions:
+            setup += "\nfrom uniqbench.impls.loading.signatures import without_lists"
+            dim = getattr(options, "dim", None)
+            expression = f"without_lists({expression}, {outputs}, {inputs[0]}, {dim})"
+        return Call(setup, expression, outputs)
     if (stock := support.stock_call) and changed(options).keys().isdisjoint(stock.adds):
         signature = operator.signature(style)
         passed = changed(options) | {

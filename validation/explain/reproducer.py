@@ -9,6 +9,7 @@ import textwrap
 from dataclasses import replace
 
 from uniqbench.impls.arrays import numpy_dtype
+from uniqbench.impls.conventions import ANY_INTEGER
 
 from .. import operators
 from ..cases import layouts
@@ -201,7 +202,10 @@ def _check(invocation: Invocation, law: str, call: Call, returned: str) -> str:
         dtypes = definition.dtypes([recipe.dtype for recipe in case.inputs], case.options)
         for field, name in zip(fields, names, strict=True):
             wanted = invocation.conventions.dtypes.get(field, dtypes[field])
-            tests.append(f'assert str({name}.dtype).removeprefix("torch.") == "{wanted}", {name}.dtype')
+            if wanted == ANY_INTEGER:
+                tests.append(f'assert "int" in str({name}.dtype), {name}.dtype')
+            else:
+                tests.append(f'assert str({name}.dtype).removeprefix("torch.") == "{wanted}", {name}.dtype')
             if wanted == "bool":
                 stored = f"{name}.view({'torch' if library == 'torch' else 'np'}.uint8)"
                 tests.append(f"assert not ({stored} > 1).any(), {stored}")

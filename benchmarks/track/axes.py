@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from uniqbench.harness import candidates, checkout, git, loaded, machine, revisions
+from uniqbench.harness import adapters, candidates, checkout, git, loaded, machine, revisions
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls.loading.spec import is_function
 
@@ -51,14 +51,14 @@ def commits(
         where = f"the git repository of {spec}" if is_function(spec) else "a checkout of uniqbench"
         raise ValueError(f"to track commits, run this in {where}; for a library, pass --release or --python")
     points = [Point(c.hash, c.hash[:8], c.subject, c.date) for c in reversed(_log(root, span, paths))]
-    adapter, remarks = candidates.is_adapter(spec, adapter), []
+    adapter, remarks = adapters.is_adapter(file, adapter), []
     if adapter:
         remarks.append(f"{spec} is an adapter: today's copy runs against each commit of {root}")
     elif file and git.root_of(Path.cwd()) not in (root, None):
         remarks.append(f"Tracking {root}, which holds {spec}. For the repository here, pass --adapter")
     if (hint := git.shallow_hint(root)) and not git.has(root, f"{points[0].id}^"):
         remarks.append(f"The history stops at {points[0].label}{hint}")
-    adapter_digests = "".join(map(loaded.digest, candidates.adapter_files(spec, root) if adapter else ()))
+    adapter_digests = "".join(map(loaded.digest, adapters.files_in(root, file) if adapter else ()))
 
     def build(point: Point) -> Candidate:
         built = candidates.resolve(f"{spec}@{point.id}", settings.build, settings.python, adapter=adapter)

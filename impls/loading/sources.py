@@ -29,11 +29,13 @@ def import_source(source: str, *, is_operator: bool = False) -> ModuleType:
         raise ImportError(f"{source}: no such file")
     folders = import_folders(file)
     before = list(sys.path)
+    without_bytecode = sys.dont_write_bytecode
     try:
         if file and str(file.parent) not in (*folders, *sys.path):  # a script in a package sees its siblings
             sys.path.append(str(file.parent))
         if is_operator:
             sys.path[:0] = folders
+            sys.dont_write_bytecode = True  # or __pycache__ would appear in the user's folders
         else:
             search_path.put_first(folders, file if file and not package_of(file) else None)
         return _run_file(file) if file else importlib.import_module(search_path.importable_name(source))
@@ -43,6 +45,7 @@ def import_source(source: str, *, is_operator: bool = False) -> ModuleType:
     finally:
         if is_operator:
             sys.path[:] = dict.fromkeys([*before, *sys.path])
+            sys.dont_write_bytecode = without_bytecode
 
 
 def import_folders(file: Path | None) -> list[str]:

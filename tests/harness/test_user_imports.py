@@ -259,3 +259,40 @@ def test_the_working_tree_gets_no_bytecode(ask):
     write({"k.py": "def unique(ar): return __import__('helper').unique(ar)", "helper.py": returning("own")})
     assert ask("k.py:unique", before="sys.dont_write_bytecode = False") == "own"
     assert not Path("__pycache__").exists()
+
+
+@pytest.mark.parametrize(
+    ("adapter", "before"),
+    [
+        ("import acme\ndef unique(ar): return acme.unique(ar)", "MissingError: module 'acme' has no"),
+        (
+            "def unique(ar):\n    from acme import unique\n    return unique(ar)",
+            "MissingError: cannot import",
+        ),
+        ("import acme\ndef unique(ar): return acme.unique(ar) if hasattr(acme, 'unique') else 'old'", "old"),
+    ],
+)
+def test_a_commit_is_missing_if_it_lacks_what_every_call_of_the_adapter_uses(ask, commit, adapter, before):
+    for text in ("", returning("new")):
+        write({"acme.py": text})
+        commit(Path(), "Change the library")
+    write({"../adapter.py": adapter})
+    assert ask("../adapter.py:unique@HEAD") == "new"
+    assert before in ask("../adapter.py:unique@HEAD~")
+
+
+def test_another_repositorys_file_is_an_adapter_if_it_imports_this_ones_library(ask, commit):
+    write({"acme.py": returning("committed")})
+    commit(Path(), "Start")
+    write({"adapter.py": "from acme import unique", "k.py": returning("its own commit")}, "../other")
+    commit(Path("../other"), "Start")
+    write({"acme.py": returning("edited"), "../other/k.py": returning("edited")})
+    assert ask("../other/adapter.py:unique@HEAD") == "committed"
+    assert ask("../other/k.py:unique@HEAD") == "its own commit"
+
+
+def test_an_adapter_that_runs_none_of_the_revision_does_not_pass_for_it(ask, site, commit):
+    install(site, "other", {"other.py": returning("installed")})
+    commit(Path(), "Start")
+    write({"adapter.py": "from other import unique"})
+    assert "imports none of that revision's code" in ask("adapter.py:unique@HEAD")

@@ -35,7 +35,8 @@ def command(
         settings = TrackSettings(spec, chosen, rules=Rules(style=str(style)))
     with shared.failing_on(ValueError):
         settings.check()
-    if not (root := git.root_of(Path.cwd())) or candidates.repository_of(spec) != root:
+        root = git.root_of(Path.cwd(), strict=True)
+    if not root or candidates.repository_of(spec) != root:
         shared.fail(f"run init inside the git repository that holds {spec}")
     if (file := candidates.file_of(spec)) and not file.is_file():
         shared.fail(f"{spec.rpartition(':')[0]}: no such file")

@@ -9,7 +9,6 @@ import os
 import re
 import shutil
 import sys
-import traceback
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib.machinery import PathFinder
@@ -25,7 +24,7 @@ from uniqbench.impls.loading import spec as specs
 from uniqbench.impls.loading.signatures import STYLES
 from uniqbench.impls.registry import UnknownImplementationError
 
-from . import git, loaded, revisions
+from . import adapters, git, loaded, revisions
 from .formats.documents import Files
 from .ownership import Ownership
 from .redirect import BUILD_HINT, Redirect
@@ -131,11 +130,12 @@ def resolve(
         if library:  # its adapter is plain Python
             folder = revisions.export(root, at, None, _OUR_CODE)
         else:
-            candidate = replace(candidate, build=None if ours else build, adapter=is_adapter(spec, adapter))
+            adapter = adapters.is_adapter(file, adapter)
+            candidate = replace(candidate, build=None if ours else build, adapter=adapter)
             if file and file.is_relative_to(root):
                 name = str(file.relative_to(root))
-                candidate = replace(candidate, file=name if candidate.adapter else _name_at(root, at, name))
-            overlay = adapter_files(spec, root) if candidate.adapter else []
+                candidate = replace(candidate, file=name if adapter else _name_at(root, at, name))
+            overlay = adapters.files_in(root, file) if adapter else []
             folder = export(root, at, build, candidate.python, ours, overlay)
         candidate = replace(candidate, export=str(folder))
     return replace(candidate, commit=commit.hash, subject=commit.subject) if commit else candidate
@@ -169,29 +169,14 @@ def is_checkout(root: Path) -> bool:
     return all((root / path).exists() for path in _OUR_CODE[:2])
 
 
-def is_adapter(spec: str, forced: bool = False) -> bool:
-    """Whether the SPEC names a file that no repository tracks, or any file if `forced`."""
-    if not (file := file_of(spec)) or not file.is_file():
-        return False
-    return forced or not (git.root_of(file.parent) and git.files(file.parent, "--", f":(literal){file.name}"))
-
-
-def adapter_files(spec: str, root: Path) -> list[Path]:
-    """An adapter inside the repository, and the untracked modules beside it, which it may import."""
-    if not (file := file_of(spec)) or not file.is_relative_to(root):
-        return []
-    beside = git.files(file.parent, "--others", "--exclude-standard", "--", ":(glob)*.py")
-    return sorted({file, *filter(Path.is_file, beside)})
-
-
 def repository_of(spec: str, adapter: bool = False, strict: bool = False) -> Path | None:
     """A tracked file's repository, uniqbench's for a built-in name, and otherwise the current one.
 
-    See `is_adapter` for `adapter`, and `git.root_of` for `strict`.
+    See `adapters.is_adapter` for `adapter`, and `git.root_of` for `strict`.
     """
     if file := file_of(spec):
         holder = git.root_of(file.parent, strict and not adapter)
-        return (git.root_of(Path.cwd(), strict) or holder) if is_adapter(spec, adapter) else holder
+        return (git.root_of(Path.cwd(), strict) or holder) if adapters.is_adapter(file, adapter) else holder
     root = git.root_of(Path.cwd(), strict and not registry.is_built_in(spec))
     if not registry.is_built_in(spec) or (root and is_checkout(root)):
         return root
@@ -219,7 +204,7 @@ def _interpreter(python: str | None) -> str:
 def load(candidate: Candidate, op: str | None, style: str) -> Implementation:
     """Imports the candidate. Only in a child, and one for each child: it redirects all later imports."""
     _loaded_before(candidate)
-    if candidate.export is None:
+    if candidate.export is None and not registry.is_built_in(candidate.spec):
         sys.dont_write_bytecode = True  # or __pycache__ would appear in the user's folders
     search_path.preferred[:] = filter(None, [candidate.packages])
     if candidate.export is None:
@@ -249,8 +234,8 @@ def _function_at_revision(candidate: Candidate, op: str | None, style: str) -> I
         message = str(error).replace(f"{candidate.export}/tree/", "")
         absent = getattr(error.__cause__, "name", None)  # the SPEC's module, or a package that holds it
         lacking = error.__cause__ is None or f"{spec.partition(':')[0]}.".startswith(f"{absent}.")
-        if candidate.adapter:
-            lacking = _failed_import_in(file, error)
+        if file and candidate.adapter:
+            lacking = adapters.is_own_failed_import(file, error)
         unbuilt = (
             error.__cause__
             and BUILD_HINT not in message
@@ -258,19 +243,17 @@ def _function_at_revision(candidate: Candidate, op: str | None, style: str) -> I
         )
         hint = f"; if it has compiled parts, {BUILD_HINT}" if unbuilt else ""
         raise (MissingError if lacking else UnknownImplementationError)(message + hint) from None
+    if file and candidate.adapter:
+        if absent := adapters.absent_name(file, specs.split(spec)[1]):
+            raise MissingError(absent.replace(f"{candidate.export}/tree/", ""))
+        if not candidate.build and adapters.ignores_revision(file, candidate.export or ""):
+            raise MissingError(
+                f"{file.name} is taken as an adapter, but imports none of that revision's code"
+            )
     name = _module_name(spec)
     if name in sys.modules and not redirect.holds(search_path.file_of(sys.modules[name]) or "/"):
         raise MissingError(f"that revision does not hold {name}; if it installs it, {BUILD_HINT}")
     return implementation
-
-
-def _failed_import_in(file: Path | None, error: BaseException) -> bool:
-    """Whether that file itself asked for a module or a name that is not there."""
-    while error.__cause__:
-        error = error.__cause__
-    callers = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
-    users = [name for name in callers if not name.startswith("<frozen") and not loaded.is_background(name)]
-    return isinstance(error, ImportError | AttributeError) and users[-1:] == [str(file)]
 
 
 def _module_name(spec: str) -> str:

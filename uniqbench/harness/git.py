@@ -29,7 +29,7 @@ def environment() -> dict[str, str]:
 def output(folder: Path | str, *arguments: str, **variables: str) -> str:
     """What `git ARGUMENTS` prints in `folder`, without the last line break."""
     command = ["git", "--no-optional-locks", "-C", str(folder)]
-    if Path(folder, "HEAD").is_file() and Path(folder, "objects").is_dir():
+    if "modules" in Path(folder).parts and Path(folder, "HEAD").is_file():
         command += ["--git-dir=.", "--work-tree=."]  # a stored submodule's own working tree may be gone
     variables = environment() | {"LANGUAGE": "en"} | variables
     try:
@@ -96,7 +96,7 @@ def former_names(root: Path, name: str) -> list[str]:
     with contextlib.suppress(GitError):  # the first commit has no parent
         while True:
             if has(root, f"{before}:{name}"):
-                added = ("--first-parent", "--no-renames", "--diff-filter=A", "--no-patch", "-1", before)
+                added = ("--first-parent", "--no-renames", "--root", "--diff-filter=A", "-s", "-1", before)
                 commit = log(root, *added, paths=[f":(literal){name}"])[0].hash
                 before, change = f"{commit}^", [f"{commit}^", commit]
             if not (source := _renamed_from(root, change, name)):

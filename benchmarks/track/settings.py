@@ -22,10 +22,11 @@ from ..timing.settings import METHOD
 DEFAULT_DEPTH = 50  # commits, if no range is given
 STOCK_LIMIT_SECONDS = 5.0  # the stock library is not timed if a call would take longer
 SLOW_STOCK_SECONDS = 0.1  # if its call takes longer, it is timed at one point only
-SUSPICIOUS_SHARE = 0.7  # a step of this share of the threshold is tested, since noise may hide the rest
-VOTE_LEAD = 2  # a vote ends when one answer leads by this many pairs of processes
-MAX_VOTES = 7  # or after this many pairs
-BISECTION_ATTEMPTS = 2  # before a change is blamed on a range of points
+VOTE_LEADS = (2, 4)  # for each attempt at a bisection: a vote ends when one answer leads by this many pairs
+MAX_VOTES = 11  # or after this many pairs
+CLEAR_MARGIN = 0.2  # a pair counts twice if its log ratio is this far from the boundary
+MAIN_SHARE = 0.5  # a range is not blamed if one commit in it has this share of its change
+MAX_COMPARISONS = 3  # of the same two points, before a change near the threshold is dismissed
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,24 @@
 """The search, on simulated histories whose noise is seeded."""
 
-import math
 import random
 
 import pytest
 
+from uniqbench.benchmarks.compare.estimate import estimate
+from uniqbench.benchmarks.compare.rules import Rules
 from uniqbench.benchmarks.track.search import Search
+from uniqbench.benchmarks.track.settings import MAX_COMPARISONS
 
 
 class Simulation:
     """Stored times are far noisier than paired ones, as on a busy machine."""
 
-    def __init__(self, costs, seed=0):
-        self.costs, self.random = costs, random.Random(seed)
+    def __init__(self, costs, seed=0, pair_noise=0.015, build_noise=0.0):
+        """`build_noise` is a lasting bias of each commit's build, which no number of pairs averages away."""
+        self.random, self.pair_noise = random.Random(seed), pair_noise
+        self.costs = [cost and cost * (1 + self.random.uniform(0, build_noise)) for cost in costs]
         self.stored = [cost and cost * self.random.lognormvariate(0, 0.15) for cost in costs]
-        self.visited = set()
+        self.visited, self.comparisons = set(), 0
 
     def time(self, point):
         self.visited.add(point)
@@ -24,12 +28,18 @@ class Simulation:
         return False
 
     def ratio(self, old, new):
-        return self.costs[new] / self.costs[old] * self.random.lognormvariate(0, 0.015)
+        return self.costs[new] / self.costs[old] * self.random.lognormvariate(0, self.pair_noise)
 
     def compare(self, old, new):
-        ratio = math.prod(self.ratio(old, new) for _ in range(4)) ** 0.25
-        verdict = "slower" if ratio > 1.05 else "faster" if ratio < 1 / 1.05 else "no change"
-        return {"verdict": verdict, "wall": {"ratio": ratio, "interval": [ratio / 1.01, ratio * 1.01]}}
+        """Stops as a real comparison does, with a budget of 20 pairs."""
+        self.comparisons += 1
+        times = []
+        while len(times) < 20:
+            times += [[[self.ratio(old, new)]] for _ in range(4)]
+            base = [[[1.0]]] * len(times)
+            if estimate(base, times, 1, Rules.confidence).precise(Rules()):
+                break
+        return {"wall": {"samples": {"base": base, "new": times}}}
 
     def search(self, every=1):
         search = Search(self, 0.05)
@@ -44,6 +54,34 @@ def test_noise_is_not_blamed_and_a_tenth_is_pinned(seed):
     at = 3 + 4 * seed
     assert Simulation([1] * 50, seed).search() == []
     assert Simulation([1] * at + [1.1] * (50 - at), seed).search(every=5) == [(at - 1, at, "slower", True)]
+
+
+@pytest.mark.parametrize("pair_noise", [0.015, 0.05])
+def test_builds_that_differ_by_up_to_the_threshold_are_never_blamed(pair_noise):
+    for seed in range(25):
+        assert Simulation([1] * 12, seed, pair_noise, build_noise=0.05).search() == []
+
+
+def test_a_tenth_is_nearly_always_pinned_on_a_busy_machine():
+    found = [Simulation([1] * 7 + [1.1] * 5, seed, pair_noise=0.05).search() for seed in range(30)]
+    assert found.count([(6, 7, "slower", True)]) >= 28
+
+
+def test_a_step_at_the_threshold_is_dismissed_once_and_no_range_is_blamed_for_it():
+    history = Simulation([1] * 4 + [1.051] * 4, pair_noise=0.01)
+    search = Search(history, 0.05)
+    search.run([0, 7])
+    assert (search.confirmed, [step[:2] for step in search.dismissed]) == ([], [(3, 4)])
+    assert history.comparisons <= MAX_COMPARISONS
+
+
+def test_the_evidence_pools_the_pairs_of_every_comparison():
+    history = Simulation([1, 1.075], seed=1, pair_noise=0.02)
+    search = Search(history, 0.05)
+    search.run([0, 1])
+    (step,) = search.confirmed
+    assert history.comparisons > 1 and step.evidence["wall"]["interval"][0] > 1.05
+    assert step.evidence["pairs"] == len(step.evidence["wall"]["samples"]["new"]) >= 4 * history.comparisons
 
 
 def test_a_long_history_is_bisected_and_not_walked():

@@ -58,6 +58,9 @@ class MeasurementCache:
                     point
                 ):
                     del checkpoint.stored[point.id]
+        labels = set(map(self.settings.label, self.settings.cases))
+        if any(record["times"] and set(record["times"]) != labels for record in checkpoint.stored.values()):
+            checkpoint.discard_stored("the kernel now takes other workloads")
         self._measure(points[-1], stage)
         # A build can change though its commit has not, as when a system header is edited. To notice that,
         # the newest stored point is compared with a new measurement of itself.

@@ -27,6 +27,7 @@ from ..timing.worker import Worker
 from . import fingerprints
 from .axes import Axis, Point
 from .settings import SLOW_STOCK_SECONDS, STOCK_LIMIT_SECONDS, TrackSettings
+from .workloads import WorkloadChooser
 
 
 @dataclass
@@ -66,6 +67,7 @@ class Measurer:
         self._timing = replace(timing_settings(rules.style, rules.op), timeout=rules.timeout)
         self._verdicts_by_code: dict[str, Verdicts] = {}
         self._cases_with_slow_stock: set[BenchCase] = set()
+        self._stock_runner = manager.enter_context(BenchRunner(manager))  # one process for all the points
 
     def build(self, point: Point) -> Candidate:
         """Raises BuildError. A point that this run has built already is not built again."""
@@ -73,6 +75,16 @@ class Measurer:
         stock = filter(None, map(settings.stock, settings.devices))
         self._manager.preload([candidate, *stock], settings.devices, settings.rules.style)
         return candidate
+
+    def accepted_cases(self, point: Point) -> list[BenchCase]:
+        """The default cases that the point's code takes. Empty if it cannot be built or imported."""
+        with (
+            contextlib.suppress(BuildError, NotTimed, ChildProcessError),
+            self._manager.process(self.build(point), self._timing) as process,
+        ):
+            process.ask(Worker.describe)
+            return WorkloadChooser(self._settings, process, self._manager.inputs).accepted()
+        return []
 
     def measure(self, point: Point) -> PointResult:
         try:
@@ -141,7 +153,7 @@ class Measurer:
         stock = self._settings.stock(case.device)
         if stock and case not in self._cases_with_slow_stock:
             limited = replace(self._timing, limit=STOCK_LIMIT_SECONDS)
-            timings[stock.label] = runner.measure(case, [stock], limited)[1][stock]
+            timings[stock.label] = self._stock_runner.measure(case, [stock], limited)[1][stock]
             if min(timings[stock.label].get("samples", [STOCK_LIMIT_SECONDS])) > SLOW_STOCK_SECONDS:
                 self._cases_with_slow_stock.add(case)
         record["times"][label] = {

@@ -42,6 +42,10 @@ class TrackSettings:
     filters: Filters = field(default_factory=Filters)
     steps: int = 30
     """How many points of a longer history are measured before any bisection."""
+    default_workloads: bool = False
+    """True if the user named no workload, so that `cases` may be cut to what the kernel takes."""
+    default_outputs: bool = False
+    """True if a case that the kernel refuses may then be timed with other outputs."""
 
     @property
     def devices(self) -> list[str]:
@@ -65,12 +69,13 @@ class TrackSettings:
         runner.check_usage(settings, self.devices, [operators.get(self.cases[0].op)], self.rules.style)
 
     def label(self, case: BenchCase) -> str:
-        """The workload's name, and whichever of the size, outputs and device vary among its cases."""
+        """The workload's name, and whichever of the size, outputs and device set it apart."""
         variants = [other for other in self.cases if other.workload == case.workload]
         parts = [case.workload]
         if len({other.size for other in variants if other.device == case.device}) > 1:
             parts.append(f"n={case.size}")
-        if len({other.outputs for other in variants}) > 1:
+        unusual = case.outputs != "both" and any(other.outputs == "both" for other in self.cases)
+        if unusual or len({other.outputs for other in variants}) > 1:
             parts.append(case.outputs)
         if len(self.devices) > 1:
             parts.append(case.device)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from uniqbench.harness import machine, revisions
@@ -17,7 +18,7 @@ from ..timing.settings import METHOD
 from .axes import Axis
 from .cache import MeasurementCache, WorkloadProbe
 from .checkpoint import Checkpoint
-from .measure import new_record
+from .measure import Measurer, new_record
 from .search import Search, Step
 from .settings import TrackSettings
 
@@ -37,6 +38,8 @@ class Tracker:
         revisions.start_run()
         sample = _evenly_spaced(len(self._axis.points), settings.steps)
         with WorkerManager(modules=PRELOAD) as manager:  # the validator shares its servers
+            if settings.default_workloads:
+                settings = self._settings = self._with_accepted_cases(manager, sample)
             cache = MeasurementCache(settings, self._axis, manager, self.checkpoint, self._folder, self._log)
             cache.resume(fresh, f"[1/{len(sample)}]")
             for number, position in enumerate(sample, 1):
@@ -47,6 +50,15 @@ class Tracker:
                 self._find_speed_changes(cache, case, measured)
             _bisect_failures(cache)  # the search for speed changes may have met new failures
         self._complete = True
+
+    def _with_accepted_cases(self, manager: WorkerManager, sample: list[int]) -> TrackSettings:
+        """The newest point that takes any of the default cases decides which are timed."""
+        self._log("[choosing workloads]")
+        measurer = Measurer(self._settings, self._axis, manager)
+        accepted = (measurer.accepted_cases(self._axis.points[position]) for position in sample)
+        settings = replace(self._settings, cases=next(filter(None, accepted), self._settings.cases))
+        self._log("    " + "; ".join(map(settings.label, settings.cases)))
+        return settings
 
     def _find_speed_changes(self, cache: MeasurementCache, case: BenchCase, positions: list[int]) -> None:
         """A failing point may be fast because it skips work, so passing points are compared with each other.
@@ -95,11 +107,15 @@ class Tracker:
             op=settings.cases[0].operator.name,
             axis=self._axis.name,
             **({"device": settings.devices[0]} if len(settings.devices) == 1 else {}),
-            workloads={settings.label(case): case.summary for case in settings.cases},
+            workloads={settings.label(case): _summary(case) for case in settings.cases},
             wrong=[record["commit"] for record in records if record["status"] == "wrong"],
             **self._changes,
             commits=records,
         )
+
+
+def _summary(case: BenchCase) -> str:
+    return f"{case.summary}; n = {case.size:,}" if case.size else case.summary
 
 
 def _evenly_spaced(length: int, count: int) -> list[int]:

@@ -56,7 +56,7 @@ WorkloadOption = Annotated[
         "--workload",
         metavar="W",
         help="A name, group or pattern from `uniqbench list`, or a description such as "
-        "shape=50000x3,dtype=int32,uniques=10%,dim=0. Default: seed and standard.",
+        "shape=50000x3,dtype=int32,uniques=10%,dim=0. Default: seed and standard; in track, a few of those.",
     ),
 ]
 SizeOption = Annotated[

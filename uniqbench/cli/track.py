@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -86,6 +87,7 @@ def command(
     read_options: ReadOptions,
 ) -> None:
     """Find the commits that made a kernel wrong or slower. Exits 1 if the last one is either."""
+    from ..benchmarks.track import workloads
     from ..benchmarks.track.settings import TrackSettings
     from ..reports.html import page
 
@@ -105,6 +107,9 @@ def command(
         filters = validate.filters(dtype, skip_dtype, mode, skip_mode, tag, skip_tag)
         one_python = python[0] if python and len(python) == 1 else None
         settings = TrackSettings(spec, chosen, build, one_python, rules, profile.value, filters, steps)
+        if not workload and not input:
+            varied = workloads.varied(chosen, keep_size=bool(size), keep_outputs=bool(outputs))
+            settings = replace(settings, cases=varied, default_workloads=True, default_outputs=not outputs)
         with shared.failing_on(ValueError, OSError):
             settings.check()
             axis = _axis(settings, span, release or [], python or [], paths or [], adapter)

@@ -23,8 +23,8 @@ HARNESS = tuple(
 """The folders of uniqbench's own code."""
 _STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__)) + "/"
 _SITE_FOLDERS = ("site-packages", "dist-packages")
-_FRAMEWORKS = ("numpy", "torch", "cupy", "cupy_backends", "cupyx", "nvidia", "ml_dtypes", "psutil")
-"""The harness loads these too, and they are large, so a result names their versions and not their files."""
+_FRAMEWORKS = ("numpy", "torch", "cupy", "cupy_backends", "cupyx", "nvidia", "triton", "ml_dtypes", "psutil")
+"""The harness loads these too, and they are large, so a result names their versions, not their files."""
 
 _read: set[str] = set()
 _digests: dict[str, str] = {}

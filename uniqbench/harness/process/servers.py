@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from uniqbench.impls.loading.spec import is_function
+
 from ..candidates import Candidate
 from .forkserver import ForkServer
 
@@ -46,7 +48,10 @@ class ServerPool(contextlib.ExitStack):
                 frameworks += self._frameworks_of(candidate, device, style)
 
     def _frameworks_of(self, candidate: Candidate, device: str, style: str) -> list[str]:
-        return candidate.frameworks(device, style)
+        frameworks = candidate.frameworks(device, style)
+        if device == "cuda" and style == "torch" and is_function(candidate.spec):
+            frameworks.append(f"{__package__}.triton_preload")
+        return frameworks
 
     def server(self, candidate: Candidate) -> ForkServer:
         if (key := server_key(candidate)) not in self._servers:

@@ -8,11 +8,13 @@ import textwrap
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from uniqbench.harness.formats.documents import Change, Commit, History
+from uniqbench.harness.formats.documents import Change, Commit, Defect, History
+from uniqbench.validation import text as verdict_text
 
 from . import units
 
 MEASURED, WRONG, NOT_MEASURED = "measured", "wrong", "not measured"
+_VERBS = {"wrong": "is wrong", "crashed": "fails", "timed_out": "hangs"}
 _MAX_NAMED = 5  # of the commits that could not be measured, only this many are named
 
 
@@ -24,6 +26,8 @@ class Statement(NamedTuple):
     """True for a confirmed fault that the last commit still has."""
     commit: str = ""
     workload: str = ""
+    defect: int = 0
+    """Its number, if the statement is about a defect."""
 
     @property
     def label(self) -> str:
@@ -59,13 +63,44 @@ def is_wrong(document: History, commit: Commit) -> bool:
     return commit["status"] == WRONG or commit["commit"] in document["wrong"]
 
 
-def times(document: History, commit: Commit) -> dict[str, dict[str, float]]:
-    """By workload and implementation. A failing commit's own times are left out, since it may skip work."""
-    hidden = None if commit["status"] == MEASURED else document["spec"]
-    return {
-        workload: {impl: time for impl, time in own.items() if impl != hidden}
-        for workload, own in commit["times"].items()
-    }
+def ran(commit: Commit) -> bool:
+    """Whether its kernel was loaded and called, whatever came of it."""
+    return commit["status"] in (MEASURED, WRONG) or bool(commit["findings"] or commit.get("failed_workloads"))
+
+
+def defects(document: History) -> list[Defect]:
+    """Oldest first. Where the defects were not told apart, each stretch of wrong commits counts as one."""
+    if document.get("defects"):
+        return document["defects"]
+    judged = [c for c in document["commits"] if c["status"] == MEASURED or is_wrong(document, c)]
+    found = []
+    for wrong, group in itertools.groupby(range(len(judged)), lambda n: is_wrong(document, judged[n])):
+        if wrong:
+            stretch = list(group)
+            first, later = judged[stretch[0]], judged[stretch[-1] + 1 :]
+            finding = next(iter(first["findings"]), None)
+            defect = Defect(
+                law=finding["law"] if finding else "",
+                introduced=first["commit"] if stretch[0] else None,
+                mended=later[0]["commit"] if later else None,
+                commits=[judged[n]["commit"] for n in stretch],
+                outcome=WRONG,
+                detail=finding["detail"] if finding else first["reason"],
+                input=verdict_text.call(finding) if finding else "",
+                finding=finding,
+                excused=False,
+            )
+            found.append(defect)
+    return found
+
+
+def numbered(document: History) -> list[tuple[int, Defect]]:
+    """A defect that comes back keeps its number."""
+    numbers: dict[tuple[str, ...], int] = {}
+    return [
+        (numbers.setdefault((each["law"], each["input"], each["detail"]), len(numbers) + 1), each)
+        for each in defects(document)
+    ]
 
 
 class _Writer:
@@ -73,7 +108,12 @@ class _Writer:
         self._document, self._quote, self._noun = document, quote, document["axis"]
         self._commits = {commit["commit"]: commit for commit in document["commits"]}
         self._spec = quote(document["spec"])
-        self._measured = [commit for commit in document["commits"] if commit["status"] == MEASURED]
+        self._measured = [
+            commit
+            for commit in document["commits"]
+            if commit["status"] == MEASURED
+            or any(document["spec"] in own for own in commit["times"].values())
+        ]
 
     def _name(self, key: str, subject: bool = False) -> str:
         commit = self._commits.get(key)
@@ -83,43 +123,59 @@ class _Writer:
         return self._quote(commit["label"]) + words
 
     def wrong(self) -> Iterator[Statement]:
-        """One statement for each stretch of wrong commits."""
-        order = list(self._commits)
-        judged = [c for c in self._commits.values() if c["status"] == MEASURED or is_wrong(self._document, c)]
-        for wrong, group in itertools.groupby(judged, lambda commit: is_wrong(self._document, commit)):
-            if not wrong:
-                continue
-            stretch = list(group)
-            first, start = stretch[0], judged.index(stretch[0])
-            text = f"{self._spec} is wrong at {self._name(first['commit'], subject=True)}"
-            if stretch[1:]:
-                text += f" and {units.plural(len(stretch) - 1, f'later {self._noun}')}"
-            cause = next((f["detail"] or f["law"] for f in first["findings"]), first["reason"])
-            text += f": {self._quote(textwrap.shorten(cause, 140).rstrip('.'))}." if cause else "."
-            if start and (gap := order.index(first["commit"]) - order.index(judged[start - 1]["commit"]) - 1):
-                text += f" It may have begun in the {units.plural(gap, f'unchecked {self._noun}')} before."
-            if later := judged[start + len(stretch) :]:
-                text += f" It is right again at {self._name(later[0]['commit'])}."
-            else:
-                text += f" No later {self._noun} is known to be right."
-            yield Statement("wrong", text, not later, first["commit"])
-        if judged and len(judged) == len(self._measured) and not self._document["wrong"]:
-            checked = units.plural(len(judged), self._noun)
+        """One statement for each stretch of each defect. New ones that still stand come first."""
+        found = numbered(self._document)
+        for number, defect in sorted(
+            found, key=lambda each: (bool(each[1]["mended"]), each[1]["excused"], not each[1]["introduced"])
+        ):
+            standing = not defect["mended"] and not defect["excused"]
+            yield Statement(
+                "wrong", self._defect(number, defect), standing, defect["commits"][0], defect=number
+            )
+        if self._measured and not found and all(c["status"] == MEASURED for c in self._measured):
+            checked = units.plural(len(self._measured), self._noun)
             yield Statement("wrong", f"{self._spec} is right on every case tried, at {checked}.")
+        if baseline := self._document.get("baseline"):
+            name = self._quote(baseline["name"])
+            for note in baseline["notes"]:
+                yield Statement("wrong", f"Baseline {name}: {self._quote(note)}")
+            for finding in baseline["mended"]:
+                yield Statement("wrong", f"Mended since {name}: {self._quote(verdict_text.gist(finding))}.")
+
+    def _defect(self, number: int, defect: Defect) -> str:
+        first, *later = defect["commits"]
+        law = f" ({self._quote(defect['law'])})" if defect["law"] else ""
+        text = f"Defect {number}{law}: {self._spec} {_VERBS[defect['outcome']]} at "
+        text += self._name(first, subject=bool(defect["introduced"]))
+        if later:
+            text += f" and {units.plural(len(later), f'later {self._noun}')}"
+        if defect["detail"]:
+            text += f": {self._quote(textwrap.shorten(defect['detail'], 140).rstrip('.'))}"
+        text += f", for {self._quote(defect['input'])}." if defect["input"] else "."
+        if not defect["introduced"]:
+            text += " It was there from the start."
+        elif gap := self._unchecked_before(first):
+            text += f" It may have begun in the {units.plural(gap, f'unchecked {self._noun}')} before."
+        if defect["mended"]:
+            return f"{text} It is mended at {self._name(defect['mended'], subject=True)}."
+        return text + (
+            " It still stands, and the baseline excuses it." if defect["excused"] else " It still stands."
+        )
+
+    def _unchecked_before(self, key: str) -> int:
+        earlier = reversed(list(itertools.takewhile(lambda c: c["commit"] != key, self._commits.values())))
+        return len(list(itertools.takewhile(lambda c: c["status"] != "missing" and not ran(c), earlier)))
 
     def unmeasurable(self) -> Iterator[Statement]:
-        failed = [
-            commit
-            for commit in self._commits.values()
-            if commit["status"] not in (MEASURED, NOT_MEASURED) and not is_wrong(self._document, commit)
-        ]
+        failed = [c for c in self._commits.values() if c["status"] != NOT_MEASURED and not ran(c)]
         if failed:
             names = [f"{self._name(commit['commit'])} ({commit['status']})" for commit in failed[:_MAX_NAMED]]
             text = f"{units.plural(len(failed), self._noun)} could not be measured: {', '.join(names)}"
-            standing = self._document["commits"][-1]["status"] == "crashed"
-            yield Statement(
-                "wrong", text + (", …" if failed[_MAX_NAMED:] else "."), standing, failed[0]["commit"]
-            )
+            text += ", …" if failed[_MAX_NAMED:] else "."
+            if reason := textwrap.shorten(failed[-1]["reason"] or "", 200):
+                text += f" At {self._name(failed[-1]['commit'])}: {self._quote(reason)}"
+            last = self._document["commits"][-1]
+            yield Statement("wrong", text, last["status"] == "crashed" and not ran(last), failed[0]["commit"])
 
     def changes(self) -> Iterator[Statement]:
         for found in confirmed(self._document):

@@ -73,7 +73,8 @@ def closing_lines(documents: Iterable[Mapping[str, Any]]) -> list[str]:
 def _history(run: Run) -> Iterator[Point]:
     for item in blame.statements(run.history):
         tags = run.tags() | ({"workload": item.workload} if item.workload else {})
-        link = run.anchor(item.topic, item.commit, item.workload) if item.commit else run.anchor()
+        part = item.workload or str(item.defect or "")
+        link = run.anchor(item.topic, item.commit, part) if item.commit else run.anchor()
         yield Point(item.topic, item.text, run.setup, link, tags, item.alarm)
 
 
@@ -105,10 +106,11 @@ def _passes(table: pd.DataFrame) -> str:
     def having(*outcomes: str) -> list[str]:
         return list(table.impl[table.outcome.isin(outcomes)].unique())
 
-    flawed = having(*verdicts.FAILURES, verdicts.KNOWN, verdicts.UNFINISHED, "warning")
+    flawed = having(*verdicts.FAILURES, verdicts.KNOWN, verdicts.UNFINISHED, "warning", "excused")
     clauses = {
         "Right on every case tried:": [impl for impl in having(verdicts.PASS) if impl not in flawed],
         "Warnings for": having("warning"),
+        "Only the baseline's defects show in": having("excused"),
         "Known defects show in": having(verdicts.KNOWN),
         "Validation was cut short for": having(verdicts.UNFINISHED),
     }

@@ -21,7 +21,7 @@ from .harness.formats.documents import Verdicts
 from .validation import runner, text
 from .validation.settings import DEFAULT_TIMEOUT, Choice, Filters, Names, UsageError, split
 
-__all__ = ["assert_valid"]
+__all__ = ["assert_valid", "load_function"]
 
 
 def assert_valid(
@@ -75,6 +75,23 @@ def assert_valid(
         raise unittest.SkipTest(unavailable[0] or "")
     findings = (f"{text.headline(finding)}\n{text.details(finding)}" for finding in text.failing(document))
     raise AssertionError("\n".join([text.summary(document), *findings, *text.notes(document)]))
+
+
+def load_function(
+    spec: str,
+    *,
+    folder: str = ".",
+    revision: str | None = None,
+    build: str | None = None,
+    adapter: bool = False,
+) -> Callable[..., Any]:
+    """A SPEC's function at a git revision, built in a temporary copy as `--build` does. Reproducers use it.
+
+    It changes the current folder, and later imports come from that copy, so call it once in a process.
+    """
+    os.chdir(folder)
+    candidate = candidates.resolve(f"{spec}@{revision}" if revision else spec, build, adapter=adapter)
+    return candidates.load_function(candidate)
 
 
 def _spec_of(function: Callable[..., Any]) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from uniqbench.impls import arrays
 from uniqbench.impls.contract import AnyOptions, AnyResult, Array
-from uniqbench.impls.conventions import ANY_INTEGER, Conventions, parse
+from uniqbench.impls.conventions import ANY_INTEGER, INDEX_OUTPUTS, Conventions, parse
 from uniqbench.impls.loading.signatures import Malformed
 
 from . import operators
@@ -49,7 +50,19 @@ def check_answer(
     oracle: bool = False,
 ) -> None:
     """Raises a Violation unless the answer, on the host, keeps the laws (and, with `oracle`, equals it)."""
-    check_dtypes(definition, (facts.x, *facts.others), options, answer, conventions)
+    try:
+        check_dtypes(definition, (facts.x, *facts.others), options, answer, conventions)
+    except Violation:
+        # Indices of the wrong integer dtype must not hide that their values are wrong too.
+        indices = {
+            field: output.dtype.name
+            for field in INDEX_OUTPUTS.values()
+            if (output := getattr(answer, field, None)) is not None and output.dtype.kind in "iu"
+        }
+        if not indices.items() <= conventions.dtypes.items():
+            lenient = replace(conventions, dtypes={**conventions.dtypes, **indices})
+            check_answer(definition, facts, options, answer, lenient, ours, oracle)
+        raise
     narrow = {field: getattr(answer, field, None) for field in conventions.dtypes}
     widened = {field: output.astype(np.int64) for field, output in narrow.items() if output is not None}
     options = conventions.implied(options)

@@ -31,7 +31,7 @@ from .cases.model import MODES
 from .execute.shards import TargetRun
 from .explain.findings import unshrunk
 from .settings import Settings, Target
-from .verdict import FAILING, TOLERATED, UNFINISHED, Tally, fails
+from .verdict import EXCUSED, FAILING, TOLERATED, UNFINISHED, Tally, fails
 
 _MAX_SKIP_REASONS = 12
 
@@ -65,6 +65,8 @@ def of_runs(
             if not (summary.complete or run.finished or fails(row["outcome"], settings.strict)):
                 row["outcome"] = UNFINISHED
                 row["reason"] = "the run was cut short"
+            if row["findings"]:
+                row["plan"] = run.plan
             matrix.append(row)
         printed[run.target.candidate.label] += run.tally.printed
         files[run.target.candidate.label] |= run.tally.files
@@ -117,7 +119,7 @@ def _rows(target: Target, tally: Tally, findings: list[Finding], settings: Setti
             outcome: count for (where, outcome), count in sorted(tally.outcomes.items()) if where == mode
         }
         skipped = [] if skip else [*_ruled_out(target, mode, tally), *_skipped(tally, mode)]
-        outcome = next((each for each in (*FAILING, *TOLERATED, "pass") if each in cases), None)
+        outcome = next((each for each in (*FAILING, *TOLERATED, EXCUSED, "pass") if each in cases), None)
         reason = None
         refused_all = outcome == "pass" and "unsupported" in cases and mode not in tally.computed
         if outcome is None or refused_all:

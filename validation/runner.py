@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, cast
 
 from uniqbench.harness import candidates, machine, revisions
 from uniqbench.harness.candidates import Candidate
-from uniqbench.harness.formats.documents import Provenance, Verdicts
+from uniqbench.harness.formats.documents import Finding, Provenance, Verdicts
 from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.harness.process.forkserver import ForkServer
 from uniqbench.impls import availability, registry
@@ -21,9 +22,10 @@ from uniqbench.impls.contract import ALL_DTYPES, DEVICES
 from uniqbench.impls.loading.signatures import STYLES
 
 from . import document, operators
+from .baseline import FileBaseline, review_against
 from .cases.model import MODES, TAGS
 from .execute import sanitizer, worker
-from .execute.pool import Pool, Task
+from .execute.pool import Pool, Task, Worker
 from .execute.sandbox import LOAD_FACTOR
 from .execute.shards import TargetRun
 from .explain.findings import explain
@@ -31,6 +33,8 @@ from .operators import Definition
 from .settings import DEFAULT_TIMEOUT, PROFILES, Filters, Settings, Target, UsageError
 
 _BYTES_PER_JOB = 2**31
+Review = Callable[[TargetRun, Worker], Iterator[Finding]]
+"""Explains a target's failures in the light of a baseline."""
 
 
 class Progress(NamedTuple):
@@ -56,6 +60,7 @@ def validate(
     fail_fast: bool = False,
     sanitize: bool = False,
     build: str | None = None,
+    baseline: str | None = None,
     server: ForkServer | None = None,
     progress: Callable[[Progress], None] | None = None,
     checkpoint: Callable[[Verdicts], None] | None = None,
@@ -65,12 +70,17 @@ def validate(
     The defaults are every registered implementation, device present and operator, and a new seed.
     A SPEC may end in `@REVISION`, built by the command `build`. `server` replaces the run's fork servers.
     `fail_fast` stops each implementation at its first failure. Raises UsageError if the run cannot start.
+    `baseline`, a file of verdicts or a revision, excuses the failures that it has too.
     `sanitize` reruns a cross-section of the CUDA cases under compute-sanitizer.
     `checkpoint` gets the verdicts so far, marked incomplete: when an operator first fails or is finished,
     and before Ctrl-C or the loss of a worker ends the run.
     """
     if not timeout > 0 or (jobs is not None and jobs < 1):
         raise UsageError("the timeout and the number of jobs must be positive")
+    file = FileBaseline(baseline) if baseline and os.path.isfile(baseline) else None
+    if file and seed is None:
+        seed = file.verdicts["seed"]
+    fail_fast = fail_fast and not baseline  # the first failure may be an old one
     chosen = secrets.randbelow(10**6) if seed is None else seed
     settings = Settings(profile, chosen, filters or Filters(), timeout, strict, fail_fast, sanitize)
     devices = tuple(dict.fromkeys(devices or availability.devices()))
@@ -81,19 +91,50 @@ def validate(
         if build:
             revisions.start_run()
         tested = [candidates.resolve(each, build) if isinstance(each, str) else each for each in named]
+        bases = _at_revision(tested, baseline, build) if baseline and not file else {}
     except ValueError as error:
         raise UsageError(str(error)) from error
-    pool = Pool(jobs or _default_jobs(), tested, style, server)
-    run = _Run(pool, settings, progress or (lambda _: None), checkpoint)
+    pool = Pool(jobs or default_jobs(), tested, style, server)
+    run = Run(pool, settings, progress, checkpoint)
+    specs_of_ops = [each.spec for each in definitions]
     try:
         with pool:
-            run.load(tested, devices, [each.spec for each in definitions], style)
+            run.load(tested, devices, specs_of_ops, style)
             run.try_cases()
-            run.explain_failures()
+            reviews = dict.fromkeys(run.runs, file.review) if file else {}
+            for candidate, base in bases.items():
+                reviews |= run.try_baseline(candidate, base, devices, specs_of_ops, style)
+            run.explain_failures(reviews)
     except (KeyboardInterrupt, ChildProcessError):
         run.save()
         raise
-    return run.verdicts(complete=True)
+    verdicts = run.verdicts(complete=True)
+    if file and any(
+        each.tally.failures and not file.tried_same_cases(each)
+        for each in run.runs
+        if file.findings(each.target)
+    ):
+        run.baseline_notes.append(
+            "it tried other cases, so an old defect may count as new; a revision is exact"
+        )
+    if baseline:
+        mended = [finding for each in run.runs for finding in each.mended]
+        verdicts["baseline"] = {"name": baseline, "mended": mended, "notes": run.baseline_notes}
+    return verdicts
+
+
+def _at_revision(
+    tested: Sequence[Candidate], revision: str, build: str | None
+) -> dict[Candidate, Candidate | revisions.BuildError]:
+    bases: dict[Candidate, Candidate | revisions.BuildError] = {}
+    for candidate in tested:
+        try:
+            bases[candidate] = candidates.resolve(f"{candidate.spec}@{revision}", build)
+        except revisions.BuildError as error:
+            bases[candidate] = error
+        except ValueError as error:
+            raise UsageError(f"--baseline {revision} is neither a file nor a revision: {error}") from None
+    return bases
 
 
 def _default_specs(definitions: Sequence[Definition]) -> Sequence[str]:
@@ -105,7 +146,7 @@ def _default_specs(definitions: Sequence[Definition]) -> Sequence[str]:
     ] or registry.names()
 
 
-def _default_jobs() -> int:
+def default_jobs() -> int:
     return max(1, min(machine.usable_threads(), machine.free_memory() // _BYTES_PER_JOB, 16))
 
 
@@ -138,11 +179,13 @@ def _describe(
 
 
 @dataclass
-class _Run:
+class Run:
+    """The steps of a validation: `load`, `try_cases` and `explain_failures`."""
+
     pool: Pool
     settings: Settings
-    progress: Callable[[Progress], None]
-    checkpoint: Callable[[Verdicts], None] | None
+    progress: Callable[[Progress], None] | None = None
+    checkpoint: Callable[[Verdicts], None] | None = None
 
     def __post_init__(self) -> None:
         self.start = time.monotonic()
@@ -150,6 +193,7 @@ class _Run:
         self.stopped_early = False
         self.implementations: dict[str, Implementation] = {}
         self.runs: list[TargetRun] = []
+        self.baseline_notes: list[str] = []
 
     def save(self) -> None:
         if self.checkpoint and any(run.tally.outcomes for run in self.runs):
@@ -157,7 +201,8 @@ class _Run:
 
     def _report(self, label: str) -> None:
         done = sum(run.tally.outcomes.total() for run in self.runs)
-        self.progress(Progress(label, done, sum(run.tally.planned for run in self.runs)))
+        if self.progress:
+            self.progress(Progress(label, done, sum(run.tally.planned for run in self.runs)))
 
     def load(self, tested: list[Candidate], devices: Sequence[str], ops: Sequence[str], style: str) -> None:
         self._report("loading")
@@ -203,10 +248,43 @@ class _Run:
                 self.stopped_early = True
                 self.pool.cancel(run.target.candidate)
 
-    def explain_failures(self) -> None:
-        if failed := [run for run in self.runs if run.tally.failures]:
+    def try_baseline(
+        self,
+        candidate: Candidate,
+        base: Candidate | revisions.BuildError,
+        devices: Sequence[str],
+        ops: Sequence[str],
+        style: str,
+    ) -> dict[TargetRun, Review]:
+        """Runs the cases on the candidate's baseline. One that cannot run excuses nothing."""
+        earlier = Run(self.pool, self.settings, self.progress)
+        try:
+            if isinstance(base, revisions.BuildError):
+                raise base
+            earlier.load([base], devices, ops, style)
+            earlier.try_cases()
+        except (UsageError, revisions.BuildError) as error:
+            self.baseline_notes.append(f"it excuses nothing of {candidate.label}: {error}")
+            return {}
+        bases = {
+            (run.target.device, run.target.definition): run for run in earlier.runs if not run.target.skip
+        }
+        return {
+            run: partial(review_against, bases[key])
+            for run in self.runs
+            if run.target.candidate == candidate
+            and (key := (run.target.device, run.target.definition)) in bases
+        }
+
+    def explain_failures(self, reviews: Mapping[TargetRun, Review]) -> None:
+        if any(run.tally.failures for run in self.runs):
             self._report("shrinking the failures")
-        tasks = [run.task(explain, run.target, run.settings, run.tally.failures) for run in failed]
+        tasks = []
+        for run in self.runs:
+            if run in reviews and not run.target.skip:
+                tasks.append(run.task(reviews[run], run))
+            elif run.tally.failures:
+                tasks.append(run.task(explain, run.target, run.settings, run.tally.failures))
         for run, finding in self.pool.run(tasks):
             run.findings.append(finding)
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from uniqbench.harness.formats.documents import Finding, VerdictRow, Verdicts
 
 from .settings import PROFILES
-from .verdict import FAILING, NOT_JUDGED, fails
+from .verdict import EXCUSED, FAILING, NOT_JUDGED, fails
 
 _MAX_COVERAGE_LINES = 6
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -88,8 +88,33 @@ def notes(document: Verdicts) -> Iterator[str]:
             yield f"filtered: only {what} {', '.join(choice['only'])}; the others were set aside"
         if choice["skip"]:
             yield f"filtered: {what} {', '.join(choice['skip'])} were set aside"
+    yield from against_baseline(document)
     if document["stopped_early"]:
         yield "stopped at the first failure, so other faults may remain"
+
+
+def against_baseline(document: Verdicts) -> Iterator[str]:
+    """What the baseline excuses, and what has been mended since."""
+    if baseline := document.get("baseline"):
+        name = baseline["name"]
+        yield from (f"baseline {name}: {note}" for note in baseline["notes"])
+        for finding in document["findings"]:
+            if finding["outcome"] == EXCUSED:
+                yield f"excused, since {name} has it too: {gist(finding)}"
+        yield from (f"mended since {name}: {gist(finding)}" for finding in baseline["mended"])
+
+
+def gist(finding: Finding) -> str:
+    """The law, what broke it and the input, in one line."""
+    return f"{finding['law']}: {textwrap.shorten(finding['detail'], 140)}, for {call(finding)}"
+
+
+def call(finding: Finding) -> str:
+    shown = finding["input"]
+    view = "" if shown["layout"] == "contiguous" else f"a view ({shown['layout']})"
+    facts = filter(None, (shown["dtype"], f"shape {tuple(shown['shape'])}", view, finding["options"]))
+    elements = textwrap.shorten(shown["text"].partition(" of shape")[0], 60, placeholder=" ...]")
+    return f"{elements} ({', '.join(facts)})"
 
 
 def _hints(name: str, document: Verdicts) -> Iterator[str]:
@@ -155,6 +180,8 @@ def summary(document: Verdicts) -> str:
         return f"NOTHING RAN: every case was unsupported, unavailable or filtered out ({run})"
     verdict = "PASS" if document["status"] == "pass" else f"FAIL: {plural(len(failing(document)), 'finding')}"
     aside = ", with some set aside by filters" if filtered(document) else ""
+    if excused := sum(finding["outcome"] == EXCUSED for finding in document["findings"]):
+        aside += f", with {plural(excused, 'old finding')} excused"
     return f"{verdict} in {plural(judged, 'case')}{aside} ({run})"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,10 +15,13 @@ FAILING = ("wrong", "crashed", "timed_out")
 """The outcomes that fail a run, the gravest first."""
 TOLERATED = ("known_defect", "warning")
 """The outcomes that fail only a strict run."""
+EXCUSED = "excused"
+"""The outcome of a failure that the baseline has too. It never fails a run."""
 UNFINISHED = "unfinished"
 NOT_JUDGED = ("unsupported", "capped", "not_run", UNFINISHED)
 TRIVIAL = "trivial"
 """The detail of a pass that computed nothing: an empty input, or a proper error."""
+CONVENTION_ADVICE = "; if that is intended, declare the convention "
 
 
 class Verdict(NamedTuple):
@@ -38,6 +42,11 @@ class Verdict(NamedTuple):
             return self.outcome, "", self.defect
         return self.outcome, self.law, self.detail.partition(":")[0] if self.law == "exception" else ""
 
+    @property
+    def symptom(self) -> str:
+        """The law, and an exception's type."""
+        return " ".join(filter(None, self.cause[1:]))
+
 
 class Failure(NamedTuple):
     case: Case
@@ -48,6 +57,11 @@ class Failure(NamedTuple):
 
 def fails(outcome: str, strict: bool) -> bool:
     return outcome in FAILING or (strict and outcome in TOLERATED)
+
+
+def without_advice(detail: str) -> str:
+    """For a failure that is known to be a bug, which no convention should be declared to hide."""
+    return detail.partition(CONVENTION_ADVICE)[0]
 
 
 @dataclass
@@ -91,6 +105,13 @@ class Tally:
             self.computed.add(case.mode)
         if case.family == "witness":
             self.passed_witnesses.add(case)
+
+    def excuse(self, failures: Sequence[Failure]) -> None:
+        excused = set(map(id, failures))
+        self.failures = [failure for failure in self.failures if id(failure) not in excused]
+        for case, verdict, _ in failures:
+            self.outcomes -= Counter([(case.mode, verdict.outcome)])
+            self.outcomes[case.mode, EXCUSED] += 1
 
     def fails(self, strict: bool) -> bool:
         return any(fails(failure.verdict.outcome, strict) for failure in self.failures)

@@ -17,7 +17,7 @@ from ..timing.manager import WorkerManager
 from .asv_export import AsvExport
 from .axes import Axis, Point
 from .checkpoint import Checkpoint
-from .measure import Measurer, mark_failed
+from .measure import Measurer, mark_failed_workload
 from .settings import TrackSettings
 
 
@@ -36,6 +36,7 @@ class MeasurementCache:
         self.settings, self._axis, self._manager = settings, axis, manager
         self._checkpoint, self._log = checkpoint, log
         self._measurer = Measurer(settings, axis, manager)
+        self.validator = self._measurer.validator
         self._asv = (
             AsvExport(settings, axis.root, asv_folder) if axis.root else None
         )  # asv takes commits only
@@ -83,11 +84,15 @@ class MeasurementCache:
 
     def record(self, position: int, stage: str = "[bisecting]") -> Commit:
         """If the point has yet to be measured, `stage` starts its line in the log."""
-        point = self._axis.points[position]
+        record = self.record_of(self._axis.points[position], stage)
+        self.visited.add(position)
+        return record
+
+    def record_of(self, point: Point, stage: str) -> Commit:
+        """The point may lie outside the range."""
         if point.id not in self._checkpoint.records:
             self._measure(point, stage)
             self._checkpoint.save()
-        self.visited.add(position)
         return self._checkpoint.records[point.id]
 
     def _measure(self, point: Point, stage: str) -> None:
@@ -124,7 +129,8 @@ class MeasurementCache:
         for side, problem in result.get("problems", {}).items():
             if problem["status"] in FAILURES:  # an intermittent failure, which the first measurement missed
                 record = self.record(old if side == "base" else new)
-                mark_failed(record, problem["status"], f"on {label}: {problem['reason']}")
+                mark_failed_workload(record, label, problem["status"], problem["reason"])
+                record["times"].get(label, {}).pop(self.settings.spec, None)
         return result
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uniqbench.harness import formats
 from uniqbench.harness.formats import store
-from uniqbench.harness.formats.documents import Commit, PairedResult
+from uniqbench.harness.formats.documents import Commit, PairedResult, TracedFinding
 
 from . import fingerprints
 
@@ -24,6 +24,7 @@ class Checkpoint:
         self._path, self._environment = path, fingerprints.environment()
         self.records: dict[str, Commit] = {}
         """By the point's id."""
+        self.findings: list[TracedFinding] = []
         self._stamps: fingerprints.Stamps = {}
         self._comparisons: dict[str, list[PairedResult]] = {}
         self._comparisons_used = Counter[str]()
@@ -40,7 +41,7 @@ class Checkpoint:
 
     def outside_change(self) -> str | None:
         """What has changed since the earlier run, apart from the points' own code."""
-        if "environment" not in self._earlier:
+        if "findings" not in self._earlier:
             return "an earlier release of uniqbench stored the results"
         if self._earlier["environment"] != self._environment:
             return "the environment variables have changed"
@@ -58,6 +59,10 @@ class Checkpoint:
         if kept:
             self.records |= kept
             self._reused_points = set(kept)
+            codes = {record["code"] for record in kept.values() if "code" in record}
+            for traced in self._earlier["findings"]:
+                traced["replays"] = {code: each for code, each in traced["replays"].items() if code in codes}
+                self.findings.append(traced)
             self._stamps |= self._earlier["stamps"]
             self._comparisons = {
                 key: [result for result in results if "problems" not in result]
@@ -75,6 +80,7 @@ class Checkpoint:
             environment=self._environment,
             stamps=self._stamps,
             points=self.records,
+            findings=self.findings,
             comparisons=self._comparisons,
         )
         store.write(self._path, document)

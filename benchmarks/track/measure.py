@@ -9,12 +9,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from uniqbench.harness.candidates import Candidate
-from uniqbench.harness.formats.documents import Commit, CommitStatus, Verdicts
+from uniqbench.harness.formats.documents import Commit, CommitStatus
 from uniqbench.harness.process.child import Crashed
 from uniqbench.harness.revisions import BuildError
-from uniqbench.validation.runner import validate
 from uniqbench.validation.settings import UsageError
-from uniqbench.validation.verdict import fails
+from uniqbench.validation.verdict import FAILING, without_advice
 
 from ..asv_support.benchmark import timing_settings
 from ..compare.estimate import lower_quartile
@@ -27,6 +26,7 @@ from ..timing.worker import Worker
 from . import fingerprints
 from .axes import Axis, Point
 from .settings import SLOW_STOCK_SECONDS, STOCK_LIMIT_SECONDS, TrackSettings
+from .validator import PointValidator, code_of, failure_key
 from .workloads import WorkloadChooser
 
 
@@ -60,12 +60,17 @@ def mark_failed(record: Commit, outcome: str, reason: str, log: str = "") -> Non
         record.update({"status": status, "reason": reason, "log": log or record["log"]})
 
 
+def mark_failed_workload(record: Commit, label: str, status: str, reason: str, log: str = "") -> None:
+    record.setdefault("failed_workloads", {}).setdefault(label, {"status": status, "reason": reason})
+    mark_failed(record, status, f"on {label}: {reason}", log)
+
+
 class Measurer:
     def __init__(self, settings: TrackSettings, axis: Axis, manager: WorkerManager) -> None:
         self._settings, self._axis, self._manager = settings, axis, manager
         rules = settings.rules
         self._timing = replace(timing_settings(rules.style, rules.op), timeout=rules.timeout)
-        self._verdicts_by_code: dict[str, Verdicts] = {}
+        self.validator = PointValidator(settings, manager, self.build)
         self._cases_with_slow_stock: set[BenchCase] = set()
         self._stock_runner = manager.enter_context(BenchRunner(manager))  # one process for all the points
 
@@ -104,41 +109,29 @@ class Measurer:
                 return PointResult(new_record(point, "crashed", str(error), str(error)))
             result = PointResult(new_record(point, "measured"))
             result.record.update({"code": _code_digest(candidate), "files": {}})
-            self._validate(candidate, result.record)
+            self._validate(point, result.record)
             _note_files(process, result)  # in case a timed call kills the process
             for case in self._settings.cases:
                 result.timings[case] = self._time(runner, candidate, case, result.record)
             _note_files(process, result)
         return result
 
-    def _validate(self, candidate: Candidate, record: Commit) -> None:
-        """Every point gets the same seed, so a verdict changes only when the code does."""
-        settings, code = self._settings, record["code"]
-        if code not in self._verdicts_by_code:
-            try:
-                verdicts = validate(
-                    [candidate],
-                    devices=settings.devices,
-                    ops=[settings.cases[0].op],
-                    profile=settings.profile,
-                    style=settings.rules.style,
-                    filters=settings.filters,
-                    seed=0,
-                    fail_fast=True,
-                    server=self._manager.server(candidate),
-                )
-            except UsageError as error:  # it imported a moment ago, so its import is unreliable
-                mark_failed(record, "crashed", str(error), str(error))
-                return
-            self._verdicts_by_code[code] = verdicts
-        stored = self._verdicts_by_code[code]
-        record["files"] = stored["implementations"][0]["files"]
-        record["findings"] = [f for f in stored["findings"] if fails(f["outcome"], stored["strict"])]
-        if stored["status"] == "nothing_ran":
+    def _validate(self, point: Point, record: Commit) -> None:
+        try:
+            run = self.validator.run(point)
+        except UsageError as error:  # it imported a moment ago, so its import is unreliable
+            mark_failed(record, "crashed", str(error), str(error))
+            return
+        verdicts = run.verdicts(complete=True)
+        record["files"] = verdicts["implementations"][0]["files"]
+        if verdicts["status"] == "nothing_ran":
             record["reason"] = "the validator found no case that it takes"
-        for finding in record["findings"]:
-            reason = f"{finding['rule'].rstrip('.')}: {finding['detail']}"
-            mark_failed(record, finding["outcome"], reason, finding["output"])
+        record["failures"] = {}
+        for each in run.runs:
+            for failure in sorted(each.tally.failures, key=lambda failure: failure.case.elements):
+                if (verdict := failure.verdict).outcome in FAILING:
+                    record["failures"].update([failure_key(each, failure)])
+                    mark_failed(record, verdict.outcome, f"{verdict.law}: {without_advice(verdict.detail)}")
 
     def _time(
         self, runner: BenchRunner, candidate: Candidate, case: BenchCase, record: Commit
@@ -147,7 +140,7 @@ class Measurer:
         own = runner.measure(case, [candidate], self._timing)[1][candidate]
         timings, label = {self._settings.spec: own}, self._settings.label(case)
         if own["status"] in FAILURES:
-            mark_failed(record, own["status"], f"on {label}: {own['reason']}", own.get("output", ""))
+            mark_failed_workload(record, label, own["status"], own["reason"], own.get("output", ""))
         elif own["status"] != "ok" and not record["reason"]:
             record["reason"] = f"not timed on {label}: {own['reason']}"
         stock = self._settings.stock(case.device)
@@ -163,9 +156,7 @@ class Measurer:
 
 
 def _code_digest(candidate: Candidate) -> str:
-    """Equal for points with the same code and environment, since exports are named after their contents."""
-    identity = ascii((candidate.export, candidate.packages, candidate.python))
-    return hashlib.sha256(identity.encode()).hexdigest()[:12]
+    return hashlib.sha256(ascii(code_of(candidate)).encode()).hexdigest()[:12]
 
 
 def _note_files(process: WorkerProcess, result: PointResult) -> None:

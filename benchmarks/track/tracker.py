@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,6 @@ from pathlib import Path
 from uniqbench.harness import machine, revisions
 from uniqbench.harness.formats import HISTORY
 from uniqbench.harness.formats.documents import Change, History
-from uniqbench.validation.execute.pool import PRELOAD
 
 from ..timing.cases import BenchCase
 from ..timing.manager import WorkerManager
@@ -18,7 +16,9 @@ from ..timing.settings import METHOD
 from .axes import Axis
 from .cache import MeasurementCache, WorkloadProbe
 from .checkpoint import Checkpoint
-from .measure import Measurer, new_record
+from .defect_finder import DefectFinder
+from .defect_history import DefectHistory
+from .measure import Measurer
 from .search import Search, Step
 from .settings import TrackSettings
 
@@ -26,9 +26,18 @@ from .settings import TrackSettings
 class Tracker:
     """`folder` keeps the checkpoint and asv's results. `log` gets a line for each step."""
 
-    def __init__(self, settings: TrackSettings, axis: Axis, folder: Path, log: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        settings: TrackSettings,
+        axis: Axis,
+        folder: Path,
+        log: Callable[[str], None],
+        baseline: str | None = None,
+    ) -> None:
+        """`baseline` is a file of verdicts, a revision or one of the points; otherwise, ValueError."""
         self._settings, self._axis, self._folder, self._log = settings, axis, folder, log
         self.checkpoint = Checkpoint(folder / "progress")
+        self._defects = DefectHistory(settings, axis, self.checkpoint, baseline)
         self._changes: dict[str, list[Change]] = {"regressions": [], "improvements": [], "dismissed": []}
         self._provenance, self._complete = machine.describe(), False
 
@@ -44,11 +53,12 @@ class Tracker:
             cache.resume(fresh, f"[1/{len(sample)}]")
             for number, position in enumerate(sample, 1):
                 cache.record(position, f"[{number}/{len(sample)}]")
-            _bisect_failures(cache)
+            finder = DefectFinder(cache.validator, self.checkpoint.findings, self._log)
+            self._defects.bisect(cache, finder)
             measured = sorted(cache.visited)
             for case in settings.cases:
                 self._find_speed_changes(cache, case, measured)
-            _bisect_failures(cache)  # the search for speed changes may have met new failures
+            self._defects.bisect(cache, finder)  # the search for speed changes may have met new failures
         self._complete = True
 
     def _with_accepted_cases(self, manager: WorkerManager, sample: list[int]) -> TrackSettings:
@@ -61,25 +71,33 @@ class Tracker:
         return settings
 
     def _find_speed_changes(self, cache: MeasurementCache, case: BenchCase, positions: list[int]) -> None:
-        """A failing point may be fast because it skips work, so passing points are compared with each other.
-
-        Each unbroken stretch of failing points is searched on its own.
-        """
+        """A point has a time wherever the workload's own answers are right, whatever its other defects."""
         probe = WorkloadProbe(cache, case)
         search = Search(probe, self._settings.rules.threshold)
-        timed = [position for position in positions if probe.time(position)]
-        passing = [position for position in timed if cache.record(position)["status"] == "measured"]
-        for passes, stretch in itertools.groupby(timed, lambda position: position in passing):
-            if not passes:
-                search.run(list(stretch))
-        search.run(passing)
+        search.run([position for position in positions if probe.time(position)])
         for step in sorted(search.confirmed, key=lambda step: step.new):
             kind = "regressions" if step.evidence["verdict"] == "slower" else "improvements"
-            self._changes[kind].append(self._change(step, case, standing=search.stands(step)))
+            standing = search.stands(step) and not self._undoes_a_shortcut(step, probe)
+            self._changes[kind].append(self._change(step, case, standing))
         confirmed = {(step.old, step.new) for step in search.confirmed}
         for step in search.dismissed:
             if (step.old, step.new) not in confirmed:
                 self._changes["dismissed"].append(self._change(step, case, standing=False))
+
+    def _undoes_a_shortcut(self, step: Step, probe: WorkloadProbe) -> bool:
+        """True if a slowdown mends a defect, and only gives back the time that the defect had saved."""
+        if step.evidence["verdict"] != "slower":
+            return False
+        ids = [point.id for point in self._axis.points]
+        for defect in self._defects.defects:
+            if defect["introduced"] and defect["mended"] in ids[step.old + 1 : step.new + 1]:
+                before = ids.index(defect["introduced"]) - 1
+                if probe.time(before) and (
+                    probe.same_code(before, step.new)
+                    or probe.compare(before, step.new)["verdict"] in ("no change", "faster")
+                ):
+                    return True
+        return False
 
     def _change(self, step: Step, case: BenchCase, standing: bool) -> Change:
         since, *skipped, commit = (point.id for point in self._axis.points[step.old : step.new + 1])
@@ -97,7 +115,7 @@ class Tracker:
     def document(self) -> History:
         """The history so far."""
         settings, points = self._settings, self._axis.points
-        records = [self.checkpoint.records.get(p.id) or new_record(p, "not measured") for p in points]
+        records = self._defects.records()
         tip = {"commit": points[-1].id, "dirty": False} if self._axis.root else {}
         return HISTORY.new(
             complete=self._complete,
@@ -109,6 +127,8 @@ class Tracker:
             **({"device": settings.devices[0]} if len(settings.devices) == 1 else {}),
             workloads={settings.label(case): _summary(case) for case in settings.cases},
             wrong=[record["commit"] for record in records if record["status"] == "wrong"],
+            defects=self._defects.defects,
+            **({"baseline": self._defects.baseline} if self._defects.baseline else {}),
             **self._changes,
             commits=records,
         )
@@ -124,33 +144,11 @@ def _evenly_spaced(length: int, count: int) -> list[int]:
     return [last - round(step * last / max(1, count - 1)) for step in range(count)]
 
 
-def _bisect_failures(cache: MeasurementCache) -> None:
-    """Bisects until every change of status lies between adjacent points.
-
-    Then it measures up to `steps` more points, in the gaps that are wrong at both ends.
-    """
-    extra_points = cache.settings.steps
-    while True:
-        gaps = {
-            (old + new) // 2: {cache.record(old)["status"], cache.record(new)["status"]}
-            for old, new in itertools.pairwise(sorted(cache.visited))
-            if new - old > 1
-        }
-        if changed := [middle for middle, statuses in gaps.items() if len(statuses) > 1]:
-            cache.record(changed[0])
-        elif extra_points and (
-            wrong := [middle for middle, statuses in gaps.items() if statuses == {"wrong"}]
-        ):
-            extra_points -= 1
-            cache.record(wrong[0])
-        else:
-            return
-
-
 def exit_status(document: History) -> int:
-    """1 if the last point fails or a confirmed regression stands there; 2 if it could not be measured."""
+    """1 if the last point fails, unexcused, or a confirmed regression stands there; 2 if it has no time."""
     last = document["commits"][-1]
     regressed = any(change["standing"] for change in document["regressions"])
-    if regressed or last["status"] in ("wrong", "crashed"):
+    excused = [each["excused"] for each in document["defects"] if last["commit"] in each["commits"]]
+    if regressed or (last["status"] in ("wrong", "crashed") and not (excused and all(excused))):
         return 1
     return 0 if any(document["spec"] in times for times in last["times"].values()) else 2

@@ -31,6 +31,7 @@ MARKS = {
     "timed out": "gave no answer in time",
     "known defect": "a library's fault that was already on record",
     "warning": "failed only on inputs that autograd tracks or that are lazily negated",
+    "excused": "failed only where its baseline did too",
     "unfinished": "the run was cut short",
     "slower": "past the threshold, with an interval that excludes 1",
     "faster": "past the threshold, with an interval that excludes 1",

@@ -13,7 +13,7 @@ from ..load.collection import Run
 from ..table import Tags
 from . import history_tables, plots
 from .blocks import Block, Figure, Gallery, Panel, Section, tags_of
-from .plots import Looks, Mark
+from .plots import Band, Looks, Mark
 
 
 class _Plot(NamedTuple):
@@ -23,13 +23,14 @@ class _Plot(NamedTuple):
     series: dict[str, Any]
     """See `plots.history`."""
     marks: Sequence[Mark] = ()
+    bands: Sequence[Band] = ()
 
 
 def _gallery(found: Sequence[_Plot], labels: Sequence[str], looks: Looks, memory: bool = False) -> Gallery:
     """`labels` has one for each commit."""
     figures = []
     for plot in found:
-        image = plots.history(plot.series, plot.marks, labels, looks, memory)
+        image = plots.history(plot.series, plot.marks, labels, looks, memory, plot.bands)
         figures.append(Figure(plot.caption, image, plot.tags, plot.note))
     legend = [name for name in looks if any(name in plot.series for plot in found)]
     return Gallery(figures, legend, "Peak working memory" if memory else "")
@@ -49,8 +50,9 @@ def section(runs: Sequence[Run], looks: Looks) -> Section:
     intro = (
         "Oldest first. A point is the lower quartile of a call's times, less any wait for a core. A dashed "
         "line is a change that was confirmed by timing both sides in turns: red is slower, blue faster, and "
-        "a bar at its top spans the commits that share the blame. Other ups and downs may be noise. A red "
-        "band is a wrong answer, and a grey band could not be measured."
+        "a bar at its top spans the commits that share the blame. Other ups and downs may be noise. Each "
+        "defect has a band above the plot: red if it still stands, and amber if it is mended or excused. "
+        "Red shading marks a wrong answer on the plot's own workload, and grey a commit that could not run."
     )
     return Section("history", "History", intro, panels)
 
@@ -59,6 +61,8 @@ def _tracked_blocks(run: Run, looks: Looks) -> Iterator[Block]:
     document = run.history
     if found := list(_tracked_plots(run, looks)):
         yield _gallery(found, [commit["label"] for commit in document["commits"]], looks)
+    if blame.defects(document):
+        yield history_tables.defects(run)
     if changes := blame.confirmed(document):
         yield history_tables.changes(run, changes, confirmed=True)
     failures, links = history_tables.failures(run)
@@ -73,14 +77,24 @@ def _tracked_plots(run: Run, looks: Looks) -> Iterator[_Plot]:
     document, commits = run.history, run.history["commits"]
     position = {commit["commit"]: n for n, commit in enumerate(commits)}
     bands = [
-        Mark(n, "wrong" if blame.is_wrong(document, commit) else "unmeasurable")
-        for n, commit in enumerate(commits)
-        if commit["status"] not in (blame.MEASURED, blame.NOT_MEASURED)
+        Band(
+            position[defect["commits"][0]],
+            position[defect["commits"][-1]],
+            f"{number} {defect['law']}",
+            alarm=not defect["mended"] and not defect["excused"],
+        )
+        for number, defect in blame.numbered(document)
     ]
     for workload, rows in run.table.dropna(subset="time").groupby("workload", sort=False):
         series = {impl: np.full((len(commits), 3), np.nan) for impl in looks if impl in set(rows.impl)}
         for row in rows.itertuples():
             series[row.impl][row.position] = row.time
+        untimed = [
+            Mark(n, "wrong" if blame.ran(commit) else "unmeasurable")
+            for n, commit in enumerate(commits)
+            if commit["status"] not in (blame.MEASURED, blame.NOT_MEASURED)
+            and document["spec"] not in commit["times"].get(workload, {})
+        ]
         steps = [
             Mark(
                 position[found["commit"]],
@@ -92,7 +106,12 @@ def _tracked_plots(run: Run, looks: Looks) -> Iterator[_Plot]:
             if found["workload"] == workload and found["commit"] in position
         ]
         yield _Plot(
-            workload, document["workloads"].get(workload, ""), {"workload": workload}, series, steps + bands
+            workload,
+            document["workloads"].get(workload, ""),
+            {"workload": workload},
+            series,
+            steps + untimed,
+            bands,
         )
 
 

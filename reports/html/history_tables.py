@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -9,7 +10,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
-from uniqbench.harness.formats.documents import Change
+from uniqbench.harness.formats.documents import Change, Commit
 from uniqbench.validation.text import printable
 
 from .. import blame, units
@@ -63,32 +64,64 @@ def _confirmed_cell(change: Change) -> Cell:
     return Cell(size, f"{interval}, since recovered", "known")
 
 
+def defects(run: Run) -> Table:
+    commits = {commit["commit"]: commit for commit in run.history["commits"]}
+
+    def commit_cell(key: str) -> Cell:
+        return Cell(
+            commits[key]["label"], textwrap.shorten(commits[key]["subject"] or "", 40, placeholder="…")
+        )
+
+    rows, records = [], []
+    for number, defect in blame.numbered(run.history):
+        stands = Cell("excused", kind="known") if defect["excused"] else Cell("still stands", kind="bad")
+        cells = [
+            Cell(f"{number} {defect['law']}", link=run.anchor("wrong", defect["commits"][0], str(number))),
+            commit_cell(defect["introduced"]) if defect["introduced"] else Cell("at the start"),
+            commit_cell(defect["mended"]) if defect["mended"] else stands,
+            Cell(textwrap.shorten(defect["detail"], 160), defect["input"], "prose"),
+        ]
+        rows.append(Row(cells))
+        records.append(
+            {key: defect.get(key) for key in ("law", "introduced", "mended", "excused", "detail", "input")}
+        )
+    return Table(
+        "defects", ["defect", "introduced", "mended", "what goes wrong"], rows, pd.DataFrame(records)
+    )
+
+
 def failures(run: Run) -> tuple[list[Finding], dict[str, str]]:
-    """Each failure once, where it first shows, and the id of the first failure of each commit."""
-    found: dict[tuple[str, str], Finding] = {}
+    """Each defect and each failure to run, once; and the id of each commit's newest failure."""
+    commits = {commit["commit"]: commit for commit in run.history["commits"]}
+    found: list[Finding] = []
     links: dict[str, str] = {}
-    previous = None
-    for commit in run.history["commits"]:
-        if commit["status"] == blame.MEASURED:
-            previous = commit["commit"]  # a fault that returns after this is listed again
-        if commit["status"] in (blame.MEASURED, blame.NOT_MEASURED):
-            continue
-        kind = "bad" if blame.is_wrong(run.history, commit) else "known"
-        items = [replace(verdicts.finding(item), tags={}) for item in commit["findings"]]
-        if not items or commit["log"]:
-            text = printable("\n\n".join(filter(None, (commit["reason"], commit["log"]))))
-            items.append(
-                Finding("", "", kind, text, "", {}, gist=(commit["reason"] or "").partition("\n")[0][:160])
+    for number, defect in blame.numbered(run.history):
+        first = commits[defect["commits"][0]]
+        item = verdicts.finding(defect["finding"]) if defect["finding"] else _logged(first, defect["detail"])
+        id = run.anchor("wrong", first["commit"], str(number))
+        title = f"Defect {number}, at {first['label']}: {item.gist}"
+        kind = "known" if defect["mended"] or defect["excused"] else "bad"
+        found.append(replace(item, id=id, title=title, kind=kind, tags={}))
+        links |= dict.fromkeys(defect["commits"], id)
+    ids_by_text: dict[str, str] = {}
+    for key, commit in commits.items():
+        if commit["status"] not in (blame.MEASURED, blame.NOT_MEASURED) and key not in links:
+            item = (
+                verdicts.finding(commit["findings"][0])
+                if commit["findings"]
+                else _logged(commit, commit["reason"])
             )
-        for number, item in enumerate(items):
-            id = run.anchor("wrong", commit["commit"], str(number or ""))
-            title = f"{commit['label']}, {commit['status']}" + (f": {item.gist}" if item.gist else "")
-            kept = found.setdefault(
-                (f"{previous} {kind}", item.gist + (item.code or item.text)),
-                replace(item, id=id, title=title),
-            )
-            links.setdefault(commit["commit"], kept.id)
-    return list(found.values()), links
+            id = run.anchor("wrong", key, "")
+            links[key] = ids_by_text.setdefault(item.text, id)
+            if links[key] == id:
+                title = f"{commit['label']}, {commit['status']}" + (f": {item.gist}" if item.gist else "")
+                found.append(replace(item, id=id, title=title, tags={}))
+    return found, links
+
+
+def _logged(commit: Commit, reason: str | None) -> Finding:
+    text = printable("\n\n".join(filter(None, (reason, commit["log"]))))
+    return Finding("", "", "known", text, "", {}, gist=(reason or "").partition("\n")[0][:160])
 
 
 def commits(run: Run, links: Mapping[str, str]) -> Table | None:

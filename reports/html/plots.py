@@ -40,7 +40,18 @@ _FEW_COMMITS = 40  # beyond this, markers are thinned out and a bitmap is smalle
 _MIN_SPAN = 2  # a time axis spans at least this factor, so that a few percent do not look like a cliff
 _FLOOR = "#555555"
 _MARK_COLOURS = {"slower": "#a8290b", "wrong": "#a8290b", "faster": "#0072b2", "unmeasurable": "#777777"}
+_TOLERATED = "#e69f00"
 _MAX_LABELS = 16
+_LANE_HEIGHT, _MAX_LANES_HEIGHT = 0.05, 0.35  # as shares of the figure's height
+
+
+class Band(NamedTuple):
+    """The commits from `first` to `last` have the defect `label`."""
+
+    first: int
+    last: int
+    label: str
+    alarm: bool
 
 
 class Mark(NamedTuple):
@@ -92,10 +103,13 @@ def history(
     labels: Sequence[str],
     looks: Looks,
     memory: bool = False,
+    bands: Sequence[Band] = (),
 ) -> str:
     """`series` maps each implementation to an array with a row (value, band low, band high) per commit."""
     axes = _axes(units.size if memory else units.seconds, log=not memory)
-    axes.set_position((0.17, 0.22, 0.8, 0.75))
+    lanes = list(dict.fromkeys(band.label for band in bands))
+    reserved = min(_LANE_HEIGHT * len(lanes), _MAX_LANES_HEIGHT)
+    axes.set_position((0.17, 0.22, 0.8, 0.75 - reserved))
     for number, (impl, values) in enumerate(series.items()):
         (measured,) = np.nonzero(np.isfinite(values[:, 0]))
         gap = 1 if len(measured) <= _FEW_COMMITS else len(measured) // 6
@@ -112,7 +126,8 @@ def history(
             axes.text(position, 0.92 - 0.07 * (position % 2), text, ha="center", bbox=box, **top)
             if skipped:  # a bar over the commits that share the blame
                 axes.plot((position - skipped, position), (0.99, 0.99), linewidth=3, **top)
-    ticks = _labelled(series, marks, len(labels))
+    ends = [end for band in bands for end in (band.first, band.last + 1) if end < len(labels)]
+    ticks = _labelled(series, [*(mark.position for mark in marks), *ends], len(labels))
     texts = [printable(labels[tick])[-11:] for tick in ticks]
     axes.set_xticks(
         ticks, texts, family="monospace", size=7.5, rotation=50, ha="right", rotation_mode="anchor"
@@ -120,17 +135,37 @@ def history(
     axes.grid(False, axis="x")
     margin = max(0.5, 0.03 * len(labels))
     axes.set_xlim(-margin, len(labels) - 1 + margin)
+    if bands:
+        _draw_bands(axes, bands, lanes, reserved)
     return _url(axes, "svg" if len(labels) <= _FEW_COMMITS else "png")
 
 
-def _labelled(series: Mapping[str, Any], marks: Sequence[Mark], count: int) -> list[int]:
+def _draw_bands(plot: Axes, bands: Sequence[Band], lanes: Sequence[str], height: float) -> None:
+    """A lane for each defect, above the plot. `height` is their share of the figure."""
+    axes = plot.figure.add_axes((0.17, 0.985 - height, 0.8, height), sharex=plot)
+    for band in bands:
+        colour = _MARK_COLOURS["wrong"] if band.alarm else _TOLERATED
+        width = band.last - band.first + 1
+        axes.barh(
+            lanes.index(band.label), width, 0.8, band.first - 0.5, color=colour, alpha=0.35, linewidth=0
+        )
+    size = 7.5 * height / (_LANE_HEIGHT * len(lanes))
+    for lane, label in enumerate(lanes):
+        axes.text(
+            -0.205, lane, printable(label), size=size, va="center", transform=axes.get_yaxis_transform()
+        )
+    axes.set_ylim(len(lanes) - 0.5, -0.5)
+    axes.set_axis_off()
+
+
+def _labelled(series: Mapping[str, Any], marked: Sequence[int], count: int) -> list[int]:
     """The commits that get a label, while there is room: marked ones, the ends, then the largest jumps."""
     jumps = np.zeros(count)
     for values in series.values():
         (measured,) = np.nonzero(values[:, 0] > 0)
         jumps[measured[1:]] = np.maximum(jumps[measured[1:]], np.abs(np.diff(np.log(values[measured, 0]))))
     chosen: list[int] = []
-    for position in [*(mark.position for mark in marks), count - 1, 0, *np.argsort(-jumps, kind="stable")]:
+    for position in [*marked, count - 1, 0, *np.argsort(-jumps, kind="stable")]:
         if all(abs(position - other) >= count / _MAX_LABELS for other in chosen):
             chosen.append(int(position))
     return sorted(chosen)

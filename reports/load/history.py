@@ -25,7 +25,7 @@ def frame(document: History) -> pd.DataFrame:
 
 def _rows(document: History, commit: Commit) -> Iterator[dict[str, Any]]:
     """A commit's status and reason describe the tracked kernel, never the stock library beside it."""
-    kernel, times = document["spec"], blame.times(document, commit)
+    kernel, times = document["spec"], commit["times"]
     for workload in document["workloads"] | times:
         for impl, seconds in ({kernel: None} | times.get(workload, {})).items():
             status, reason = str(commit["status"]), commit["reason"]

@@ -40,7 +40,7 @@ def markdown(document: History) -> str:
 
 
 def _row(document: History, commit: Commit) -> Row:
-    times = blame.times(document, commit)
+    times = commit["times"]
     kinds = {
         change["workload"]: "bad" if change["ratio"] > 1 else "best"
         for change in blame.confirmed(document)

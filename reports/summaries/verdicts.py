@@ -15,7 +15,7 @@ from uniqbench.validation import text
 from .. import labels, terminal
 from ..table import Cell, Paragraph, Row, Table
 
-_KINDS = {"pass": "pass", "known_defect": "known", "warning": "known"}
+_KINDS = {"pass": "pass", "known_defect": "known", "warning": "known", "excused": "known"}
 _MODES = ("flat", "dim")
 _MAX_REPRODUCERS = 8
 

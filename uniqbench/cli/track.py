@@ -46,6 +46,7 @@ def command(
     adapter: Annotated[
         bool, typer.Option("--adapter", help="Run today's copy of the SPEC's file, though git tracks it.")
     ] = False,
+    baseline: validate.BaselineOption = None,
     release: Annotated[
         list[str] | None,
         typer.Option(metavar="VERSION", help="In place of commits: a library's releases, oldest first."),
@@ -92,7 +93,9 @@ def command(
     from ..reports.html import page
 
     (spec,) = shared.declare([spec], convention)
-    shared.check_outputs({"--markdown": markdown, "--json": json}, input)
+    shared.check_outputs(
+        {"--markdown": markdown, "--json": json}, [*(input or ()), *validate.files_in(baseline)]
+    )
     with shared.failing_on(OSError):
         page.target(out)
     selection = Selection(workload, size, input or [], dim, op, outputs, unsorted, device)
@@ -115,7 +118,7 @@ def command(
             axis = _axis(settings, span, release or [], python or [], paths or [], adapter)
         for remark in axis.remarks:
             typer.echo(remark, err=True)
-        document, path, status = _track(settings, axis, out, fresh)
+        document, path, status = _track(settings, axis, out, fresh, baseline)
     _show_and_write(document, path, out, json, markdown)
     raise typer.Exit(status)
 
@@ -143,7 +146,9 @@ def _axis(
     return axes.commits(settings, span, paths, adapter)
 
 
-def _track(settings: TrackSettings, axis: Axis, out: Path, fresh: bool) -> tuple[History, Path, int]:
+def _track(
+    settings: TrackSettings, axis: Axis, out: Path, fresh: bool, baseline: str | None
+) -> tuple[History, Path, int]:
     """The history, where it is stored, and the exit status. A run that is cut short keeps what it has."""
     from ..benchmarks.track import tracker
     from ..harness.formats import store
@@ -152,11 +157,11 @@ def _track(settings: TrackSettings, axis: Axis, out: Path, fresh: bool) -> tuple
     def log(line: str) -> None:
         typer.echo(printable(line), err=True)
 
-    with shared.failing_on(OSError):
+    with shared.failing_on(ValueError, OSError):
         if not out.exists():  # so that the user's `git status` stays as it is
             store.write_text(out / ".gitignore", "*\n")
         name = f"{axis.name}s-{settings.key()}"
-        run = tracker.Tracker(settings, axis, out / "asv" / name, log)
+        run = tracker.Tracker(settings, axis, out / "asv" / name, log, baseline)
     try:
         run.run(fresh)
         status = None

@@ -32,12 +32,23 @@ TagOption = Annotated[list[str] | None, _filter_option("--tag", "Only cases with
 SkipTagOption = Annotated[
     list[str] | None, _filter_option("--skip-tag", "Set aside these, such as nan or large.")
 ]
+BaselineOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE|REVISION", help="Excuse the defects that these verdicts, or this revision, have."
+    ),
+]
 
 
 def filters(
     dtype: Names, skip_dtype: Names, mode: Names, skip_mode: Names, tag: Names, skip_tag: Names
 ) -> Filters:
     return Filters(Choice.of(dtype, skip_dtype), Choice.of(mode, skip_mode), Choice.of(tag, skip_tag))
+
+
+def files_in(baseline: str | None) -> list[Path]:
+    """No output may overwrite a baseline: the next run would excuse this one's new defects."""
+    return [Path(baseline)] if baseline and Path(baseline).is_file() else []
 
 
 def command(
@@ -51,6 +62,7 @@ def command(
         ),
     ] = None,
     build: shared.BuildOption = None,
+    baseline: BaselineOption = None,
     style: Annotated[shared.Style, typer.Option(help="Whose signature a function has.")] = shared.Style.torch,
     convention: shared.ConventionOption = None,
     device: shared.DeviceOption = None,
@@ -97,12 +109,13 @@ def command(
     from ..validation import junit as junit_xml
     from ..validation.markdown import bug_report
 
-    shared.check_outputs({"--json": json_file, "--junit": junit, "--markdown": markdown})
+    shared.check_outputs({"--json": json_file, "--junit": junit, "--markdown": markdown}, files_in(baseline))
     with shared.failing_on(UsageError):
         document, stopped = validate_and_save(
             json_file,
             specs=shared.declare([*(specs or ()), *(impl or ())], convention),
             build=build,
+            baseline=baseline,
             devices=shared.devices(device),
             ops=op,
             profile=profile.value,

@@ -22,6 +22,7 @@ from ..check import check_answer, on_host
 from ..laws import Violation, keys
 from ..laws.facts import InputFacts
 from ..operators import Definition
+from ..verdict import CONVENTION_ADVICE
 from . import streams, subnormals
 from .staging import Staged, overlap
 
@@ -143,7 +144,7 @@ class Invocation:
         for name in (*dtypes, *_SUGGESTED_CONVENTIONS) if self.implementation.origin == "user" else ():
             with contextlib.suppress(ValueError):  # not a convention of this operator
                 if not self._violation(answer, name):
-                    yield f"; if that is intended, declare the convention {name}"
+                    yield CONVENTION_ADVICE + name
 
     def _merges_two_nans(self) -> bool:
         """A function without `equal_nan` may follow either rule, but it must be the same at every size."""

@@ -117,6 +117,10 @@ class Sandbox:
                 return case, verdict._replace(outcome="known_defect", defect=defect.id)
         return case, verdict
 
+    def shows(self, case: Case, fault: Verdict) -> bool:
+        """Whether the case fails here in the way that `fault` describes."""
+        return self.verdict(case)[1].cause == fault.cause
+
     def _is_only_slow(self, case: Case) -> bool:
         """Whether a call on a quarter of the input returns, and is slow as well."""
         if case.length <= _MAX_SMALL_LENGTH or case.probe == "huge":

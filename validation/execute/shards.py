@@ -14,7 +14,7 @@ from typing import Any
 from uniqbench.harness.formats.documents import Finding
 from uniqbench.harness.process.child import Child, Crashed
 
-from ..cases import design, plan
+from ..cases import design, plan, stored
 from ..cases.model import Case
 from ..cases.scope import Scope, learn
 from ..explain.findings import traits
@@ -40,6 +40,8 @@ class TargetRun:
     shards: int = 0
     tally: Tally = field(default_factory=Tally)
     findings: list[Finding] = field(default_factory=list)
+    mended: list[Finding] = field(default_factory=list)
+    """The baseline's findings that this target does not have."""
     _cases: list[Case] | None = None
     _planning: threading.Lock = field(default_factory=threading.Lock)
 
@@ -47,6 +49,11 @@ class TargetRun:
     def finished(self) -> bool:
         huge_shards = 1 if PROFILES[self.settings.profile].huge else 0
         return not self.shards or self.tally.shards_done == self.shards + huge_shards + len(self.sanitizers)
+
+    @property
+    def plan(self) -> str:
+        """Equal for runs that try the same cases."""
+        return stored.fingerprint(*self._cases or ())
 
     def task(self, events: Callable[..., Iterable[Any]], *arguments: Any, tool: str | None = None) -> Task:
         return Task(self, self.target.candidate, self.target.device, partial(events, *arguments), tool)

@@ -46,7 +46,7 @@ def call_for(
     inputs = list(map(_Variable, names))
     outputs = operator.outputs(options, style)
     if isinstance(support.function, PlainFunction):
-        setup, name = _import(implementation.name)
+        setup, name = import_source(implementation.name)
         expression = _call_source(name, *support.function.arguments(inputs, options))
         outputs = support.function.returns(options)
         if "list" in support.conventions:
@@ -82,7 +82,7 @@ def _call_source(name: str, positional: list[Any], keywords: dict[str, Any]) -> 
     return f"{name}({', '.join([*map(text, positional), *(f'{k}={text(v)}' for k, v in keywords.items())])})"
 
 
-def _import(spec: str) -> tuple[str, str]:
+def import_source(spec: str) -> tuple[str, str]:
     """The import lines and the function's name. They use absolute paths, so the script runs from anywhere."""
     source, name = specs.split(spec)
     path = Path(source).expanduser().resolve() if is_file(source) else None

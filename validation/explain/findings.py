@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import sys
 import textwrap
 import time
 from collections.abc import Iterator, Sequence
@@ -14,7 +16,7 @@ from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.impls.contract import changed
 
 from .. import defects
-from ..cases import specials
+from ..cases import specials, stored
 from ..cases.inputs import Repeated
 from ..cases.model import Case, built
 from ..execute import sanitizer, worker
@@ -57,8 +59,13 @@ def traits(case: Case) -> set[str]:
 
 
 def explain(
-    target: Target, settings: Settings, failures: Sequence[Failure], child: Child
+    target: Target,
+    settings: Settings,
+    failures: Sequence[Failure],
+    child: Child,
+    references: Sequence[Sandbox] = (),
 ) -> Iterator[Finding]:
+    """`references` are other versions of the code. Shrinking keeps clear of the defects that they share."""
     pending = sorted(failures, key=_simplicity)
     groups: list[_Group] = []
     deadline = time.monotonic() + _TOTAL_SHRINK_SECONDS
@@ -67,7 +74,7 @@ def explain(
         first = pending[0]
         sandbox.impatient = first.verdict.law == "hang"
         seconds = min(_SHRINK_SECONDS, deadline - time.monotonic())
-        case, verdict, reproduced = _minimize(sandbox, first, seconds)
+        case, verdict, reproduced = _minimize(sandbox, first, seconds, references)
         same_cause = [group for group in groups if group.verdict.cause == first.verdict.cause]
         is_last_of_cause = verdict.defect or not reproduced or len(same_cause) >= _MAX_FINDINGS_PER_CAUSE - 1
         # A probe that was added to make the failure repeat is not a trait of the others.
@@ -124,8 +131,11 @@ def _explains(target: Target, verdict: Verdict, needs: set[str], other: Failure)
     return related and (not needs or needs <= traits(other.case))
 
 
-def _minimize(sandbox: Sandbox, failure: Failure, seconds: float) -> tuple[Case, Verdict, bool]:
+def _minimize(
+    sandbox: Sandbox, failure: Failure, seconds: float, references: Sequence[Sandbox]
+) -> tuple[Case, Verdict, bool]:
     """The smallest case with the same fault, its verdict, and whether it failed in a new process too."""
+    unaffected = [other for other in references if not other.shows(failure.case, failure.verdict)]
 
     def verdict_of(case: Case, fresh: bool = False) -> Verdict | None:
         if not fresh and not sandbox.settings.filters.tags.skip.isdisjoint(case.tags()):
@@ -139,7 +149,9 @@ def _minimize(sandbox: Sandbox, failure: Failure, seconds: float) -> tuple[Case,
         definition = sandbox.target.definition
         style = sandbox.target.implementation.style
         same_kind = definition.rejects(smaller, style) == definition.rejects(failure.case, style)
-        return same_kind and verdict_of(smaller) is not None
+        if not same_kind or verdict_of(smaller) is None:
+            return False
+        return not any(other.shows(smaller, failure.verdict) for other in unaffected)
 
     case = failure.case
     if known := failure.verdict.defect:
@@ -185,7 +197,8 @@ def _write_up(sandbox: Sandbox, group: _Group) -> Finding:
 
 
 def _reproducer(sandbox: Sandbox, case: Case, verdict: Verdict) -> str:
-    request = sandbox.time_for(case), reproducer.write, sandbox.target.device, case, verdict
+    parent = reproducer.Parent(os.getcwd(), sys.executable)
+    request = sandbox.time_for(case), reproducer.write, sandbox.target.device, case, verdict, parent
     with contextlib.suppress(Crashed):
         return sandbox.ask(*request)
     try:  # in a new worker, since the candidate may have damaged the last one's memory
@@ -214,7 +227,7 @@ def _finding(target: Target, case: Case, verdict: Verdict, members: Sequence[Fai
     texts = [x.source() if isinstance(x, Repeated) else worker.abbreviate(built(x)) for x in case.inputs]
     if case.others:
         texts = list(map("{} = {}".format, target.definition.operator.inputs, texts))
-    return {
+    finding: Finding = {
         "id": 0,  # numbered once all the findings are in
         **target.identity,
         "outcome": verdict.outcome,
@@ -241,3 +254,9 @@ def _finding(target: Target, case: Case, verdict: Verdict, members: Sequence[Fai
         "reproduced": False,
         "defect": verdict.defect or None,
     }
+    if not verdict.defect:
+        finding["failures"] = {stored.fingerprint(each.case): each.verdict.symptom for each in members}
+        finding["largest"] = max(each.case.elements for each in members)
+        with contextlib.suppress(TypeError):
+            finding["case"] = stored.encode(case)
+    return finding

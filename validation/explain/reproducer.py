@@ -7,9 +7,12 @@ import itertools
 import re
 import textwrap
 from dataclasses import replace
+from typing import NamedTuple
 
+from uniqbench.harness.candidates import Candidate
 from uniqbench.impls.arrays import numpy_dtype
 from uniqbench.impls.conventions import ANY_INTEGER
+from uniqbench.impls.loading.spec import is_function
 
 from .. import operators
 from ..cases import layouts
@@ -22,7 +25,7 @@ from ..execute.worker import LoadRequest
 from ..operators import Definition
 from ..verdict import Verdict
 from . import concise
-from .calls import Call, array_names, call_for
+from .calls import Call, array_names, call_for, import_source
 
 _IMPORTS = {
     r"\bcontextlib\.": "import contextlib",
@@ -45,7 +48,14 @@ _SAVE_MODES = "modes = ctypes.create_string_buffer(128)\nctypes.CDLL(None).feget
 _SHOWN_BY_THE_CALL = ("exception", "crash", "hang", "refuses-large", *sanitizer.TOOLS)
 
 
-def write(request: LoadRequest, device: str, case: Case, verdict: Verdict) -> str:
+class Parent(NamedTuple):
+    """The current folder and the interpreter of the process that the user started. A worker's may differ."""
+
+    folder: str
+    python: str
+
+
+def write(request: LoadRequest, device: str, case: Case, verdict: Verdict, parent: Parent) -> str:
     """Runs in the worker, where the candidate's signature is known."""
     invocation = Invocation(request.load(), operators.get(request.op or ""), device, case)
     with subnormals.exact():
@@ -56,13 +66,33 @@ def write(request: LoadRequest, device: str, case: Case, verdict: Verdict) -> st
         if invocation.library == "cupy":
             body = f"cupy.cuda.set_allocator(None)\n{body}"
         body = f"# Run it as: {run}\n{body}"
-    imports = "\n".join(line for pattern, line in _IMPORTS.items() if re.search(pattern, body))
     heading = f"# {invocation.definition.wording(verdict.law)}"
-    candidate = request.candidate
-    if candidate.export:  # the export is only a cache, so the script points at the repository
-        heading += f"\n# Check out and build {candidate.label!r} first."
-        body = body.replace(f"{candidate.export}/tree", candidate.root or "")
+    if request.candidate.export:
+        origin, body = _at_revision(request.candidate, invocation.implementation.name, parent, body)
+        heading += f"\n{textwrap.indent(origin, '# ', lambda _: True)}"
+    imports = "\n".join(line for pattern, line in _IMPORTS.items() if re.search(pattern, body))
     return f"{heading}\n{imports}\n{body}\n"
+
+
+def _at_revision(candidate: Candidate, loaded_spec: str, parent: Parent, body: str) -> tuple[str, str]:
+    """Where the code came from, in words, and the script changed to do without this run's temporary export."""
+    commit = None if candidate.dirty else candidate.commit
+    facts = {
+        "Code": f"{f'commit {commit}' if commit else 'the working tree'} of {candidate.root}",
+        "Build command": candidate.build,
+        "Adapter": candidate.spec if candidate.adapter else None,
+    }
+    origin = "\n".join(f"{name}: {fact}" for name, fact in facts.items() if fact)
+    if not is_function(candidate.spec) or candidate.python != parent.python:
+        origin += f"\nCheck it out and build it first, and run this with {candidate.python}."
+        return origin, body.replace(f"{candidate.export}/tree", candidate.root or "")
+    options = {"folder": parent.folder, "revision": commit, "build": candidate.build, "adapter": candidate.adapter}
+    arguments = "".join(f", {name}={value!r}" for name, value in options.items() if value)
+    loading = f"from uniqbench.testing import load_function\nkernel = load_function({candidate.spec!r}{arguments})"
+    setup, name = import_source(loaded_spec)
+    if commit:
+        origin += "\nRemove `revision` to try the working tree."
+    return origin, body.replace(setup, loading).replace(f"{name}(", "kernel(")
 
 
 def _short_script(invocation: Invocation, verdict: Verdict, invalid: bool) -> str | None:

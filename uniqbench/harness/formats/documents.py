@@ -102,8 +102,9 @@ class VerdictRow(TypedDict):
     op: str
     mode: str
     outcome: str
-    """The gravest of its cases: "wrong", "crashed", "timed_out", "known_defect", "warning", "pass". If none
-    was judged: "unsupported", "unavailable" or "not_run". If cut short with none failing: "unfinished"."""
+    """The gravest of its cases: "wrong", "crashed", "timed_out", "known_defect", "warning", "excused" or
+    "pass". If none was judged: "unsupported", "unavailable" or "not_run". If cut short with none failing:
+    "unfinished"."""
     reason: str | None  # why there is no verdict
     conventions: NotRequired[list[str]]  # the declared departures from the contract that it was held to
     coverage: NotRequired[Coverage]
@@ -111,6 +112,7 @@ class VerdictRow(TypedDict):
     cases: dict[str, int]  # by outcome, which may also be "unsupported", "capped" or "not_run"
     skipped: list[Skipped]
     findings: list[int]
+    plan: NotRequired[str]  # a digest of the operator's cases, if the row has findings
     seconds: float  # for the whole operator, so the same in each mode's row
 
 
@@ -140,6 +142,15 @@ class Finding(TypedDict):
     defect: str | None  # an id in the document's defects
     hint: NotRequired[str]  # a library's known defect that fits, in case the function calls that library
     also: NotRequired[list[str]]  # the other laws that its cases break
+    case: NotRequired[dict[str, Any]]  # the shrunk case, for replaying: see validation/cases/stored.py
+    failures: NotRequired[dict[str, str]]  # by the fingerprint of each of its cases, the law that it broke
+    largest: NotRequired[int]  # the most elements in one of its cases
+
+
+class Baseline(TypedDict):
+    name: str  # as given to --baseline
+    mended: list[Finding]  # its findings that are gone
+    notes: list[str]
 
 
 class DefectRow(TypedDict):
@@ -167,6 +178,7 @@ class Verdicts(Run):
     matrix: list[VerdictRow]
     findings: list[Finding]
     defects: list[DefectRow]
+    baseline: NotRequired[Baseline]
 
 
 class ComparedCase(Case):
@@ -199,6 +211,8 @@ class Commit(TypedDict):
     reason: str
     log: str
     findings: list[Finding]
+    failures: NotRequired[dict[str, str]]  # as in Finding, if it was validated; kept in the progress only
+    failed_workloads: NotRequired[dict[str, dict[str, str]]]  # by workload: status, reason
     code: NotRequired[str]  # equal for commits whose tracked files are identical
     contents: NotRequired[str]  # a digest of what it was built from
     files: NotRequired[Files]
@@ -216,6 +230,20 @@ class Change(TypedDict):
     evidence: ComparedCase
 
 
+class Defect(TypedDict):
+    """One stretch of commits that have a defect. A defect that comes back has one for each stretch."""
+
+    law: str
+    introduced: str | None  # null if it is there at the range's start
+    mended: str | None  # null if it still stands
+    commits: list[str]  # the measured commits that have it
+    outcome: str  # "wrong", "crashed" or "timed_out"
+    detail: str
+    input: str  # the shrunk input in words; or the workloads, if only a timed call shows it
+    finding: Finding | None
+    excused: bool  # true if the baseline has it
+
+
 class History(TimedRun):
     spec: str
     op: str
@@ -224,6 +252,8 @@ class History(TimedRun):
     workloads: dict[str, str]  # summaries by label
     commits: list[Commit]  # oldest first
     wrong: list[str]
+    defects: NotRequired[list[Defect]]  # release 0.2 did not store them
+    baseline: NotRequired[Baseline]
     regressions: list[Change]  # only those that a paired comparison confirmed
     improvements: list[Change]
     dismissed: list[Change]  # suspicions that it did not confirm
@@ -239,6 +269,12 @@ class SinglePair(TypedDict, total=False):
 PairedResult = SinglePair | ComparedCase
 
 
+class TracedFinding(TypedDict):
+    finding: Finding
+    commit: str  # where it was shrunk
+    replays: dict[str, str]  # by a commit's `code`: "fails", "passes", or "masked" by another failure
+
+
 class Progress(Document):
     """What `track` keeps in order to resume. Release 0.2 stored no environment and no stamps."""
 
@@ -246,6 +282,7 @@ class Progress(Document):
     comparisons: dict[str, list[PairedResult]]  # by three lines: the old point, the new one, and the kind
     environment: NotRequired[str]  # a digest of the environment variables
     stamps: NotRequired[dict[str, list[int] | None]]  # by path: size and time of change; null if it is gone
+    findings: NotRequired[list[TracedFinding]]
 
 
 class Inspection(Document):

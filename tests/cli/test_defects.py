@@ -1,0 +1,158 @@
+"""Each defect's own history in `track`, and `--baseline` there and in `validate`."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from uniqbench.benchmarks.timing import limits
+from uniqbench.benchmarks.track import tracker
+from uniqbench.harness import git
+
+pytestmark = pytest.mark.slow
+
+LINES = {
+    "empty": "if not ar.size: return values.astype(np.float64)",
+    # These two break the same law. An input with the second shrinks, if it may, to one with the first.
+    "single": "if values.size == 1: return values[:0]",
+    "long": "if 40 < ar.size != 500: return values[:-1]",
+    "raises": "if ar.ndim == 3: raise IndexError('three dims')",
+    "reversed": "return values[::-1]",
+    "workload": "if ar.size == 500: return values[1:]",
+    "slow": "time.sleep(0.02 * (ar.size == 500))",
+}
+CASES = "--style numpy --device cpu --dtype int32 --mode flat --tag shape,threshold --skip-tag large"
+TRACK = f"track k.py:unique {CASES} --workload labels --size 500 --outputs values --threshold 400"
+VALIDATE = f"validate k.py:unique {CASES} --profile commit --jobs 1"
+
+
+@pytest.fixture
+def add(uniqbench, commit):
+    """Commits a kernel with the named lines, and returns the hash."""
+
+    def add(*names):
+        body = "".join(f"    {LINES[name]}\n" for name in names)
+        head = "import time\nimport numpy as np\n\ndef unique(ar):\n    values = np.unique(ar)\n"
+        Path("k.py").write_text(f"{head}{body}    return values\n")
+        commit(Path(), " and ".join(names) or "right")
+        return git.output(".", "rev-parse", "HEAD")
+
+    return add
+
+
+@pytest.fixture
+def track(uniqbench, monkeypatch):
+    """Returns the exit status, the history and the summary. It writes no report and compares no times."""
+    monkeypatch.setattr(tracker.Tracker, "_find_speed_changes", lambda *arguments: None)
+    monkeypatch.setattr("uniqbench.cli.report.write", lambda *arguments: None)
+
+    def run(more=""):
+        status, out, err = uniqbench(f"{TRACK} --json - {more}")
+        return status, json.loads(out), err
+
+    return run
+
+
+def stretches(history):
+    return [(each["law"], each["introduced"], each["mended"]) for each in history["defects"]]
+
+
+def test_an_old_defect_hides_neither_a_new_one_nor_the_times(uniqbench, add, monkeypatch):
+    monkeypatch.setattr(limits, "PAIR_ROUNDS", {"cpu": 3})
+    start, broken, mended = add("empty"), add("empty", "reversed"), add("empty", "slow")
+    status, out, err = uniqbench(f"{TRACK} --json history.json --markdown pr.md")
+    history = json.loads(Path("history.json").read_text())
+    assert stretches(history) == [("dtype", None, None), ("order", broken, mended)], err
+    assert (status, history["wrong"]) == (1, [start, broken, mended])
+    assert ["k.py:unique" in each["times"]["labels"] for each in history["commits"]] == [True, False, True]
+    assert [(each["commit"], each["standing"]) for each in history["regressions"]] == [(mended, True)]
+    for text in (out, Path("pr.md").read_text().replace("`", "")):
+        assert f"Defect 2 (order): k.py:unique is wrong at {broken[:8]}" in text
+        assert f"mended at {mended[:8]}" in text
+    assert "convention" not in out + err + Path("uniqbench-report/index.html").read_text()
+
+    script = history["defects"][1]["finding"]["reproducer"]
+    done = subprocess.run([sys.executable, "-c", script], cwd="/", capture_output=True, text=True)
+    assert broken in script and "AssertionError" in done.stderr  # though the working tree is mended
+
+
+def test_defects_of_one_law_are_bisected_apart_and_may_come_back(add, track):
+    faults = ["single", "single", "single long", "single long", "long", "long", "long", "single long"]
+    hashes = []
+    for number, names in enumerate(faults):
+        Path("note").write_text(str(number))
+        hashes.append(add(*names.split()))
+    expected = [("values", None, hashes[4]), ("values", hashes[2], None), ("values", hashes[7], None)]
+    _, history, said = track("--steps 3")
+    assert stretches(history) == expected, said
+    _, history, said = track("--steps 3")
+    assert stretches(history) == expected and "[shrinking]" not in said
+
+
+def test_an_exception_and_a_wrong_timed_call_are_named(add, track):
+    _, raises, wrong = add(), add("raises"), add("workload")
+    status, history, said = track()
+    assert (status, stretches(history)) == (1, [("exception", raises, wrong), ("values", wrong, None)])
+    assert "IndexError: three dims, for [[[0]]] (int32, shape (1, 1, 1))" in said
+    assert "for the workload labels" in said and "could not be measured" not in said
+
+
+def test_a_baseline_excuses_only_its_own_defects_in_track(uniqbench, add, track):
+    base = add("empty", "single")
+    uniqbench(f"{VALIDATE} --json .git/base.json")
+    add("single")
+    for baseline in (base, ".git/base.json"):
+        status, history, said = track(f"HEAD~..HEAD --baseline {baseline}")
+        assert (status, len(history["wrong"])) == (0, 2), said
+        assert f"Mended since {baseline}: dtype" in said
+    add("single", "long")
+    Path("note").touch()
+    add("single", "long")
+    for baseline in (base, ".git/base.json"):  # the range starts after the new defect
+        status, history, said = track(f"HEAD~..HEAD --baseline {baseline}")
+        assert (status, sorted(each["excused"] for each in history["defects"])) == (1, [False, True]), said
+
+
+@pytest.mark.parametrize("baseline", ["HEAD", "base.json", "base.json --seed 1"])
+def test_a_baseline_excuses_only_its_own_defects_in_validate(uniqbench, add, baseline):
+    def validate(*names):
+        add(*names)
+        git.output(".", "reset", "-q", "HEAD~")
+        status, out, err = uniqbench(f"{VALIDATE} --fail-fast --json - --baseline {baseline}")
+        return status, json.loads(out)["findings"], err
+
+    add("empty", "single")
+    assert uniqbench(f"{VALIDATE} --json base.json")[0] == 1
+    status, findings, said = validate("single")
+    assert (status, {finding["outcome"] for finding in findings}) == (0, {"excused"}), said
+    assert f"mended since {baseline.split()[0]}: dtype" in said
+
+    status, findings, said = validate("empty", "single", "long")
+    (new,) = (finding for finding in findings if finding["outcome"] != "excused")
+    assert (status, new["law"], "mended" in said) == (1, "values", False)
+    assert new["input"]["shape"] == [41] or "--seed" in baseline or "json" in baseline
+
+
+def test_a_baseline_without_the_kernel_excuses_nothing(uniqbench, add, commit):
+    Path("note").touch()
+    commit(Path(), "Start")
+    add("empty")
+    status, out, _ = uniqbench(f"{VALIDATE} --baseline HEAD~")
+    assert (status, "it excuses nothing" in out) == (1, True)
+
+
+@pytest.mark.parametrize("command", [TRACK, VALIDATE])
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--baseline nonesuch.json", "neither a file nor a revision"),
+        ("--baseline k.py", "not valid JSON"),
+        ("--baseline k.py --json k.py", "would be overwritten"),
+    ],
+)
+def test_a_bad_baseline_exits_2_with_its_cause(uniqbench, add, command, arguments, cause):
+    add()
+    status, _, err = uniqbench(f"{command} {arguments}")
+    assert (status, cause in err) == (2, True), err

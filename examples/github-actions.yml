@@ -35,8 +35,10 @@ jobs:
           UNIQBENCH_URL: ${{ vars.UNIQBENCH_URL }}
         run: python -m pip install "${UNIQBENCH_URL:?set this repository variable}"
 
+      # Only a defect that the pull request adds fails the job. The log says which old ones it mends.
+      # If the base lacks the kernel, or does not build, nothing is excused.
       - name: Validate
-        run: uniqbench validate --impl "$KERNEL@HEAD" --build "$BUILD"
+        run: uniqbench validate "$KERNEL@HEAD" --build "$BUILD" --baseline HEAD^
 
       # The table is written before compare exits 1, so a regression both shows and fails the job.
       # If the base lacks the kernel, the summary says that nothing was compared.

@@ -14,10 +14,11 @@ import unittest
 from collections.abc import Callable
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .harness import candidates
 from .harness.formats.documents import Verdicts
+from .impls.loading.signatures import PlainFunction
 from .validation import runner, text
 from .validation.settings import DEFAULT_TIMEOUT, Choice, Filters, Names, UsageError, split
 
@@ -84,6 +85,8 @@ def load_function(
     revision: str | None = None,
     build: str | None = None,
     adapter: bool = False,
+    op: str | None = None,
+    style: str = "torch",
 ) -> Callable[..., Any]:
     """A SPEC's function at a git revision, built in a temporary copy as `--build` does. Reproducers use it.
 
@@ -91,7 +94,9 @@ def load_function(
     """
     os.chdir(folder)
     candidate = candidates.resolve(f"{spec}@{revision}" if revision else spec, build, adapter=adapter)
-    return candidates.load_function(candidate)
+    backend = next(iter(candidates.load(candidate, op, style).backends.values()))
+    (support,) = backend.operators.values()
+    return cast(PlainFunction, support.function).function
 
 
 def _spec_of(function: Callable[..., Any]) -> str:

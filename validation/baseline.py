@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from uniqbench.harness import candidates, formats
+from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.formats.documents import Finding, VerdictRow, Verdicts
 from uniqbench.harness.process.child import Child
 
@@ -83,6 +84,13 @@ def _resembles(failure: Failure, finding: Finding) -> bool:
     largest = finding.get("largest", smallest)
     similar_size = smallest <= case.elements and (case.elements <= 2 * largest or largest >= LARGE)
     return similar_size and case.input.dtype in finding["dtypes"] and case.mode in finding["modes"]
+
+
+def check_adapter(base: Candidate, runs: Sequence[TargetRun]) -> None:
+    """An untracked file is taken for an adapter. If it is a new kernel instead, it would excuse itself."""
+    names = {name for run in runs for name, _ in run.tally.files} - {base.file}
+    if base.adapter and all(name.startswith(("/", "~", "site-packages/")) for name in names):
+        raise UsageError("git does not track its file, which runs none of that revision's code")
 
 
 def review_against(base: TargetRun, run: TargetRun, child: Worker) -> Iterator[Finding]:

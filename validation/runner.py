@@ -22,7 +22,7 @@ from uniqbench.impls.contract import ALL_DTYPES, DEVICES
 from uniqbench.impls.loading.signatures import STYLES
 
 from . import document, operators
-from .baseline import FileBaseline, review_against
+from .baseline import FileBaseline, check_adapter, review_against
 from .cases.model import MODES, TAGS
 from .execute import sanitizer, worker
 from .execute.pool import Pool, Task, Worker
@@ -263,6 +263,7 @@ class Run:
                 raise base
             earlier.load([base], devices, ops, style)
             earlier.try_cases()
+            check_adapter(base, earlier.runs)
         except (UsageError, revisions.BuildError) as error:
             self.baseline_notes.append(f"it excuses nothing of {candidate.label}: {error}")
             return {}

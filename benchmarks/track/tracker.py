@@ -9,6 +9,7 @@ from pathlib import Path
 from uniqbench.harness import machine, revisions
 from uniqbench.harness.formats import HISTORY
 from uniqbench.harness.formats.documents import Change, History
+from uniqbench.validation.execute.pool import PRELOAD
 
 from ..timing.cases import BenchCase
 from ..timing.manager import WorkerManager

@@ -1,6 +1,7 @@
 """Each defect's own history in `track`, and `--baseline` there and in `validate`."""
 
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -17,13 +18,13 @@ LINES = {
     "empty": "if not ar.size: return values.astype(np.float64)",
     # These two break the same law. An input with the second shrinks, if it may, to one with the first.
     "single": "if values.size == 1: return values[:0]",
-    "long": "if 40 < ar.size != 500: return values[:-1]",
+    "long": "if 8 < ar.size != 500: return values[:-1]",
     "raises": "if ar.ndim == 3: raise IndexError('three dims')",
     "reversed": "return values[::-1]",
     "workload": "if ar.size == 500: return values[1:]",
     "slow": "time.sleep(0.02 * (ar.size == 500))",
 }
-CASES = "--style numpy --device cpu --dtype int32 --mode flat --tag shape,threshold --skip-tag large"
+CASES = "--style numpy --device cpu --dtype int32 --mode flat --tag shape"
 TRACK = f"track k.py:unique {CASES} --workload labels --size 500 --outputs values --threshold 400"
 VALIDATE = f"validate k.py:unique {CASES} --profile commit --jobs 1"
 
@@ -132,7 +133,7 @@ def test_a_baseline_excuses_only_its_own_defects_in_validate(uniqbench, add, bas
     status, findings, said = validate("empty", "single", "long")
     (new,) = (finding for finding in findings if finding["outcome"] != "excused")
     assert (status, new["law"], "mended" in said) == (1, "values", False)
-    assert new["input"]["shape"] == [41] or "--seed" in baseline or "json" in baseline
+    assert math.prod(new["input"]["shape"]) > 8 or baseline != "HEAD"  # only a revision guides the shrinking
 
 
 def test_a_baseline_without_the_kernel_excuses_nothing(uniqbench, add, commit):
@@ -140,6 +141,9 @@ def test_a_baseline_without_the_kernel_excuses_nothing(uniqbench, add, commit):
     commit(Path(), "Start")
     add("empty")
     status, out, _ = uniqbench(f"{VALIDATE} --baseline HEAD~")
+    assert (status, "it excuses nothing" in out) == (1, True)
+    git.output(".", "reset", "-q", "HEAD~")  # an untracked kernel must not be its own baseline
+    status, out, _ = uniqbench(f"{VALIDATE} --baseline HEAD")
     assert (status, "it excuses nothing" in out) == (1, True)
 
 

@@ -18,6 +18,8 @@ import time, torch
 def unique(x, return_inverse=False, return_counts=False, dim=None):
     if x.dtype != torch.int32 or dim != 0 or x.ndim != 2:
         raise NotImplementedError
+    if len(x) in {wrong_lengths}:
+        raise IndexError
     time.sleep({delay} * (x.shape == (2000, 3)))
     return torch.unique(x, return_inverse=return_inverse, return_counts=return_counts, dim=0)
 """
@@ -60,8 +62,8 @@ def test_a_regression_fails_the_job_and_its_table_is_posted(
         print(done.stdout, done.stderr)
         return done.returncode
 
-    def propose(delay):
-        (theirs / file).write_text(KERNEL.format(delay=delay))
+    def propose(delay, wrong_lengths=()):
+        (theirs / file).write_text(KERNEL.format(delay=delay, wrong_lengths=wrong_lengths))
         commit(theirs, f"Wait for {delay} s")
         summary.write_text("An earlier line.\n")
 
@@ -76,3 +78,9 @@ def test_a_regression_fails_the_job_and_its_table_is_posted(
     posted = summary.read_text("utf-8")
     assert posted.startswith("An earlier line.\n") and f"`{kernel}@HEAD^ at" in posted
     assert "| **slower** |" in posted
+
+    if kernel == WORKFLOW["env"]["KERNEL"]:
+        propose(0, (0,))
+        assert run("Validate") == 1
+        propose(0, [0])  # the same defect, which the base now has
+        assert run("Validate") == 0

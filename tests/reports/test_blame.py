@@ -25,7 +25,7 @@ def test_a_recovered_regression_and_an_improvement_raise_no_alarm(history):
 def test_a_wrong_commit_is_an_alarm_until_a_later_one_is_right(history):
     document = history()
     alarm, text = said(document, "wrong")[0]
-    assert (alarm, text.endswith("It is right again at 44444444.")) == (False, True)
+    assert (alarm, text.endswith("It is mended at 44444444 “Sort with a comparator 4”.")) == (False, True)
     document["commits"][1]["status"] = "not measured"
     alarm, text = said(document | {"commits": document["commits"][:4]}, "wrong")[0]
     assert (alarm, "may have begun in the 1 unchecked commit before" in text) == (True, True)

@@ -1,5 +1,8 @@
 """Validating a function as it was at a revision."""
 
+import subprocess
+import sys
+
 import pytest
 
 from uniqbench.harness import candidates
@@ -33,7 +36,10 @@ def test_each_revision_is_built_and_judged_on_its_own_code(
     earlier = candidates.resolve(f"{spec}@HEAD~", build)
     (finding,) = validate([earlier], fail_fast=True, **quick | {"profile": "commit"})["findings"]
     assert (finding["implementation"], finding["law"]) == (f"{spec}@HEAD~", "values")
-    assert f"sys.path.insert(0, {str(tmp_path)!r})" in finding["reproducer"]
+    script = finding["reproducer"]
+    assert f"commit {earlier.commit} of {tmp_path}\n# Build command: {build}\n" in script
+    done = subprocess.run([sys.executable, "-c", script], cwd="/", capture_output=True, text=True)
+    assert "AssertionError" in done.stderr
     with pytest.raises(UsageError, match="that revision has no") as raised:
         validate([f"{spec}@HEAD~2"], **quick)
     assert isinstance(raised.value.__cause__, candidates.MissingError)

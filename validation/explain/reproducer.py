@@ -9,7 +9,6 @@ import textwrap
 from dataclasses import replace
 from typing import NamedTuple
 
-from uniqbench.harness.candidates import Candidate
 from uniqbench.impls.arrays import numpy_dtype
 from uniqbench.impls.conventions import ANY_INTEGER
 from uniqbench.impls.loading.spec import is_function
@@ -37,6 +36,7 @@ _IMPORTS = {
     r"\bIterator\[": "from collections.abc import Iterator",
     r"\bSimpleNamespace\(": "from types import SimpleNamespace",
     r": Any\b": "from typing import Any",
+    r"\bload_function\(": "from uniqbench.testing import load_function",
     r"\bcupy\.": "import cupy",
     r"\bjax\.": "import jax",
     r"\bml_dtypes\.": "import ml_dtypes",
@@ -68,14 +68,15 @@ def write(request: LoadRequest, device: str, case: Case, verdict: Verdict, paren
         body = f"# Run it as: {run}\n{body}"
     heading = f"# {invocation.definition.wording(verdict.law)}"
     if request.candidate.export:
-        origin, body = _at_revision(request.candidate, invocation.implementation.name, parent, body)
+        origin, body = _at_revision(request, invocation.implementation.name, parent, body)
         heading += f"\n{textwrap.indent(origin, '# ', lambda _: True)}"
     imports = "\n".join(line for pattern, line in _IMPORTS.items() if re.search(pattern, body))
     return f"{heading}\n{imports}\n{body}\n"
 
 
-def _at_revision(candidate: Candidate, loaded_spec: str, parent: Parent, body: str) -> tuple[str, str]:
-    """Where the code came from, in words, and the script changed to do without this run's temporary export."""
+def _at_revision(request: LoadRequest, loaded_spec: str, parent: Parent, body: str) -> tuple[str, str]:
+    """Where the code came from, in words, and the script made independent of this run's export."""
+    candidate = request.candidate
     commit = None if candidate.dirty else candidate.commit
     facts = {
         "Code": f"{f'commit {commit}' if commit else 'the working tree'} of {candidate.root}",
@@ -86,9 +87,16 @@ def _at_revision(candidate: Candidate, loaded_spec: str, parent: Parent, body: s
     if not is_function(candidate.spec) or candidate.python != parent.python:
         origin += f"\nCheck it out and build it first, and run this with {candidate.python}."
         return origin, body.replace(f"{candidate.export}/tree", candidate.root or "")
-    options = {"folder": parent.folder, "revision": commit, "build": candidate.build, "adapter": candidate.adapter}
-    arguments = "".join(f", {name}={value!r}" for name, value in options.items() if value)
-    loading = f"from uniqbench.testing import load_function\nkernel = load_function({candidate.spec!r}{arguments})"
+    options = {
+        "folder": parent.folder,
+        "revision": commit,
+        "build": candidate.build,
+        "adapter": candidate.adapter,
+        "op": request.op,
+        "style": request.style,
+    }
+    arguments = "".join(f"    {name}={value!r},\n" for name, value in options.items() if value)
+    loading = f"kernel = load_function(\n    {candidate.spec!r},\n{arguments})"
     setup, name = import_source(loaded_spec)
     if commit:
         origin += "\nRemove `revision` to try the working tree."

@@ -180,7 +180,8 @@ def test_a_reproducer_stays_short_when_the_order_is_free(write_kernel, field):
             return outputs
         """)
     case = Case(Literal.of([2, 1, 2], "int64"), Options(False, True, True), "shape")
-    script = reproducer.write(request(spec), "cpu", case, worker.run(request(spec), "cpu", case, False))
+    verdict = worker.run(request(spec), "cpu", case, False)
+    script = reproducer.write(request(spec), "cpu", case, verdict, reproducer.Parent(".", "python"))
     assert script.count("\n") <= 10
     with pytest.raises(AssertionError):
         exec(script, {})

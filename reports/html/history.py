@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import blame, units
+from .. import blame, levels, units
 from ..load.asv import Timeline
 from ..load.collection import Run
 from ..table import Tags
@@ -24,13 +24,14 @@ class _Plot(NamedTuple):
     """See `plots.history`."""
     marks: Sequence[Mark] = ()
     bands: Sequence[Band] = ()
+    dots: dict[str, Any] | None = None
 
 
 def _gallery(found: Sequence[_Plot], labels: Sequence[str], looks: Looks, memory: bool = False) -> Gallery:
     """`labels` has one for each commit."""
     figures = []
     for plot in found:
-        image = plots.history(plot.series, plot.marks, labels, looks, memory, plot.bands)
+        image = plots.history(plot.series, plot.marks, labels, looks, memory, plot.bands, plot.dots)
         figures.append(Figure(plot.caption, image, plot.tags, plot.note))
     legend = [name for name in looks if any(name in plot.series for plot in found)]
     return Gallery(figures, legend, "Peak working memory" if memory else "")
@@ -48,9 +49,9 @@ def section(runs: Sequence[Run], looks: Looks) -> Section:
         for run in runs
     ]
     intro = (
-        "Oldest first. A point is the lower quartile of a call's times, less any wait for a core. A dashed "
-        "line is a change that was confirmed by timing both sides in turns: red is slower, blue faster, and "
-        "a bar at its top spans the commits that share the blame. Other ups and downs may be noise. Each "
+        "Oldest first. A line is level except at a change that was confirmed by timing both sides in turns. "
+        "That change is dashed, red if slower and blue if faster, and a bar at its top spans the commits "
+        "that share the blame. A faint dot is one commit's own time, which the machine's load can move. Each "
         "defect has a band above the plot: red if it still stands, and amber if it is mended or excused. "
         "Red shading marks a wrong answer on the plot's own workload, and grey a commit that could not run."
     )
@@ -86,9 +87,11 @@ def _tracked_plots(run: Run, looks: Looks) -> Iterator[_Plot]:
         for number, defect in blame.numbered(document)
     ]
     for workload, rows in run.table.dropna(subset="time").groupby("workload", sort=False):
-        series = {impl: np.full((len(commits), 3), np.nan) for impl in looks if impl in set(rows.impl)}
+        stored = {impl: np.full(len(commits), np.nan) for impl in looks if impl in set(rows.impl)}
         for row in rows.itertuples():
-            series[row.impl][row.position] = row.time
+            stored[row.impl][row.position] = row.time
+        lines = levels.fitted(document, workload, stored)
+        series = {impl: np.column_stack([line] * 3) for impl, line in lines.items()}
         untimed = [
             Mark(n, "wrong" if blame.ran(commit) else "unmeasurable")
             for n, commit in enumerate(commits)
@@ -112,6 +115,7 @@ def _tracked_plots(run: Run, looks: Looks) -> Iterator[_Plot]:
             series,
             steps + untimed,
             bands,
+            stored,
         )
 
 

@@ -104,8 +104,12 @@ def history(
     looks: Looks,
     memory: bool = False,
     bands: Sequence[Band] = (),
+    dots: Mapping[str, Any] | None = None,
 ) -> str:
-    """`series` maps each implementation to an array with a row (value, band low, band high) per commit."""
+    """`series` maps each implementation to an array with a row (value, band low, band high) per commit.
+
+    `dots` has one further value per commit, which is drawn faintly.
+    """
     axes = _axes(units.size if memory else units.seconds, log=not memory)
     lanes = list(dict.fromkeys(band.label for band in bands))
     reserved = min(_LANE_HEIGHT * len(lanes), _MAX_LANES_HEIGHT)
@@ -114,6 +118,8 @@ def history(
         (measured,) = np.nonzero(np.isfinite(values[:, 0]))
         gap = 1 if len(measured) <= _FEW_COMMITS else len(measured) // 6
         _draw(axes, measured, values[measured], looks[impl], (gap * number // len(series), gap))
+    for impl, values in (dots or {}).items():
+        axes.plot(values, linestyle="", marker=".", color=looks[impl].colour, alpha=0.3)
     axes.margins(y=0.2 if marks else 0.05)  # room for the marks' labels
     for position, kind, skipped, text in marks:
         colour = _MARK_COLOURS[kind]

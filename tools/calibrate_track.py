@@ -14,6 +14,8 @@ from typing import Annotated
 
 import typer
 
+from uniqbench.benchmarks.compare.rules import Rules
+
 # Every commit goes through the same loop, so that only the planted share tells them apart.
 _KERNEL = """# commit {number}
 import time
@@ -49,7 +51,9 @@ def _track(commits: int, planted: int | None, share: float, workloads: list[str]
     numbers = {entry["commit"]: int(entry["subject"]) for entry in history["commits"]}
     changes = history["regressions"] + history["improvements"]
     found = [(numbers[c["since"]], numbers[c["commit"]], round(c["ratio"], 3)) for c in changes]
-    expected = [] if planted is None else [(planted - 1, planted)] * len(workloads)
+    expected = (
+        [] if planted is None or share <= Rules.threshold else [(planted - 1, planted)] * len(workloads)
+    )
     verdict = "right" if [step[:2] for step in found] == expected else "MISTAKEN"
     seconds, load = time.monotonic() - start, os.getloadavg()[0]
     figures = f"{len(history['dismissed'])} dismissed, {seconds:.0f} s, load {load:.1f}"
@@ -57,12 +61,14 @@ def _track(commits: int, planted: int | None, share: float, workloads: list[str]
 
 
 def main(
-    unchanged: Annotated[int, typer.Option(help="Histories of 50 commits that change no speed.")] = 2,
-    planted: Annotated[int, typer.Option(help="Histories of 12 commits, one of which is slower.")] = 10,
+    unchanged: Annotated[int, typer.Option(help="Histories whose commits change no speed.")] = 2,
+    planted: Annotated[int, typer.Option(help="Histories in which one commit is slower.")] = 10,
+    commits: Annotated[int, typer.Option(min=2, help="In each history.")] = 12,
     slowdown: Annotated[float, typer.Option(metavar="PERCENT")] = 10,
     workload: Annotated[list[str] | None, typer.Option(help="Default: seed_flat.")] = None,
 ) -> None:
-    for commits, at in [(12, random.randrange(1, 12)) for _ in range(planted)] + [(50, None)] * unchanged:
+    positions = [random.randrange(1, commits) for _ in range(planted)]
+    for at in [*positions, *[None] * unchanged]:
         typer.echo(_track(commits, at, slowdown / 100, workload or ["seed_flat"]))
 
 

@@ -22,6 +22,7 @@ from ..timing.settings import METHOD
 DEFAULT_DEPTH = 50  # commits, if no range is given
 STOCK_LIMIT_SECONDS = 5.0  # the stock library is not timed if a call would take longer
 SLOW_STOCK_SECONDS = 0.1  # if its call takes longer, it is timed at one point only
+MIN_JOBS_PER_POINT = 2  # of the validator, when several points are validated at once
 VOTE_LEADS = (2, 4)  # for each attempt at a bisection: a vote ends when one answer leads by this many pairs
 MAX_VOTES = 11  # or after this many pairs
 CLEAR_MARGIN = 0.2  # a pair counts twice if its log ratio is this far from the boundary

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from uniqbench.validation.execute.pool import PRELOAD
 from ..timing.cases import BenchCase
 from ..timing.manager import WorkerManager
 from ..timing.settings import METHOD
-from .axes import Axis
+from .axes import Axis, Point
 from .cache import MeasurementCache, WorkloadProbe
 from .checkpoint import Checkpoint
 from .defect_finder import DefectFinder
@@ -51,6 +51,7 @@ class Tracker:
             if settings.default_workloads:
                 settings = self._settings = self._with_accepted_cases(manager, sample)
             cache = MeasurementCache(settings, self._axis, manager, self.checkpoint, self._folder, self._log)
+            cache.validator.upcoming = self._yet_to_measure(sample)
             cache.resume(fresh, f"[1/{len(sample)}]")
             for number, position in enumerate(sample, 1):
                 cache.record(position, f"[{number}/{len(sample)}]")
@@ -70,6 +71,12 @@ class Tracker:
         settings = replace(self._settings, cases=next(filter(None, accepted), self._settings.cases))
         self._log("    " + "; ".join(map(settings.label, settings.cases)))
         return settings
+
+    def _yet_to_measure(self, sample: list[int]) -> Iterator[Point]:
+        for point in (self._axis.points[position] for position in sample[1:]):
+            if point.id not in self.checkpoint.records and point.id not in self.checkpoint.stored:
+                self._log(f"[validating] {point.label} {point.subject}")
+                yield point
 
     def _find_speed_changes(self, cache: MeasurementCache, case: BenchCase, positions: list[int]) -> None:
         """A point has a time wherever the workload's own answers are right, whatever its other defects."""

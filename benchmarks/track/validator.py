@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
 from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.process.child import Child
+from uniqbench.harness.revisions import BuildError
 from uniqbench.validation.cases import stored
 from uniqbench.validation.execute.pool import Pool
 from uniqbench.validation.execute.sandbox import Sandbox
@@ -18,7 +21,7 @@ from uniqbench.validation.verdict import Failure
 
 from ..timing.manager import WorkerManager
 from .axes import Point
-from .settings import TrackSettings
+from .settings import MIN_JOBS_PER_POINT, TrackSettings
 
 
 class PointValidator:
@@ -34,15 +37,39 @@ class PointValidator:
             settings.profile, 0, settings.filters, DEFAULT_TIMEOUT, strict=False, fail_fast=False
         )
         self._runs_by_code: dict[tuple[str | None, ...], Run] = {}
+        self.upcoming: Iterator[Point] = iter(())
+        """The points that will be asked for next. With enough cores, several are validated at once."""
 
     def run(self, point: Point) -> Run:
         """All the cases, with their failures not yet shrunk. Raises UsageError if the import fails."""
         candidate = self._build(point)
         if code_of(candidate) not in self._runs_by_code:
-            with self._loaded(candidate) as run:
-                run.try_cases()
-            self._runs_by_code[code_of(candidate)] = run
+            self._run_with_upcoming(candidate)
         return self._runs_by_code[code_of(candidate)]
+
+    def _run_with_upcoming(self, candidate: Candidate) -> None:
+        """One point cannot keep many cores busy: it imports, compiles and plans its cases in one process.
+
+        All the runs have ended on return, so none disturbs a timing. If an upcoming point's run raises, that
+        point is tried again when it is asked for.
+        """
+        jobs, group = default_jobs(), {code_of(candidate): candidate}
+        while len(group) < jobs // MIN_JOBS_PER_POINT and (point := next(self.upcoming, None)):
+            with contextlib.suppress(BuildError):
+                if code_of(other := self._build(point)) not in self._runs_by_code:
+                    group.setdefault(code_of(other), other)
+        threads, share = ThreadPoolExecutor(len(group)), math.ceil(jobs / len(group))
+        for each in group.values():
+            self._manager.server(each)  # before the threads, which would each start one
+        own, *others = [threads.submit(self._try_cases, each, share) for each in group.values()]
+        threads.shutdown(wait=False)  # after Ctrl-C, the threads end when the servers do
+        wait(others)
+        own.result()
+
+    def _try_cases(self, candidate: Candidate, jobs: int) -> None:
+        with self._loaded(candidate, jobs) as run:
+            run.try_cases()
+        self._runs_by_code[code_of(candidate)] = run
 
     @contextlib.contextmanager
     def sandbox(self, point: Point, device: str) -> Iterator[Sandbox]:
@@ -56,9 +83,9 @@ class PointValidator:
             yield Sandbox(child, replace(target, candidate=candidate), self._validation)
 
     @contextlib.contextmanager
-    def _loaded(self, candidate: Candidate) -> Iterator[Run]:
+    def _loaded(self, candidate: Candidate, jobs: int = 1) -> Iterator[Run]:
         settings, style = self._settings, self._settings.rules.style
-        with Pool(default_jobs(), [candidate], style, self._manager.server(candidate)) as pool:
+        with Pool(jobs, [candidate], style, self._manager.server(candidate)) as pool:
             run = Run(pool, self._validation)
             run.load([candidate], settings.devices, [settings.cases[0].op], style)
             yield run

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 import zipfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 from uniqbench.benchmarks.timing import limits
-from uniqbench.benchmarks.track import measure
+from uniqbench.benchmarks.track import measure, validator
 from uniqbench.harness import git
 from uniqbench.reports.load import collection
 
@@ -157,6 +158,43 @@ def test_sampling_finds_both_ends_of_a_wrong_stretch(uniqbench, repository, monk
     uniqbench(f"track kernel.py:unique {TRACK} --steps 7")
     assert history()["wrong"] == hashes[11:17]
     assert sum(entry["status"] == "not measured" for entry in history()["commits"]) > 20
+
+
+def test_with_many_cores_the_commits_are_validated_at_once(uniqbench, repository, monkeypatch):
+    texts = [RIGHT, "import nonesuch", WRONG, RIGHT + "\n"]
+    hashes = [repository(str(number), {"kernel.py": text}) for number, text in enumerate(texts)]
+    together, started = threading.Barrier(len(texts), timeout=60), []
+
+    def when_all_have_started(self, candidate, jobs, original=validator.PointValidator._try_cases):
+        started.append(jobs)
+        together.wait()
+        original(self, candidate, jobs)
+
+    monkeypatch.setattr(validator, "default_jobs", lambda: 8)
+    monkeypatch.setattr(validator.PointValidator, "_try_cases", when_all_have_started)
+    _, _, err = uniqbench(f"track kernel.py:unique {TRACK} --mode flat")
+    statuses = [entry["status"] for entry in history()["commits"]]
+    assert statuses == ["measured", "crashed", "wrong", "measured"], err
+    assert (history()["wrong"], started) == ([hashes[2]], [2] * 4)
+
+
+@pytest.mark.thorough
+def test_the_default_workloads_find_a_slowdown_of_the_values_alone(uniqbench, repository):
+    kernel = """
+import time
+import numpy as np
+
+def unique(ar, return_inverse=False, return_counts=False):
+    time.sleep({nap} * (ar.shape == (15320, 2) and not return_inverse and not return_counts))
+    return np.unique(ar, return_inverse=return_inverse, return_counts=return_counts)
+"""
+    repository("Fast", {"kernel.py": kernel.format(nap=0)})
+    slow = repository("Slow", {"kernel.py": kernel.format(nap=0.05)})
+    options = "--style numpy --device cpu --dtype int64 --tag shape --threshold 400 --json history.json"
+    status, _, err = uniqbench(f"track kernel.py:unique {options}")
+    found = [(change["commit"], change["workload"]) for change in history()["regressions"]]
+    assert (status, found) == (1, [(slow, "seed_flat, values")]), err
+    assert "seed_rows" not in history()["workloads"]
 
 
 def wheel(version, text):

@@ -55,6 +55,16 @@ def test_a_build_has_pip_though_the_environment_does_not(root, python):
     assert (folder / "build.log").read_text().startswith("pip ")
 
 
+def test_pips_isolated_builds_have_the_standard_library(root, python, commit):
+    pytest.importorskip("ensurepip")
+    backend = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    (root / "pyproject.toml").write_text(backend)
+    (root / "backend.py").write_text("import json, zlib\nraise SystemExit('the backend' + ' ran')")
+    commit(root, "Add a backend")
+    with pytest.raises(revisions.BuildError, match="the backend ran"):
+        revisions.export(root, "HEAD", revisions.Build("pip install --no-index .", python))
+
+
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_a_killed_run_leaves_no_build(root, tmp_path, monkeypatch, how):
     (scratch := tmp_path / "scratch").mkdir()

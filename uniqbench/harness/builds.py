@@ -24,12 +24,17 @@ GIT_TRACE = "git.log"
 
 _DESCRIBE_INTERPRETER = """
 import glob, importlib.util, json, os, sys, sysconfig
-bundled = os.path.join(sysconfig.get_path("stdlib"), "ensurepip", "_bundled")
+stdlib = sysconfig.get_path("stdlib")
+paths = [path for path in sys.path if path != stdlib and os.path.basename(path) != "lib-dynload"]
+bundled = os.path.join(stdlib, "ensurepip", "_bundled")
 wheels = glob.glob(os.path.join(sysconfig.get_config_var("WHEEL_PKG_DIR") or bundled, "pip-*.whl"))
 has_pip = importlib.util.find_spec("pip") is not None
-print("\\n" + json.dumps([sys.path + ([] if has_pip else wheels), has_pip or bool(wheels)]))
+print("\\n" + json.dumps([paths + ([] if has_pip else wheels), has_pip or bool(wheels)]))
 """
-"""Prints the import path, and whether pip is on it. Without a pip of its own, it borrows ensurepip's."""
+"""Prints the import path, and whether pip is on it. Without a pip of its own, it borrows ensurepip's.
+
+The standard library is left out: pip's build isolation would remove it with the other borrowed folders.
+"""
 _WITH_WATCHDOG = 'exec 3<&0 </dev/null; (read -r line <&3; kill -KILL 0) & sh -c "$1" 3<&-'
 """Runs a command, and kills its process group once standard input closes, as when uniqbench is killed."""
 

@@ -80,7 +80,7 @@ class Search:
 
     def _examine(self, old: int, new: int, stop_early: bool) -> None:
         """Votes on a suspected change between two points, bisects it, and tries to confirm the result."""
-        if self._explained(old, new):
+        if self._explained(old, new) or (old, new) in self._comparisons:
             return
         for lead in VOTE_LEADS:
             change = self._vote(old, new, self._threshold, lead, stop_early)

@@ -132,7 +132,7 @@ def test_an_interrupted_run_keeps_what_it_finished_and_leaves_no_worker(tmp_path
         out, _ = process.communicate()
     document = json.loads((tmp_path / "b.json").read_text())
     assert (process.returncode, document["complete"], len(document["cases"])) == (status, False, 1)
-    assert ("labels 10" in out) == (how == signal.SIGINT)
+    assert "labels 10" in out
     assert all(left.status() == psutil.STATUS_ZOMBIE for left in psutil.wait_procs([worker], timeout=5)[1])
 
 

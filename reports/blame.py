@@ -186,7 +186,13 @@ class _Writer:
             size, interval = size_and_interval(found)
             text = f"{self._quote(found['workload'])} became {size} ({interval}) {where}."
             if slower := found["ratio"] > 1:
-                text += " It is still slower." if found["standing"] else " It has since recovered."
+                mends = any(each["mended"] == found["commit"] for each in defects(self._document))
+                if found["standing"]:
+                    text += " It is still slower."
+                else:
+                    text += (
+                        " It mends a defect, and no slowdown stands." if mends else " It has since recovered."
+                    )
             yield Statement("changed", text, slower and found["standing"], found["commit"], found["workload"])
         if not self._document.get("complete", True):
             yield Statement(

@@ -32,6 +32,8 @@ class FileBaseline:
             self.verdicts: Verdicts = formats.VERDICTS.read(Path(path))
         except (formats.FormatError, OSError) as error:
             raise UsageError(f"--baseline {path}: {error}") from None
+        if missing := {"seed", "stopped_early", "implementations", "matrix", "findings"} - set(self.verdicts):
+            raise UsageError(f"--baseline {path}: is damaged; it lacks {min(missing)!r}")
 
     def _is_about(self, target: Target, entry: Finding | VerdictRow) -> bool:
         """Names are compared without their revisions, and only if the file has several."""
@@ -59,6 +61,16 @@ class FileBaseline:
             return not exact and _resembles(failure, finding)
 
         return [failure for failure in run.tally.failures if any(has(each, failure) for each in findings)]
+
+    def has_like(self, other: Finding, target: Target) -> bool:
+        """Whether a finding here has the other's law, and a shrunk input of its traits or about its size."""
+        size = math.prod(other["input"]["shape"])
+        return any(
+            other["law"] in (finding["law"], *finding.get("also", ()))
+            and set(finding["tags"]) <= set(other["tags"])
+            and (set(finding["tags"]) - {"large"} or size <= 2 * math.prod(finding["input"]["shape"]) + 2)
+            for finding in self.findings(target)
+        )
 
     def mended(self, sandbox: Sandbox) -> Iterator[Finding]:
         """The baseline's findings whose shrunk inputs pass now."""

@@ -65,7 +65,7 @@ def of_runs(
             if not (summary.complete or run.finished or fails(row["outcome"], settings.strict)):
                 row["outcome"] = UNFINISHED
                 row["reason"] = "the run was cut short"
-            if row["findings"]:
+            if any("failures" in finding for finding in own):
                 row["plan"] = run.plan
             matrix.append(row)
         printed[run.target.candidate.label] += run.tally.printed

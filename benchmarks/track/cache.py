@@ -84,15 +84,18 @@ class MeasurementCache:
 
     def record(self, position: int, stage: str = "[bisecting]") -> Commit:
         """If the point has yet to be measured, `stage` starts its line in the log."""
-        record = self.record_of(self._axis.points[position], stage)
-        self.visited.add(position)
-        return record
-
-    def record_of(self, point: Point, stage: str) -> Commit:
-        """The point may lie outside the range."""
+        point = self._axis.points[position]
         if point.id not in self._checkpoint.records:
             self._measure(point, stage)
             self._checkpoint.save()
+        self.visited.add(position)
+        return self._checkpoint.records[point.id]
+
+    def baseline_record(self, point: Point) -> Commit:
+        """The point may lie outside the range, where `resume` has not checked its stored record."""
+        known, contents = self._checkpoint.records.get(point.id), self._axis.contents
+        if known is None or (contents and known["contents"] != contents(point)):
+            self._measure(point, "[baseline]")
         return self._checkpoint.records[point.id]
 
     def _measure(self, point: Point, stage: str) -> None:

@@ -8,19 +8,23 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from uniqbench.harness.formats.documents import Commit, Finding, TracedFinding
 from uniqbench.validation.baseline import FileBaseline
 from uniqbench.validation.cases import stored
+from uniqbench.validation.cases.model import Case
+from uniqbench.validation.execute.sandbox import Sandbox
 from uniqbench.validation.explain.findings import explain
-from uniqbench.validation.verdict import FAILING, Verdict
+from uniqbench.validation.verdict import FAILING, Failure, Verdict
 
 from .axes import Point
 from .validator import PointValidator, failure_key
 
 FailureKey = tuple[str, str]
 """A case's fingerprint, and the law that it breaks."""
+_REPLAYS = 3
+"""An input must pass this many times, since a read of uninitialised memory may pass once."""
 _MIN_DISTINCT_CASES = 3
 """Fewer cases than this are put down to an intermittent defect that breaks the same law, if there is one."""
 
@@ -99,11 +103,7 @@ class DefectFinder:
                     stack.enter_context(self._validator.sandbox(self._points[each], device))
                     for each in filter(None, (id, *nearest))
                 )
-                for finding in explain(own.target, own.settings, failures, own.child, references):
-                    finding["failures"] = {
-                        f"{device} {case}": law for case, law in finding["failures"].items()
-                    }
-                    findings.append(finding)
+                findings += _explain(own, failures, references)
         code = self._records[id]["code"]
         return [{"finding": finding, "commit": id, "replays": {code: "fails"}} for finding in findings]
 
@@ -119,9 +119,7 @@ class DefectFinder:
                         finding = traced["finding"]
                         case = stored.decode(finding["case"], sandbox.target.definition.operator)
                         if case and finding["device"] == device:
-                            traced["replays"][record["code"]] = _replay_result(
-                                finding, sandbox.verdict(case)[1]
-                            )
+                            traced["replays"][record["code"]] = _replay(sandbox, case, finding)
 
     def _add(self, new: TracedFinding) -> None:
         """A finding joins one that breaks the same law at the same points, unless it needs less to show."""
@@ -155,17 +153,16 @@ class DefectFinder:
         return "fails" if seen or record["commit"] == traced["commit"] else "masked"
 
     def excused_by(self, baseline: FileBaseline, point: Point) -> list[TracedFinding]:
-        """The findings of which the file has every case that fails at this point."""
-        old = {
-            failure_key(run, each)
-            for run in self._validator.run(point).runs
-            for each in baseline.old_failures(run)
-        }
+        """The findings whose shrunk input the file has, and every case that fails at this point."""
+        runs = self._validator.run(point).runs
+        old = {failure_key(run, each) for run in runs for each in baseline.old_failures(run)}
         failing = self._records[point.id]["failures"].items()
         return [
             traced
             for traced in self._traced
-            if (own := traced["finding"]["failures"].items() & failing) and own <= old
+            if (own := traced["finding"]["failures"].items() & failing)
+            and own <= old
+            and any(baseline.has_like(traced["finding"], run.target) for run in runs)
         ]
 
 
@@ -183,7 +180,22 @@ def _needs(finding: Finding) -> set[str | None]:
     return {*finding["tags"], *finding["options"].split(", "), finding["when"]} - {"", None}
 
 
-def _replay_result(finding: Finding, verdict: Verdict) -> str:
-    if verdict.outcome not in FAILING:
-        return "passes"
-    return "fails" if verdict.symptom == _symptom(finding)[1] else "masked"
+def _explain(
+    sandbox: Sandbox, failures: Sequence[Failure], references: Sequence[Sandbox]
+) -> Iterator[Finding]:
+    """A reference that takes other inputs was validated on other cases, so each failure is tried on it."""
+    groups: dict[tuple[bool, ...], list[Failure]] = defaultdict(list)
+    for failure in failures:
+        groups[tuple(other.shows(failure.case, failure.verdict) for other in references)].append(failure)
+    for group in groups.values():
+        for finding in explain(sandbox.target, sandbox.settings, group, sandbox.child, references):
+            device = finding["device"]
+            finding["failures"] = {f"{device} {case}": law for case, law in finding["failures"].items()}
+            yield finding
+
+
+def _replay(sandbox: Sandbox, case: Case, finding: Finding) -> str:
+    for _ in range(_REPLAYS):
+        if (verdict := sandbox.verdict(case)[1]).outcome in FAILING:
+            return "fails" if verdict.symptom == _symptom(finding)[1] else "masked"
+    return "passes"

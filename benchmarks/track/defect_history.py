@@ -43,7 +43,7 @@ class DefectHistory:
             return record["status"], *states, *record.get("failed_workloads", ())
 
         base = (
-            [(self._base_point, cache.record_of(self._base_point, "[baseline]"))] if self._base_point else []
+            [(self._base_point, cache.baseline_record(self._base_point))] if self._base_point else []
         )
         extra_points = self._settings.steps
         while True:

@@ -22,7 +22,8 @@ def of_finding(
     """`states` has one for each record: see `DefectFinder.state`. It is "unknown" if there is no verdict."""
     finding = traced["finding"].copy()
     del finding["failures"]
-    if "passes" in states:  # some point keeps the contract, so the departure is hardly intended
+    # An intended departure from the contract would show at every point, and in the timed calls too.
+    if "passes" in states or not any("failed_workloads" in record for record in records):
         finding["detail"] = without_advice(finding["detail"])
     facts = {"law": finding["law"], "outcome": finding["outcome"], "detail": finding["detail"]}
     for defect in _stretches(states, records, **facts, input=text.call(finding), excused=excused):

@@ -80,16 +80,25 @@ def test_an_old_defect_hides_neither_a_new_one_nor_the_times(uniqbench, add, mon
 
 
 def test_defects_of_one_law_are_bisected_apart_and_may_come_back(add, track):
-    faults = ["single", "single", "single long", "single long", "long", "long", "long", "single long"]
+    faults = ["single", "single long", "single long", "long", "single long"]
     hashes = []
     for number, names in enumerate(faults):
         Path("note").write_text(str(number))
         hashes.append(add(*names.split()))
-    expected = [("values", None, hashes[4]), ("values", hashes[2], None), ("values", hashes[7], None)]
-    _, history, said = track("--steps 3")
+    expected = [("values", None, hashes[3]), ("values", hashes[1], None), ("values", hashes[4], None)]
+    _, history, said = track("--steps 2")
     assert stretches(history) == expected, said
-    _, history, said = track("--steps 3")
+    _, history, said = track("--steps 2")
     assert stretches(history) == expected and "[shrinking]" not in said
+
+
+@pytest.mark.thorough
+def test_giving_back_the_time_that_a_defect_saved_is_no_standing_regression(uniqbench, add, monkeypatch):
+    monkeypatch.setattr(limits, "PAIR_ROUNDS", {"cpu": 3})
+    _, _, mended = add("slow"), add("empty"), add("slow")
+    status, _, _ = uniqbench(f"{TRACK} --json history.json")
+    (regression,) = json.loads(Path("history.json").read_text())["regressions"]
+    assert (status, regression["commit"], regression["standing"]) == (0, mended, False)
 
 
 def test_an_exception_and_a_wrong_timed_call_are_named(add, track):
@@ -100,6 +109,7 @@ def test_an_exception_and_a_wrong_timed_call_are_named(add, track):
     assert "for the workload labels" in said and "could not be measured" not in said
 
 
+@pytest.mark.thorough
 def test_a_baseline_excuses_only_its_own_defects_in_track(uniqbench, add, track):
     base = add("empty", "single")
     uniqbench(f"{VALIDATE} --json .git/base.json")

@@ -31,6 +31,24 @@ def test_a_wrong_commit_is_an_alarm_until_a_later_one_is_right(history):
     assert (alarm, "may have begun in the 1 unchecked commit before" in text) == (True, True)
 
 
+def test_a_defect_that_comes_back_keeps_its_number_and_an_excused_one_raises_no_alarm(history):
+    document = history("x")
+    a, b, c, d = (commit["commit"] for commit in document["commits"][:4])
+    facts = {"outcome": "wrong", "detail": "no", "input": "[]", "finding": None, "excused": False}
+    document["defects"] = [
+        facts | {"law": "dtype", "introduced": None, "mended": None, "commits": [a, d], "excused": True},
+        facts | {"law": "order", "introduced": b, "mended": c, "commits": [b]},
+        facts | {"law": "order", "introduced": d, "mended": None, "commits": [d]},
+    ]
+    assert [
+        (alarm, text.split(":")[0], text.split(". ")[-1]) for alarm, text in said(document, "wrong")[:3]
+    ] == [
+        (True, "Defect 2 (order)", "It still stands."),
+        (False, "Defect 1 (dtype)", "It still stands, and the baseline excuses it."),
+        (False, "Defect 2 (order)", "It is mended at 22222222 “x 2”."),
+    ]
+
+
 def test_a_crash_is_an_alarm_at_the_last_commit_only(history):
     document = history()
     assert not any(alarm for alarm, _ in said(document, "wrong"))

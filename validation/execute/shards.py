@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from uniqbench.harness.formats.documents import Finding
@@ -50,7 +50,7 @@ class TargetRun:
         huge_shards = 1 if PROFILES[self.settings.profile].huge else 0
         return not self.shards or self.tally.shards_done == self.shards + huge_shards + len(self.sanitizers)
 
-    @property
+    @cached_property
     def plan(self) -> str:
         """Equal for runs that try the same cases."""
         return stored.fingerprint(*self._cases or ())

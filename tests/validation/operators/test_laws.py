@@ -155,3 +155,9 @@ def test_the_special_values_are_what_their_names_say(dtype):
         wanted = {kind} & set(specials.CONTENT_TAGS)
         assert specials.content_tags(specials.from_bits(pool, dtype)) == wanted
     assert "nan" in specials.groups(dtype)
+
+
+@pytest.mark.parametrize(("counts", "law"), [([2, 1], "dtype"), ([1, 2], "counts")])
+def test_counts_of_the_wrong_dtype_do_not_hide_that_they_are_wrong_too(counts, law):
+    answer = Result(np.array([0, 1]), counts=np.array(counts, np.uint16))
+    assert problem("unique", np.array([0, 0, 1]), Options(return_counts=True), answer).startswith(f"{law}:")

@@ -134,6 +134,19 @@ class DefectFinder:
                 return
         self._traced.append(new)
 
+    def distinct(self) -> list[TracedFinding]:
+        """All but those whose input merely shows several other defects, and so fails wherever any does."""
+
+        def is_combination(traced: TracedFinding) -> bool:
+            own = set(self._affected(traced))
+            alike = (
+                each for each in self._traced if _symptom(each["finding"]) == _symptom(traced["finding"])
+            )
+            parts = [points for each in alike if (points := set(self._affected(each))) < own]
+            return own == set().union(*parts)
+
+        return [traced for traced in self._traced if not is_combination(traced)]
+
     def _affected(self, traced: TracedFinding) -> list[str]:
         return [id for id, record in self._records.items() if self.state(traced, record) == "fails"]
 

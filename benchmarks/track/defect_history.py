@@ -42,9 +42,7 @@ class DefectHistory:
             states = [_state(finder, traced, record) == "fails" for traced in self._checkpoint.findings]
             return record["status"], *states, *record.get("failed_workloads", ())
 
-        base = (
-            [(self._base_point, cache.baseline_record(self._base_point))] if self._base_point else []
-        )
+        base = [(self._base_point, cache.baseline_record(self._base_point))] if self._base_point else []
         extra_points = self._settings.steps
         while True:
             visited = sorted(cache.visited)
@@ -65,7 +63,7 @@ class DefectHistory:
         self._conclude(cache, finder)
 
     def _conclude(self, cache: MeasurementCache, finder: DefectFinder) -> None:
-        findings, records = self._checkpoint.findings, self._measured()
+        findings, records = finder.distinct(), self._measured()
         last, base = self._points[-1], self._base_point and self._checkpoint.records[self._base_point.id]
         excused: list[TracedFinding] = []
         if self.baseline and base:

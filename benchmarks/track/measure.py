@@ -132,6 +132,8 @@ class Measurer:
                 if (verdict := failure.verdict).outcome in FAILING:
                     record["failures"].update([failure_key(each, failure)])
                     mark_failed(record, verdict.outcome, f"{verdict.law}: {without_advice(verdict.detail)}")
+        if len(laws := sorted(set(record["failures"].values()))) > 1:
+            record["reason"] += f" (in all it breaks: {', '.join(laws)})"
 
     def _time(
         self, runner: BenchRunner, candidate: Candidate, case: BenchCase, record: Commit

@@ -85,24 +85,30 @@ class Tracker:
         search.run([position for position in positions if probe.time(position)])
         for step in sorted(search.confirmed, key=lambda step: step.new):
             kind = "regressions" if step.evidence["verdict"] == "slower" else "improvements"
-            standing = search.stands(step) and not self._undoes_a_shortcut(step, probe)
+            standing = search.stands(step) and not self._undoes_a_shortcut(step, search, probe)
             self._changes[kind].append(self._change(step, case, standing))
         confirmed = {(step.old, step.new) for step in search.confirmed}
         for step in search.dismissed:
             if (step.old, step.new) not in confirmed:
                 self._changes["dismissed"].append(self._change(step, case, standing=False))
 
-    def _undoes_a_shortcut(self, step: Step, probe: WorkloadProbe) -> bool:
+    def _undoes_a_shortcut(self, step: Step, search: Search, probe: WorkloadProbe) -> bool:
         """True if a slowdown mends a defect, and only gives back the time that the defect had saved."""
         if step.evidence["verdict"] != "slower":
             return False
         ids = [point.id for point in self._axis.points]
+        speedups = [each for each in search.confirmed if each.evidence["verdict"] == "faster"]
         for defect in self._defects.defects:
             if defect["introduced"] and defect["mended"] in ids[step.old + 1 : step.new + 1]:
                 before = ids.index(defect["introduced"]) - 1
-                if probe.time(before) and (
-                    probe.same_code(before, step.new)
-                    or probe.compare(before, step.new)["verdict"] in ("no change", "faster")
+                saved_time = any(each.old <= before < each.new for each in speedups)
+                if (
+                    saved_time
+                    and probe.time(before)
+                    and (
+                        probe.same_code(before, step.new)
+                        or probe.compare(before, step.new)["verdict"] in ("no change", "faster")
+                    )
                 ):
                     return True
         return False

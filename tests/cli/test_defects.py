@@ -126,7 +126,9 @@ def test_a_baseline_excuses_only_its_own_defects_in_track(uniqbench, add, track)
         assert (status, sorted(each["excused"] for each in history["defects"])) == (1, [False, True]), said
 
 
-@pytest.mark.parametrize("baseline", ["HEAD", "base.json", "base.json --seed 1"])
+@pytest.mark.parametrize(
+    "baseline", ["HEAD", "base.json", pytest.param("base.json --seed 1", marks=pytest.mark.thorough)]
+)
 def test_a_baseline_excuses_only_its_own_defects_in_validate(uniqbench, add, baseline):
     def validate(*names):
         add(*names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 from typing import Any, NoReturn
 
 from ..arguments import check_offsets
@@ -20,6 +21,13 @@ _OUTPUTS = {
     for op, operator in OPERATORS.items()
 }
 """Each operator's outputs in the order that they are returned, with the option that asks for each."""
+
+may_wait = contextvars.ContextVar("may_wait", default=True)
+"""Whether a call on a GPU waits for its kernels to compile. If not, it raises StillCompilingError."""
+
+
+class StillCompilingError(RuntimeError):
+    """A kernel that the call needs is being compiled in the background."""
 
 
 def result_of(op: str, answer: Any, options: AnyOptions) -> AnyResult:

@@ -12,6 +12,7 @@ import torch
 from ..impls import tuned
 from ..impls.contract import Array, Options, check_dim
 from ..impls.torch_private import GUARDS
+from ..impls.tuned.native_calls import StillCompilingError, may_wait
 from ._gradients import is_tracked
 from ._intercept import Arguments, handling, is_plain
 
@@ -24,7 +25,8 @@ def use_tuned() -> Iterator[None]:
     """While this block or decorated function runs, `tuned` answers `torch.unique` and `unique_consecutive`.
 
     That holds in every thread, for the tensor methods and for direct imports too. Torch keeps the calls that
-    `tuned` does not take, those that autograd tracks, and those inside compiled graphs.
+    `tuned` does not take, those that autograd tracks, and those inside compiled graphs. On a GPU it
+    also answers until the kernels that a call needs have been compiled in the background.
     """
     with handling(_answer):
         yield
@@ -37,17 +39,24 @@ def _answer(op: str, x: Array, arguments: Arguments) -> tuple[Array, Array, Arra
     _, wants_inverse, wants_counts, dim = arguments
     # Torch sorts even with sorted=False, and programs have come to rely on that.
     fields = (True, wants_inverse, wants_counts, dim, False, False, False, None, 0, False)
+    is_cuda = x.is_cuda
+    token = may_wait.set(False) if is_cuda else None
     try:
-        answer = tuned.direct_function(op, type(x), x.is_cuda)(x, None, fields, 0, GUARDS)
+        answer = tuned.direct_function(op, type(x), is_cuda)(x, None, fields, 0, GUARDS)
         if answer is None:
             if not _suits_tuned(x, dim):
                 return None
             answer = tuned.convert_and_run(op, x, Options(*fields)).public()
+    except StillCompilingError:
+        return None
     except Exception as error:  # such as no CuPy, no NVRTC or too old a GPU: the program ran without us
         _give_up(x.device, error)
         return None
+    finally:
+        if token:
+            may_wait.reset(token)
     values = answer[0] if wants_inverse or wants_counts else answer
-    if dim and x.is_cuda:
+    if dim and is_cuda:
         values = values.contiguous()  # as torch's are there, and a later `view` may need
     unused = None if wants_inverse and wants_counts else _placeholder(x.device)
     return values, answer[1] if wants_inverse else unused, answer[-1] if wants_counts else unused

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 import ctypes
 import functools
 import importlib
@@ -15,18 +14,12 @@ from typing import Any, NamedTuple
 
 from ...arrays import dtype_name
 from ..keys import Codec, codec_for
+from ..native_calls import StillCompilingError, may_wait
 from .libraries import Library
 
 KERNELS = Path(__file__).with_name("kernels")
 
-may_wait = contextvars.ContextVar("may_wait", default=True)
-"""Whether a call waits for its kernels to compile. If not, it raises StillCompilingError."""
-
 _compilers = ThreadPoolExecutor(os.cpu_count(), "uniqbench-compiler")
-
-
-class StillCompilingError(RuntimeError):
-    """A kernel that the call needs is being compiled in the background."""
 
 
 @functools.cache

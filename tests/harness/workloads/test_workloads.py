@@ -64,6 +64,11 @@ def test_adversarial_workloads_are_what_they_claim():
     )
 
 
+def test_the_alternating_workload_changes_its_number_of_uniques_with_each_draw():
+    (workload,) = cases.select(["alternating"])
+    assert [len(set(workload.generate(1000, draw)[0])) for draw in range(4)] == [50, 250, 50, 250]
+
+
 def test_selection_by_name_group_and_pattern():
     chosen = cases.select(["half", "seed", "frac_f[13]*", "half"])
     assert [w.name for w in chosen] == [

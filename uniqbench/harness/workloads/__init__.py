@@ -48,11 +48,14 @@ class Workload:
     """
     options: tuple[tuple[str, object], ...] = ()
     """Further options of the call, each with its value."""
+    make_odd: Callable[[np.random.Generator, int], Data] | None = None
+    """If set, it replaces `make` for every second draw, so that each call is unlike the one before."""
 
     def generate(self, size: int, draw: int = 0) -> tuple[Data, ...]:
         """A C-contiguous array for each input. The same arguments always give the same arrays."""
         rng = np.random.default_rng(zlib.crc32((self.data_of or self.name).encode()) + (draw << 32))
-        made = self.make(rng, self.sizes[0] if self.fixed else size)
+        make = self.make_odd if self.make_odd and draw % 2 else self.make
+        made = make(rng, self.sizes[0] if self.fixed else size)
         return tuple(map(np.ascontiguousarray, made if isinstance(made, tuple) else (made,)))
 
 

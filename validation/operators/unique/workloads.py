@@ -63,6 +63,12 @@ WORKLOADS = (
             "a tenth of random keys, then 16 values",
             partial(g.unlike_start, distinct_start=True),
         ),
+        Workload(
+            "alternating",
+            "n/20 and n/4 random 64-bit keys, in alternate calls",
+            partial(g.with_share, share=0.05),
+            make_odd=partial(g.with_share, share=0.25),
+        ),
         Workload("long_rows", "16×n/16 int32 that differ in the last column only, dim 0", g.long_rows, 0),
     ),
     *grouped(

@@ -77,7 +77,8 @@ protected:
 
     static nb::object steps_for(Dims dims) {
         i64 step = 1;
-        for (std::size_t i = dims.size(); i--;) dims[i] = std::exchange(step, step * most<i64>(dims[i], 1));
+        for (std::size_t i = dims.size(); i--;)
+            dims[i] = std::exchange(step, step * maximum<i64>(dims[i], 1));
         return tuple_of(dims);
     }
 
@@ -108,7 +109,7 @@ protected:
     }
 
     u32 blocks_for(u64 rows) const {
-        return least<u64>(gpu.processors(stream), divide_up(rows, gpu.tuning.block_rows));
+        return minimum<u64>(gpu.processors(stream), divide_up(rows, gpu.tuning.block_rows));
     }
 
     Dims values_shape(u64 uniques) const {
@@ -134,7 +135,7 @@ protected:
         if (uniques == out.capacity) return;
         const Tuning& tuning = gpu.tuning;
         if (out.capacity > tuning.kept_factor * uniques &&
-            out.capacity * most<u64>(row_bytes(), 8) > tuning.small_bytes) {
+            out.capacity * maximum<u64>(row_bytes(), 8) > tuning.small_bytes) {
             Arrays sources = arrays;
             Outputs from = out;
             open_outputs(uniques);
@@ -202,12 +203,13 @@ protected:
         return kind.history[request.order == Order::CONSECUTIVE ? 2 : m.columns > 1][size_class];
     }
 
-    u64 likely_uniques() const { return history().uniques ? least(history().uniques, m.rows) : m.rows; }
+    u64 likely_uniques() const { return history().uniques ? minimum(history().uniques, m.rows) : m.rows; }
 
     // The length of outputs that are made before the count is known. Too short costs a launch, and too long a
     // copy.
     u64 likely_room() const {
-        return least(m.rows, most(gpu.tuning.small_bytes / most<u64>(row_bytes(), 8), 2 * likely_uniques()));
+        return minimum(m.rows, maximum(gpu.tuning.small_bytes / maximum<u64>(row_bytes(), 8),
+                                       gpu.tuning.spare_factor * likely_uniques()));
     }
 
     // `attempt` launches a kernel that does the whole job, and returns its mailbox.
@@ -240,23 +242,23 @@ protected:
             params.tiles = reinterpret_cast<u32*>(params.barrier.control + 1);
         }
         params.mailbox = mailbox();
-        launch(CONSECUTIVE, least<u64>(tiles, gpu.processors(stream)), params, true);
+        launch(CONSECUTIVE, minimum<u64>(tiles, gpu.processors(stream)), params, true);
         return params.mailbox;
     }
 
     // Long outputs wait for a second launch of `results`, when part of the scratch has been freed, unless
     // they can serve as scratch.
     void open_outputs_for(Plan& plan) {
-        if (plan.can_borrow() && 6 * likely_uniques() >= m.rows)
+        if (plan.can_borrow() && gpu.tuning.lending_rows_per_unique * likely_uniques() >= m.rows)
             open_outputs(m.rows), plan.lent = out.values;
-        else if (likely_room() * most<u64>(row_bytes(), 8) <= most(gpu.tuning.blind_bytes, m.rows))
+        else if (likely_room() * maximum<u64>(row_bytes(), 8) <= maximum(gpu.tuning.blind_bytes, m.rows))
             open_outputs(likely_room());
     }
 
     static Kernel kernel_for(const Plan& plan, Step step) {
-        static constexpr std::string_view NAMES[] = {"choose",    "hash_rows", "bitmap",
-                                                     "hash_set",  "pages",     "distribute",
-                                                     "partition", "buckets",   "results"};
+        static constexpr std::string_view NAMES[] = {"choose",     "hash_rows", "find_runs", "few_keys",
+                                                     "bitmap",     "hash_set",  "pages",     "splitters",
+                                                     "distribute", "partition", "buckets",   "results"};
         static_assert(std::size(NAMES) == u32(Step::DONE));
         return {NAMES[u32(step)], THREADS, true, plan.option_for(step), plan.hashed};
     }
@@ -288,7 +290,7 @@ protected:
 
     // See kernels/common/steps.cuh.
     void run_group() {
-        Plan plan(m, kind.codec, request, gpu.tuning, room(), gpu.processors(stream));
+        Plan plan(m, kind.codec, request, gpu.tuning, room(), gpu.processors(stream), out.total);
         u32 possible = plan.possible_steps();
         u32 expected = out.total ? possible : bit_of(plan.first_step()) | (history().route & possible);
         if (!out.total) open_outputs_for(plan);
@@ -348,7 +350,7 @@ public:
             open_outputs(size);
         }
         bool consecutive = request.order == Order::CONSECUTIVE;
-        bool small = m.rows <= least<u64>(tuning.single_rows, room().items() * THREADS) &&
+        bool small = m.rows <= minimum<u64>(tuning.single_rows, room().items() * THREADS) &&
                      m.columns <= tuning.single_columns && m.rows * m.columns <= tuning.single_words;
         if (!m.rows || (small && !consecutive && request.force == Strategy::AUTOMATIC))
             run_until_it_fits([&] { return launch_single(); });

@@ -38,8 +38,8 @@ class Gpu {
     }
 
     void apply_limits() {
-        device_processors = least<u64>(attribute(Driver::PROCESSOR_COUNT), tuning.max_processors);
-        u32 shared = least<u64>(attribute(Driver::SHARED_BYTES_OPT_IN), tuning.max_shared_bytes);
+        device_processors = minimum<u64>(attribute(Driver::PROCESSOR_COUNT), tuning.max_processors);
+        u32 shared = minimum<u64>(attribute(Driver::SHARED_BYTES_OPT_IN), tuning.max_shared_bytes);
         pool = (shared - STATIC_SHARED_BYTES) / THREADS;
     }
 
@@ -91,7 +91,7 @@ public:
         if (!driver.green_context || driver.green_context(stream, &green) || !green) return device_processors;
         Driver::Resource resource{};
         driver.check(driver.green_resource(green, &resource, Driver::PROCESSOR_RESOURCE));
-        return least(resource.processors, device_processors);
+        return minimum(resource.processors, device_processors);
     }
 
     // The graph that is capturing this stream, or null.

@@ -1,4 +1,4 @@
-// The calls that follow `group` and read its inverse: the values of reduce_by_key, and return_order.
+// The calls that follow `unique` and read its inverse: the values of reduce_by_key, and return_order.
 #pragma once
 #include "../kernels/keyed/params.h"
 #include "call.hpp"

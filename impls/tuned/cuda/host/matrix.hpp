@@ -33,8 +33,8 @@ struct Walk {
 
 // At least the number of words, and at least the distance between any two.
 inline u64 extent_of(const Matrix& m) {
-    return most(m.rows * m.columns,
-                m.rows * std::abs(i64(m.row_step)) + m.columns * std::abs(i64(m.column_step)));
+    return maximum(m.rows * m.columns,
+                   m.rows * std::abs(i64(m.row_step)) + m.columns * std::abs(i64(m.column_step)));
 }
 
 // Nothing if two strides cannot describe the array. `dim` is negative to flatten it.

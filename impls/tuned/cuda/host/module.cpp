@@ -36,7 +36,7 @@ nb::object answer(const Inputs& inputs, std::initializer_list<nb::handle> fields
     return nb::tuple(outputs);
 }
 
-// Slices come out along dim 0. Only front.py moves them back to another dim.
+// For reduce_by_key. Its keys come out along dim 0, and only front.py moves them back to another dim.
 std::optional<int> parse_dim(const Inputs& inputs, const Input& input, nb::handle given) {
     auto dim = binding::parse_dim(given, int(input.shape.size()));
     return dim > 0 && !inputs.reads_descriptions ? std::nullopt : dim;
@@ -78,7 +78,7 @@ nb::object group(nb::capsule source, nb::handle x, nb::handle, nb::tuple options
     Inputs& inputs = inside<Inputs>(source);
     auto input = inputs.read(x, guards);
     if (!input) return nb::none();
-    auto dim = parse_dim(inputs, *input, option(options, Option::kDim));
+    auto dim = binding::parse_dim(option(options, Option::kDim), int(input->shape.size()));
     auto padding = parse_padding(inputs, options);
     auto matrix = dim ? input->matrix(*dim, flag(options, Option::kEqualNan)) : std::nullopt;
     if (!matrix || !padding) return nb::none();
@@ -94,8 +94,10 @@ nb::object group(nb::capsule source, nb::handle x, nb::handle, nb::tuple options
     nb::object permutation = wants_order ? order_of(inputs, *input, matrix->rows, groups) : nb::none();
     nb::object inverse = wants_inverse ? nb::object(groups[INVERSE]) : nb::none();
     nb::object strategy = inputs.reads_descriptions ? nb::object(groups[STRATEGY]) : nb::none();
-    return answer(inputs, {groups[VALUES], inverse, groups[COUNTS], groups[FIRST], permutation, groups[TOTAL],
-                           strategy});
+    nb::object values = groups[VALUES];
+    if (*dim > 0 && !inputs.reads_descriptions) values = inputs.library.attr("moveaxis")(values, 0, *dim);
+    return answer(inputs,
+                  {values, inverse, groups[COUNTS], groups[FIRST], permutation, groups[TOTAL], strategy});
 }
 
 // A result of fixed size holds the true number of uniques, and one of size 0 holds nothing else.

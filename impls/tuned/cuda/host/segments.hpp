@@ -31,7 +31,7 @@ class SegmentsCall : Call {
     // Blocks of SEGMENT_THREADS, for so many elements.
     u32 blocks_for_tiles(u64 elements) const {
         u64 resident = gpu.processors(stream) * (THREADS / SEGMENT_THREADS);
-        return least(resident, divide_up(most<u64>(elements, 1), tile()));
+        return minimum(resident, divide_up(maximum<u64>(elements, 1), tile()));
     }
 
     void open(const Offsets& given, const Request& wanted, Kind& of_uint64) {
@@ -64,13 +64,13 @@ class SegmentsCall : Call {
         u32 tile_blocks = ragged && n + segments <= 2 * tile() ? 1 : blocks;  // one needs no grid barriers
 
         u64 keys = kind.codec.width <= 2 && !m.split_nan ? 1 << 8 * kind.codec.width : n;  // in one segment
-        open_outputs(keys < n ? least(n, segments * keys) : n);
+        open_outputs(keys < n ? minimum(n, segments * keys) : n);
         SegmentsParams p{m, offsets, out, value_offsets_data};
         p.seed = gpu.seed;
         p.blind_bits = gpu.tuning.blind_bits;
         // In tiles::cut, a segment of over half a tile starts at most two tiles, and a window, which is at
         // least half a tile long, starts one.
-        if (tiled && ragged) p.tiles = least(segments, (6 * n + 2 * segments) / tile() + 2);
+        if (tiled && ragged) p.tiles = minimum(segments, (6 * n + 2 * segments) / tile() + 2);
         if (tiled && !ragged && !may_be_long) p.tiles = divide_up(segments, tile() / offsets.row_length);
         nb::object scratch = allocate_scratch([&](Arena& arena) {
             arena.take(p.barrier.control, sizeof(Control));
@@ -95,14 +95,14 @@ class SegmentsCall : Call {
     // Finishes a call that has `slots` long segments, with `elements` in all.
     Reply run_long(SegmentsParams& p, u64 slots, u64 elements) {
         u64 index = room().index_bytes, buckets = elements / bucket_spacing(tile());
-        u64 max_uniques = least(elements, out.capacity);
+        u64 max_uniques = minimum(elements, out.capacity);
         bool needs_firsts = request.first || kind.codec.floating;  // a zero takes the sign of the first
         bool may_split = is_nested || elements / slots <= gpu.tuning.split_tiles * tile();
         u32 blocks = blocks_for_tiles(elements);
         LongSegments& longs = p.longs;
         longs.slots = slots;
         longs.elements = elements;
-        longs.max_cells = least(elements, index == 4 ? MAX_CELLS : most(MAX_CELLS, elements / 32));
+        longs.max_cells = minimum(elements, index == 4 ? MAX_CELLS : maximum(MAX_CELLS, elements / 32));
         nb::object scratch = allocate_scratch([&](Arena& arena) {
             Arena other = arena;  // the bitmaps and the buckets share memory
             other.take(longs.range, sizeof(BitmapRange));
@@ -115,7 +115,7 @@ class SegmentsCall : Call {
             arena.take(longs.first_zeros, slots * index, may_split && kind.codec.floating);
             arena.take(longs.bucketed, elements * kind.codec.width, may_split);
             arena.take(longs.places, elements * index, may_split && (request.inverse || request.first));
-            arena.next = most(arena.next, other.next);
+            arena.next = maximum(arena.next, other.next);
         });
         start(LONG_SEGMENTS, blocks, p, true);
         Reply reply = await_reply(p.mailbox);

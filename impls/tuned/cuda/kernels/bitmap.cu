@@ -14,7 +14,7 @@ KERNEL(THREADS, 1) bitmap(const __grid_constant__ GroupParams p) {
     ROLLED for (bool guessed = FLAT && found.is_guess;; guessed = false) {
         if (tables::group<Strategy::BITMAP>(p, grid, guessed, cells, fill_table)) break;
         survey(p.matrix, {Index(p.matrix.rows), nullptr}, p.scratch.partials, grid);
-        if (found.layout.top >= p.scratch.bitmap.bins) return end_without_table(p);
+        if (found.layout.top >= p.scratch.bitmap.bins) return end_with_choice(p, Step::BITMAP);
     }
     tables::finish(p, grid, cells, tables::needs_tallies(p.request));
 }

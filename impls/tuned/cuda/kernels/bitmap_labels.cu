@@ -30,7 +30,7 @@ DEVICE void write_labels(const SegmentsParams& p, const long_list::Part& part) {
         Index labels[BATCH];  // within the segment
         load_keys(p.matrix, batch, keys);
         UNROLL for (int j = 0; j < BATCH; ++j) {
-            u32 bin = least<Field>(keys[j] - low, top);
+            u32 bin = minimum<Field>(keys[j] - low, top);
             labels[j] = Cell(cells[bin / 32]).rank(bin) - before;
         }
         UNROLL for (int j = 0; j < BATCH; ++j) {

@@ -17,10 +17,10 @@ DEVICE void copy_uniques(const SegmentsParams& p, Index uniques) {
     constexpr int N = 4;
     const Outputs &out = p.out, &from = p.longs.bucket_out;
     Index share = divide_up<Index>(uniques, 32 * grid_blocks()) * 32;
-    Index done = block_id() * share, end = least(done + share, uniques);
+    Index done = block_id() * share, end = minimum(done + share, uniques);
     Index slot = long_list::slot_of(done, p.longs.slots, [&](Index slot) { return uniques_before(p, slot); });
     ROLLED for (; done < end; ++slot) {
-        Index shift = output_shift(p, slot), next = least(end, uniques_before(p, slot + 1));
+        Index shift = output_shift(p, slot), next = minimum(end, uniques_before(p, slot + 1));
         ROLLED for (Batch<N> batch{done + thread_id(), THREADS, next}; batch.first < next;
                     batch.first += N * THREADS) {
             Word words[N];

@@ -14,7 +14,7 @@ struct BucketMetadata {
     Index start;  // in `uniques`
     Index splitter_count, splitter_first;
     Key splitter;
-    u32 later_slot;  // the one after the next
+    u32 claim;  // tells the slot after the next
 };
 __shared__ BucketMetadata metadata;
 
@@ -28,7 +28,7 @@ DEVICE u32 bucket_of(const SortSpace& s, u32 slot) {
 // Where a bucket's items lie in each of a thread's tiles.
 struct Segments {
     static constexpr int N = SEGMENTS_PER_THREAD;
-    u32 bounds[N] = {};  // the begin, and above 16 bits the end
+    u32 begins[N] = {}, ends[N] = {};
 
     DEVICE Segments(const SortSpace& s, u32 slot) {
         if (slot >= slot_count(s)) return;
@@ -36,12 +36,22 @@ struct Segments {
         u32 bucket = bucket_of(s, slot);
         UNROLL for (int j = 0; j < N; ++j) {
             if (tile(j) >= tiles.count) continue;
-            bounds[j] = bucket_start(s, bucket, tiles.first + tile(j)) |
-                        bucket_start(s, bucket + 1, tiles.first + tile(j)) << 16;
+            begins[j] = bucket_start(s, bucket, tiles.first + tile(j));
+            ends[j] = bucket_start(s, bucket + 1, tiles.first + tile(j));
         }
     }
 
     static DEVICE u32 tile(int j) { return thread_id() + j * THREADS; }
+};
+
+// The same in half the registers. Packing waits for the loads, so it is put off.
+struct PackedSegments {
+    u32 bounds[Segments::N];
+
+    DEVICE PackedSegments(const Segments& from) {
+        UNROLL for (int j = 0; j < Segments::N; ++j) bounds[j] = from.begins[j] | from.ends[j] << 16;
+    }
+
     DEVICE u32 begin(int j) const { return bounds[j] % 65536; }
     DEVICE u32 size(int j) const { return bounds[j] / 65536 - begin(j); }
 };
@@ -49,7 +59,7 @@ struct Segments {
 // A block knows its next slot, and starts to fetch it while it works on the present one.
 struct Turn {
     u32 slot, next_slot;
-    Segments segments;  // of `slot`
+    PackedSegments segments;  // of `slot`
 };
 
 // Divides the items of a bucket in two: those that compare below `side` to the pivot, and the rest.
@@ -64,7 +74,6 @@ class Bucket {
     const GroupParams& p;
     const SortSpace& s;
     Tracked tracked;
-    Turn& turn;
     u32 slot, distinct = 0;
 
     DEVICE Index row_of(Index source) const {
@@ -82,15 +91,15 @@ class Bucket {
 
     DEVICE BucketMetadata fetch_metadata(u32 length) const {
         Control& control = *p.barrier.control;
-        u32 later = 2 * grid_blocks() + atomicAdd(&control.next_bucket, u64(1));
+        u32 claim = atomicAdd(&control.next_bucket, u64(1));
         Index start = atomicAdd(&control.next_unique, u64(length + 1));
-        return {start, s.splitter_counts[slot], s.splitters.rows[slot], s.splitters.keys[slot], later};
+        return {start, s.splitter_counts[slot], s.splitters.rows[slot], s.splitters.keys[slot], claim};
     }
 
     // In `sources()`, which starts as NONE, each segment is marked where it starts and at each multiple
     // of 32. Returns the bucket's length, or NONE with nothing marked if the bucket does not fit in shared
     // memory.
-    DEVICE Index mark_segments() const {
+    DEVICE Index mark_segments(const Turn& turn) const {
         Tiles tiles = tiles_of(s, slot);
         u32 own = 0, length;
         each_own<ITEMS>(CAPACITY, [](u32, u32 i) { sources()[i] = NONE; });
@@ -135,17 +144,21 @@ class Bucket {
     }
 
     // Starts the next bucket's items on their way to the L2 cache.
-    DEVICE void look_ahead(const Segments& next) const {
+    DEVICE void look_ahead(Turn& turn, const PackedSegments& next) const {
         constexpr u32 LINE = 128 / sizeof(Key), MAX_LINES = TWO_LEVELS ? 8 : 1;
         turn.segments = next;
         UNROLL for (int j = 0; j < Segments::N; ++j) {
             if (!next.size(j)) continue;
             Index source = tiles_of(s, turn.next_slot).base_of(Segments::tile(j)) + next.begin(j);
-            ROLLED for (u32 i = 0; i < least(next.size(j), MAX_LINES * LINE); i += LINE) {
+            ROLLED for (u32 i = 0; i < minimum(next.size(j), MAX_LINES * LINE); i += LINE) {
                 prefetch(s.items + source + i);
             }
             if (tracked.rows) prefetch(origin_at(p, source));
-            if (Tails tails = tails_of(p, tracked); tails.first) prefetch(tails.at(source));
+            // A write to part of a sector that is not in the cache would have to wait for the rest.
+            if (tracked.labels)
+                prefetch(label_at(p, source));  // which is also where a tail lies
+            else if (Tails tails = tails_of(p, tracked); tails.first)
+                prefetch(tails.at(source));
         }
     }
 
@@ -190,7 +203,7 @@ class Bucket {
             ends[thread_id()] = place + size;
             __syncthreads();
             ROLLED for (u32 i = thread_id(); i - lane_id() < total; i += THREADS) {
-                u32 own = least(i, total - 1), segment = 0;
+                u32 own = minimum(i, total - 1), segment = 0;
                 UNROLL for (u32 step = THREADS / 2; step; step /= 2) {
                     if (ends[segment + step - 1] <= own) segment += step;
                 }
@@ -218,7 +231,7 @@ class Bucket {
             Key other = __shfl_sync(FULL_WARP, key, lane);
             rank += other < key || (other == key && lane < lane_id());
         }
-        if (rank == most(21 * CAPACITY / count, 2u))
+        if (rank == maximum(21 * CAPACITY / count, 2u))
             bound = {key, tracked.rows ? row_of(source) : 0, 0, true};
     }
 
@@ -273,13 +286,13 @@ class Bucket {
     }
 
 public:
-    DEVICE Bucket(const GroupParams& p, Tracked tracked, Turn& turn)
-        : p(p), s(p.scratch.sort), tracked(tracked), turn(turn), slot(turn.slot) {}
+    DEVICE Bucket(const GroupParams& p, Tracked tracked, u32 slot)
+        : p(p), s(p.scratch.sort), tracked(tracked), slot(slot) {}
 
     // It moves `turn` on.
-    DEVICE void rank() {
+    DEVICE void rank(Turn& turn) {
         bool is_last_thread = thread_id() == THREADS - 1;
-        Index length = mark_segments();
+        Index length = mark_segments(turn);
         if (length == NONE) {
             rank_in_pieces();
             turn.segments = Segments(s, turn.next_slot);
@@ -289,7 +302,7 @@ public:
             Segments next(s, turn.next_slot);
             load_marked(length);
             if (is_last_thread) metadata = fetched;
-            look_ahead(next);
+            look_ahead(turn, next);
             length ? rank_loaded(length) : __syncthreads();
         }
         if (is_last_thread) {
@@ -301,7 +314,7 @@ public:
             if (TWO_LEVELS) atomicAdd(&s.groups[slot / s.rules.group_buckets].distinct, u64(distinct));
         }
         turn.slot = turn.next_slot;
-        turn.next_slot = metadata.later_slot;
+        turn.next_slot = 2 * grid_blocks() + metadata.claim;
     }
 };
 
@@ -311,7 +324,7 @@ KERNEL(THREADS, 1) buckets(const __grid_constant__ GroupParams p) {
     const SortSpace& s = p.scratch.sort;
     Tracked tracked = tracked_for(p.request);
     Turn turn{block_id(), block_id() + grid_blocks(), Segments(s, block_id())};
-    ROLLED while (turn.slot < slot_count(s)) Bucket(p, tracked, turn).rank();
+    ROLLED while (turn.slot < slot_count(s)) Bucket(p, tracked, turn.slot).rank(turn);
     if (block_id() == 0 && thread_id() == 0) {
         found.strategy = HASHED ? Strategy::HASH : Strategy::SORT;
         if (FLAT && FLOATING) found.seen |= p.barrier.control->seen_by_partition;

@@ -9,44 +9,54 @@ constexpr Strategy TABLE = OPTION & WITH_COUNTERS ? Strategy::DENSE : Strategy::
 
 DEVICE bool fits_own_table(const GroupParams& p) {
     if (TABLE == Strategy::DENSE) return found.layout.top < p.scratch.dense.bins;
-    return tables::fits_block() && !tables::needs_tallies(p.request);
+    return found.layout.top < p.scratch.bitmap.bins && tables::fits_block() &&
+           !tables::needs_tallies(p.request);
+}
+
+DEVICE void sample_repeats(const GroupParams& p) {
+    Index rows[1] = {sampled(p.matrix.rows, thread_id(), 10, p.seed)};
+    Key keys[1];
+    load_keys(p.matrix, rows, keys);
+    count_repeats(keys[0]);
+}
+
+// For single elements whose sample fits no table in shared memory: whether their exact range is worth a pass.
+// A wrong guess at a cached bitmap wastes about as much time as a sort of 32-bit keys takes.
+DEVICE bool needs_survey(const GroupParams& p) {
+    const Scratch& s = p.scratch;
+    u64 top = found.layout.top;
+    if (suits_few_keys(p)) return false;
+    bool pages_take_any_key = NAN_KEY < s.pages.bins;
+    if (prefers_pages(p)) return top < (pages_take_any_key ? s.pages.bins / WHOLE_KEY_DIVISOR : s.pages.bins);
+    return sizeof(Key) < 8 && top < s.bitmap.bins && suits_cached_bitmap(p);
 }
 
 // The host gives scratch only to the strategies that may run.
 KERNEL(THREADS, 1) choose(const __grid_constant__ GroupParams p) {
-    begin_first_step(p, Step::CHOOSE);
-    Grid grid(p.barrier);
+    begin_step(p, Step::CHOOSE);
     const Matrix& m = p.matrix;
     const Scratch& s = p.scratch;
-    u64 bins = WIDE ? 0 : most(s.dense.bins, s.bitmap.bins);
-    bool wants_runs = p.request.order == Order::CONSECUTIVE || p.request.force == Strategy::RUNS;
-    bool may_fit_table = !FLAT || (bins && tables::guess_layout(p));
-    bool is_small = FLAT && may_fit_table && tables::fits_block();
-    // Pages take longer than one bitmap in the L2 cache if the sample has many repeats.
-    bool may_use_pages = s.pages.bins && !is_small && !suits_set(p);
-    if (FLAT && may_use_pages) {
-        bool takes_whole_keys = NAN_KEY < s.pages.bins && found.layout.top >= s.pages.bins / 8;
-        may_fit_table = found.layout.top < s.pages.bins && !takes_whole_keys;
-    }
-    if (s.run_starts && (wants_runs || (!is_small && runs::seems_ordered(m, p.seed))) && runs::group(p, grid))
-        return end_step(p, Step::RESULTS);
+    bool has_tables = !WIDE && (s.dense.bins || s.bitmap.bins);
+    bool is_small = FLAT && has_tables && tables::guess_layout(p) && tables::fits_block();
+    bool is_sampled = LONG_KEYS && !is_small;
+    if (is_sampled) sample_repeats(p);
+    if (!is_small && s.run_starts && runs::seems_ordered(m, p.seed)) return end_step(p, Step::RUNS);
 
-    // A wrong guess wastes a pass. Over a large table, that takes about as long as a sort of 32-bit keys.
-    ROLLED for (bool guessed = is_small || (FLAT && sizeof(Key) == 8 && !may_use_pages); may_fit_table;
-                guessed = false) {
-        if (!guessed) survey(m, {Index(m.rows), nullptr}, s.partials, grid);
-        if (may_use_pages && !tables::fits_block() && suits_pages(p)) return end_step(p, Step::PAGES);
-        if (WIDE || !found.layout.exact || found.layout.top >= bins) break;
-        if (!fits_own_table(p)) {
-            if (thread_id() == 0) found.is_guess = guessed;
-            return end_step(p, Step::BITMAP);
+    if (!FLAT || is_small || (has_tables && needs_survey(p))) {
+        Grid grid(p.barrier);
+        ROLLED for (bool guessed = is_small;; guessed = false) {
+            if (!guessed) survey(m, {Index(m.rows), nullptr}, s.partials, grid);
+            if (WIDE || !found.layout.exact || !fits_own_table(p)) break;
+            const Cell* cells;
+            auto fill_table = [&] {
+                TABLE == Strategy::DENSE ? tables::fill_counters(p, grid) : tables::fill_bits(p, grid);
+            };
+            if (tables::group<TABLE>(p, grid, guessed, cells, fill_table))
+                return tables::finish(p, grid, cells, false);
         }
-        const Cell* cells;
-        auto fill_table = [&] {
-            TABLE == Strategy::DENSE ? tables::fill_counters(p, grid) : tables::fill_bits(p, grid);
-        };
-        if (tables::group<TABLE>(p, grid, guessed, cells, fill_table))
-            return tables::finish(p, grid, cells, false);
     }
-    end_without_table(p);
+    if (blockIdx.x) return;
+    bool may_hash = s.few.max_expected || s.set.slots || s.pages.bins;
+    if (!WIDE && !is_sampled && may_hash && found.layout.exact && !tables::fits_block()) sample_repeats(p);
+    end_with_choice(p, Step::CHOOSE);
 }

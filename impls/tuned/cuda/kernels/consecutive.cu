@@ -8,18 +8,18 @@ constexpr u32 TILE = RUN_ITEMS * THREADS, POSTED = 1u << 31;
 struct Heads {
     Index count, last;
 
-    DEVICE void add(Heads later) { count += later.count, last = most(last, later.last); }
+    DEVICE void add(Heads later) { count += later.count, last = maximum(last, later.last); }
     DEVICE void add(Index base, u32 bits) {
         if (bits) add({Index(__popc(bits)), base + 31 - __clz(bits)});
     }
-    DEVICE Heads of_warp() const { return {warp_sum(count), warp_most(last)}; }
+    DEVICE Heads of_warp() const { return {warp_sum(count), warp_max(last)}; }
 };
 
 // The heads in the tiles before `tile`, from this block's previous one on.
 DEVICE Heads since_last_turn(const u32* summaries, Index tile) {
     __shared__ Heads by_warp[32];
     Heads own{0, 0};
-    if (threadIdx.x < least<Index>(tile, grid_blocks())) {
+    if (threadIdx.x < minimum<Index>(tile, grid_blocks())) {
         Index other = tile - 1 - threadIdx.x;
         u32 summary;
         while (!(summary = peek(&summaries[other]))) SPIN();
@@ -39,7 +39,7 @@ struct Stretch {
     DEVICE Stretch(const Matrix& m, Index tile)
         : batch{tile * TILE + warp_id() * 32 * RUN_ITEMS + lane_id(), 32, Index(m.rows)} {
         if (tile * TILE >= batch.end) return;
-        edge = word_at(m, least(most<Index>(batch.first - lane_id(), 1), batch.end) - 1, 0);
+        edge = word_at(m, minimum(maximum<Index>(batch.first - lane_id(), 1), batch.end) - 1, 0);
         UNROLL for (int j = 0; j < RUN_ITEMS; ++j) words[j] = word_at(m, batch.clamped(j), 0);
     }
 };
@@ -69,7 +69,7 @@ KERNEL(THREADS, 1) consecutive(const __grid_constant__ ConsecutiveParams p) {
             edge = key;
         }
         next = Stretch(m, tile + grid_blocks());
-        if (m.row_step == 1 && ahead < rows) prefetch(m.data + ahead, least<Index>(TILE, rows - ahead));
+        if (m.row_step == 1 && ahead < rows) prefetch(m.data + ahead, minimum<Index>(TILE, rows - ahead));
         if (lane_id() == 0) by_warp[warp_id()] = heads;
         tiles > 1 && tile == block_id() ? grid.wait() : __syncthreads();
         Heads all = by_warp[lane_id()].of_warp();

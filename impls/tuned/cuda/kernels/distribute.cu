@@ -63,8 +63,8 @@ KERNEL(THREADS, 1) distribute(const __grid_constant__ GroupParams p) {
     const SortSpace& s = p.scratch.sort;
     Rows rows = input_rows(p);
     Tracked tracked = tracked_for(p.request);
-    fill(s.groups, found.cuts.buckets, Group{});
-    choose_splitters(p, rows, grid);
+    u32 splitters = load_picked(s);
+    record([&] { found.splitters = splitters; });
     grid_for(found.splitters, [&](u32 i) {
         s.splitters.keys[(i + 1) * s.rules.group_buckets - 1] = shared_splitters().keys[i];
     });
@@ -76,7 +76,7 @@ KERNEL(THREADS, 1) distribute(const __grid_constant__ GroupParams p) {
         u32 seen = 0, turns = 0;
         ROLLED for (Index tile = block_id(); tile < found.cuts.tiles; tile += grid_blocks()) {
             Index base = tile * found.cuts.tile_length;
-            u32 length = least<Index>(found.cuts.tile_length, rows.count - base);
+            u32 length = minimum<Index>(found.cuts.tile_length, rows.count - base);
             seen |= tag_tile(p.matrix, rows, base, length, classifier, tracked.rows && !moves);
             if (moves)
                 distribute_tile(p, rows, base, length, tracked);

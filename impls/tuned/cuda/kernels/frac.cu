@@ -16,7 +16,7 @@ DEVICE Field fraction_of(const Matrix& m, Field word) {
 KERNEL(FRAC_THREADS, 4) frac(const __grid_constant__ FracParams p) {
     constexpr u32 N = 2, LENGTH = FRAC_BLOCK_BYTES / sizeof(Word);
     const Matrix& m = p.matrix;
-    u64 begin = u64(blockIdx.x) * LENGTH, end = least(begin + LENGTH, m.rows);
+    u64 begin = u64(blockIdx.x) * LENGTH, end = minimum(begin + LENGTH, m.rows);
     if (m.row_step != 1 || (u64(m.data) | u64(p.out)) % 16 || end - begin < LENGTH) {
         constexpr u32 EACH = LENGTH / FRAC_THREADS;
         Batch<EACH> batch{Index(begin + threadIdx.x), FRAC_THREADS, Index(end)};

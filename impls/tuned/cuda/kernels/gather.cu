@@ -8,7 +8,7 @@
 
 // Some neighbouring columns of a row.
 template <class T, u32 LENGTH>
-struct alignas(least<u32>(16, LENGTH * sizeof(T))) Pack {
+struct alignas(minimum<u32>(16, LENGTH * sizeof(T))) Pack {
     T at[LENGTH];
 };
 
@@ -22,7 +22,7 @@ DEVICE void write_result(const Op& op, const ReduceParams& p, Index place, const
 }
 
 // The columns that a thread takes if the rows can be read as vectors.
-constexpr u32 VECTOR_SPAN = FLAT ? 1 : least<u32>(4, least(16 / sizeof(Word), 32 / sizeof(Total)));
+constexpr u32 VECTOR_SPAN = FLAT ? 1 : minimum<u32>(4, minimum(16 / sizeof(Word), 32 / sizeof(Total)));
 
 // Reduces a list of `rows` rows, of which a thread takes SPAN columns. If FIRST, the list is the values in
 // the order of `p.placed`, and otherwise the partial totals in buffer `!side`. New partial totals go to
@@ -37,7 +37,7 @@ DEVICE void reduce_chunks(const ReduceParams& p, Index rows, bool side) {
     Index packs = columns_of(p.values) / SPAN, chunks = divide_up<Index>(rows, CHUNK_ROWS);
     grid_for(chunks * packs, [&](Index task) {
         Index chunk = task / packs, pack = task % packs;
-        Index begin = chunk * CHUNK_ROWS, end = least<Index>(begin + CHUNK_ROWS, rows);
+        Index begin = chunk * CHUNK_ROWS, end = minimum<Index>(begin + CHUNK_ROWS, rows);
         Index label = FIRST ? p.placed[begin].label : labels_in[begin];
         Totals totals{};
         u32 count = 0;

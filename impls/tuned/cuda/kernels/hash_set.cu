@@ -8,8 +8,7 @@ KERNEL(THREADS, 1) hash_set(const __grid_constant__ GroupParams p) {
     const SetSpace& s = p.scratch.set;
     set::insert_all(p, grid);
     grid.sync();
-    if (peek(set::full_flag(s)) != set::FREE)
-        return suits_pages(p) ? end_step(p, Step::PAGES) : end_with_sort(p, p.matrix.rows);
+    if (peek(set::full_flag(s)) != set::FREE) return end_with_choice(p, Step::SET);
     set::list_keys(s, grid);
     grid.sync();
     if (block_id()) return;
@@ -21,6 +20,6 @@ KERNEL(THREADS, 1) hash_set(const __grid_constant__ GroupParams p) {
         return end_with_sort(p, distinct);
     }
     if (needs_order) set::sort_few(p.matrix, s.list, distinct);
-    record([&] { found.strategy = Strategy::HASH, found.distinct = distinct; });
+    record([&] { found.strategy = Strategy::HASH, found.distinct = distinct, found.list = {s.list}; });
     end_step(p, Step::RESULTS);
 }

@@ -15,16 +15,15 @@ struct DigitTables {
     alignas(16) u16 places[WARPS][DIGITS];  // each warp's count, and then its first place in the tile
 };
 
-constexpr u32 N = least<u32>(8, (POOL_BYTES - sizeof(DigitTables)) / THREADS / sizeof(Placed));
+constexpr u32 N = minimum<u32>(8, (POOL_BYTES - sizeof(DigitTables)) / THREADS / sizeof(Placed));
 constexpr u32 TILE = N * THREADS;
 
 struct OrderMemory : DigitTables {
     Placed staged[TILE];
 };
-static_assert(sizeof(OrderMemory) <= POOL_BYTES);
 static_assert(DIGITS <= THREADS && TILE < 1 << 16, "a thread owns a digit, and a place has 16 bits");
 
-DEVICE OrderMemory& memory() { return *pool_at<OrderMemory>(0); }
+DEVICE OrderMemory& memory() { return pool_as<OrderMemory>(); }
 
 // Each block takes one stretch of the rows.
 struct Pass {
@@ -87,11 +86,11 @@ struct Pass {
     // Calls `put(place, item)` for a tile's rows, neighbouring lanes mostly with neighbouring places.
     template <class Put>
     DEVICE void move_tile(Index base, Put put) const {
-        Batch<N> batch{base + warp_id() * 32 * N + lane_id(), 32, least<Index>(base + TILE, end)};
+        Batch<N> batch{base + warp_id() * 32 * N + lane_id(), 32, minimum<Index>(base + TILE, end)};
         Placed items[N];
         u32 ranks[N], digit = thread_id(), size = 0, length;
         UNROLL for (u32 j = 0; j < N; ++j) items[j] = read(batch.clamped(j));
-        if (u32 next = least<Index>(end - batch.end, TILE); source)
+        if (u32 next = minimum<Index>(end - batch.end, TILE); source)
             prefetch(source + batch.end, next);
         else
             prefetch(inverse + batch.end, next);
@@ -130,8 +129,8 @@ KERNEL(THREADS, 1) order(const __grid_constant__ OrderParams p) {
     u64 uniques = p.total ? *p.total : p.uniques;
     u32 passes = counting_passes(uniques), bits = divide_up<u32>(bit_length(uniques - 1), passes);
     Index rows = p.rows, share = divide_up<Index>(rows, 32 * grid_blocks()) * 32;
-    Index begin = least<Index>(block_id() * share, rows);
-    Pass pass{p.inverse, nullptr, begin, least(begin + share, rows), 0, bits};
+    Index begin = minimum<Index>(block_id() * share, rows);
+    Pass pass{p.inverse, nullptr, begin, minimum(begin + share, rows), 0, bits};
     ROLLED for (u32 number = 0; number < passes; ++number) {
         Placed* target = p.space.buffers[number % 2];
         bool is_last = number == passes - 1;

@@ -9,8 +9,9 @@ constexpr PageRoom PAGE_ROOM{POOL};
 constexpr u32 PAGE_TILE_ITEMS = PAGE_ROOM.tile_items(), PAGE_WORDS = (1 << PAGE_ROOM.page_bits()) / 32;
 constexpr u32 PAGES_PER_THREAD = MAX_PAGES / THREADS, WARPS = THREADS / 32;
 constexpr u32 SPARE_BYTES = POOL_BYTES - 4 * PAGE_WORDS;
-constexpr u32 ROUND_ITEMS = least(4u, SPARE_BYTES / 8 / THREADS);  // segments that a thread fetches together
-constexpr u32 STAGE = least(1024u, SPARE_BYTES / 2 / WARPS);       // bins that a warp can list together
+constexpr u32 ROUND_ITEMS =
+    minimum(4u, SPARE_BYTES / 8 / THREADS);                     // segments that a thread fetches together
+constexpr u32 STAGE = minimum(1024u, SPARE_BYTES / 2 / WARPS);  // bins that a warp can list together
 static_assert(PAGE_TILE_ITEMS * THREADS < 1 << 16, "an offset must fit in 16 bits");
 
 struct TileStorage {
@@ -26,6 +27,7 @@ struct PageStorage {
             u32 bounds[ROUND_ITEMS * THREADS];         // a segment's begin, and above 16 bits its end
         } round;
         u16 staged[WARPS][STAGE];
+        u32 listed[SPARE_BYTES / 4];
     };
 };
 
@@ -35,7 +37,7 @@ struct Paging {
 
     DEVICE explicit Paging(const PageSpace& s) {
         int wanted = bit_length(found.layout.top) - bit_length(s.min_pages - 1);
-        bits = least<int>(most(wanted, 12), PAGE_ROOM.page_bits());
+        bits = minimum<int>(maximum(wanted, 12), PAGE_ROOM.page_bits());
         pages = (found.layout.top >> bits) + 1;
         DEVICE_ASSERT(pages <= MAX_PAGES);
     }
@@ -58,7 +60,7 @@ DEVICE u32 load_bins(const Matrix& m, Index base, u32 length, u32 (&bins)[PAGE_T
             Key keys[BATCH];
             load_keys(m, batch, keys);
             UNROLL for (u32 j = 0; j < BATCH; ++j) {
-                if (batch.has(j)) items[first + j * THREADS] = least<Key>(keys[j], found.layout.top);
+                if (batch.has(j)) items[first + j * THREADS] = minimum<Key>(keys[j], found.layout.top);
             }
         }
         each_own<PAGE_TILE_ITEMS>(length, [&](u32 j, u32 i) { bins[j] = items[i], valid |= 1u << j; });
@@ -76,7 +78,7 @@ DEVICE u32 load_bins(const Matrix& m, Index base, u32 length, u32 (&bins)[PAGE_T
         UNROLL for (u32 j = 0; j < N && first + j < PAGE_TILE_ITEMS; ++j) {
             bool is_apart = apart && keys[j] == NAN_KEY;
             if (is_apart) seen |= ANY_NAN;
-            bins[first + j] = least<Key>((keys[j] - low) >> drop, top);  // should the input change under us
+            bins[first + j] = minimum<Key>((keys[j] - low) >> drop, top);  // should the input change under us
             valid |= u32(batch.has(j) && !is_apart) << (first + j);
         }
     }
@@ -90,11 +92,11 @@ DEVICE void partition_tiles(const GroupParams& p, Paging paging) {
     u32 *cursors = storage.cursors, sizes[PAGES_PER_THREAD] = {}, seen = 0;
     ROLLED for (u32 tile = block_id(); tile < s.tiles; tile += grid_blocks()) {
         Index base = Index(tile) * s.tile_length;
-        u32 length = least<Index>(s.tile_length, m.rows - base), bins[PAGE_TILE_ITEMS] = {};
+        u32 length = minimum<Index>(s.tile_length, m.rows - base), bins[PAGE_TILE_ITEMS] = {};
         fill_shared(cursors, 4 * (paging.pages + 1), 0);
         u32 valid = load_bins(m, base, length, bins, seen);
-        if (u64 next = base + u64(grid_blocks()) * s.tile_length; FLAT && m.row_step == 1 && next < m.rows)
-            prefetch(m.data + next, least<u64>(s.tile_length, m.rows - next));
+        if (u64 next = base + u64(grid_blocks()) * s.tile_length; next < m.rows)
+            prefetch_keys(m, {}, next, minimum<u64>(s.tile_length, m.rows - next));
         __syncthreads();
         UNROLL for (u32 j = 0; j < PAGE_TILE_ITEMS; ++j) {
             if (valid >> j & 1) atomicAdd(&cursors[bins[j] >> paging.bits], 1u);
@@ -121,7 +123,7 @@ DEVICE void partition_tiles(const GroupParams& p, Paging paging) {
 // The last quad of the items may be cut short.
 DEVICE Quad load_quad(const u32* items, u32 first, u32 length) {
     if (first + 4 <= length) return *(const Quad*)(items + first);
-    return {items[first], items[least(first + 1, length - 1)], items[length - 1], 0};
+    return {items[first], items[minimum(first + 1, length - 1)], items[length - 1], 0};
 }
 
 // Sets a bit for each of the page's items in the tiles [first, end). A thread takes an aligned quad of items
@@ -134,7 +136,7 @@ DEVICE void mark_page(const PageSpace& s, u32 rows, Paging paging, u32 page, u32
         return bound >> 16 == bound % 65536 ? 0 : ((bound >> 16) + 3) / 4 - bound % 65536 / 4;
     };
     ROLLED for (u32 base = first; base < end; base += ROUND_ITEMS * THREADS) {
-        u32 segments = least(end - base, ROUND_ITEMS * THREADS), own[ROUND_ITEMS] = {};
+        u32 segments = minimum(end - base, ROUND_ITEMS * THREADS), own[ROUND_ITEMS] = {};
         each_own<ROUND_ITEMS>(segments, [&](u32 j, u32 i) {
             own[j] = page_start(s, page, base + i) | page_start(s, page + 1, base + i) << 16;
         });
@@ -158,7 +160,7 @@ DEVICE void mark_page(const PageSpace& s, u32 rows, Paging paging, u32 page, u32
                 if (turn + j * THREADS >= total) continue;
                 int begin = bounds[segment[j]] % 65536, stop = bounds[segment[j]] >> 16;
                 int place = 4 * ((stop + 3) / 4 - (through[segment[j]] - turn - j * THREADS));
-                wanted[j] = 0xf << most(begin - place, 0) & 0xf >> most(place + 4 - stop, 0);
+                wanted[j] = 0xf << maximum(begin - place, 0) & 0xf >> maximum(place + 4 - stop, 0);
                 quads[j] = load_quad(s.items, (base + segment[j]) * s.tile_length + place, rows);
             }
             UNROLL for (u32 j = 0; j < N; ++j) {
@@ -174,6 +176,37 @@ DEVICE void mark_page(const PageSpace& s, u32 rows, Paging paging, u32 page, u32
     }
 }
 
+// As `list_page`, for a page with at least a quad for each thread, whose bins fit in `listed`. Each thread
+// takes a stretch of the bitmap, and visits only the words that are not zero.
+DEVICE u32 list_sparse_page(Paging paging, u32 page, u32* target) {
+    PageStorage& storage = pool_as<PageStorage>();
+    u32 quads = paging.words() / 4 / THREADS, first = 4 * quads * thread_id(), used = 0;
+    static_assert(PAGE_WORDS <= 32 * THREADS, "`used` has a bit for each of a thread's words");
+    ROLLED for (u32 turn = 0; turn < quads; ++turn) {
+        u32 i = (turn + thread_id()) & (quads - 1);  // so that neighbours meet different banks
+        Quad quad = ((const Quad*)(storage.words + first))[i];
+        u32 four = 0;
+        UNROLL for (int j = 0; j < 4; ++j) four |= (quad.at[j] != 0) << j;
+        used |= four << 4 * i;
+    }
+    u32 own = 0, total, word = 0, bits = 0;
+    ROLLED for (u32 rest = used; rest; rest &= rest - 1) own +=
+        __popc(storage.words[first + __ffs(rest) - 1]);
+    u32 rank = block_exclusive_sum(own, total);
+    DEVICE_ASSERT(total <= SPARE_BYTES / 4);
+    ROLLED for (u32 end = rank + own; rank < end; ++rank, bits &= bits - 1) {
+        if (!bits) {
+            word = first + __ffs(used) - 1;
+            used &= used - 1;
+            bits = storage.words[word];
+        }
+        storage.listed[rank] = 32 * word + __ffs(bits) - 1;
+    }
+    __syncthreads();
+    block_for(total, [&](u32 i) { target[i] = (page << paging.bits) + storage.listed[i]; });
+    return total;
+}
+
 // Lists the bins of a marked page in order, and returns their number. Each warp takes a stretch of the
 // bitmap.
 DEVICE u32 list_page(Paging paging, u32 page, u32* target) {
@@ -183,7 +216,7 @@ DEVICE u32 list_page(Paging paging, u32 page, u32* target) {
         return __popc(q.at[0]) + __popc(q.at[1]) + __popc(q.at[2]) + __popc(q.at[3]);
     };
     u32 length = paging.words() / 4, span = divide_up(length, THREADS) * 32;
-    u32 begin = least(warp_id() * span, length), end = least(begin + span, length);
+    u32 begin = minimum(warp_id() * span, length), end = minimum(begin + span, length);
     u32 own = 0, total, lane = lane_id();
     _Pragma("unroll 4") for (u32 i = begin + lane; i < end; i += 32) own += count_in(quads[i]);
     target += __shfl_sync(FULL_WARP, block_exclusive_sum(own, total), 0);
@@ -223,6 +256,7 @@ class Schedule {
 public:
     struct Job {
         u32 page, start;  // in `uniques`
+        u32 rows;
         u32 part, parts;
     };
     u32 jobs;
@@ -231,7 +265,7 @@ public:
         const PageSpace& s = p.scratch.pages;
         // The parts of a page merge their bitmaps in its stretch of `uniques`, which is therefore long
         // enough.
-        part_rows = most<u32>(most(s.min_part, paging.words()), p.matrix.rows / (4 * grid_blocks()));
+        part_rows = maximum<u32>(maximum(s.min_part, paging.words()), p.matrix.rows / (4 * grid_blocks()));
         u32 rows = 0, parts = 0, total;
         UNROLL for (u32 j = 0; j < PAGES_PER_THREAD; ++j) {
             u32 page = PAGES_PER_THREAD * thread_id() + j;
@@ -249,7 +283,7 @@ public:
         __syncthreads();
         UNROLL for (u32 j = 0; j < PAGES_PER_THREAD; ++j) {
             u32 parts = parts_of(sizes[j]);
-            if (part < parts) shared = {PAGES_PER_THREAD * thread_id() + j, start, part, parts};
+            if (part < parts) shared = {PAGES_PER_THREAD * thread_id() + j, start, sizes[j], part, parts};
             part -= parts, start += sizes[j];
         }
         __syncthreads();
@@ -291,7 +325,10 @@ DEVICE void list_pages(const GroupParams& p, Paging paging, Grid& grid) {
         mark_page(s, p.matrix.rows, paging, job.page, u64(s.tiles) * job.part / job.parts,
                   u64(s.tiles) * (job.part + 1) / job.parts);
         if (job.parts == 1 || merge_part(s, paging, job)) {
-            u32 distinct = list_page(paging, job.page, s.uniques + job.start);
+            bool is_sparse = job.rows <= SPARE_BYTES / 4 && paging.words() >= 4 * THREADS;
+            u32* target = s.uniques + job.start;
+            u32 distinct =
+                is_sparse ? list_sparse_page(paging, job.page, target) : list_page(paging, job.page, target);
             if (thread_id() == 0) s.distinct[job.page] = distinct;
         }
         record([&] { next_job = later; });
@@ -308,7 +345,7 @@ template <int N, class Use>
 DEVICE void each_batch_of_keys(const PageSpace& s, Paging paging, u32 total, Use use) {
     const ResultStorage& own = pool_as<ResultStorage>();
     u32 span = divide_up(total, grid_threads() * N) * 32 * N, page = 0;
-    u32 begin = (warp_id() * grid_blocks() + block_id()) * span, end = least(begin + span, total);
+    u32 begin = (warp_id() * grid_blocks() + block_id()) * span, end = minimum(begin + span, total);
     ROLLED for (u32 step = MAX_PAGES / 2; step; step /= 2) {
         if (page + step < paging.pages && own.bases[page + step] <= begin) page += step;
     }
@@ -351,13 +388,14 @@ KERNEL(THREADS, 1) pages(const __grid_constant__ GroupParams p) {
     record([&] {
         own.bases[paging.pages] = found.distinct = distinct;
         found.strategy = Strategy::BITMAP;
+        found.list = {s.list};
     });
 
     // NaNs that were set apart, and outputs that are too short, are left to `results`.
     bool marked = uses_marks(p.request);
     if (!marked) report_total(p, distinct);
     bool delivers = !marked && outputs_fit(p.out);
-    u32 count = delivers ? least<u64>(distinct, p.out.capacity) : distinct;
+    u32 count = delivers ? minimum<u64>(distinct, p.out.capacity) : distinct;
     each_batch_of_keys<8>(s, paging, count, [&](const Batch<8>& ranks, const u32(&bins)[8]) {
         ROLLED for (u32 column = 0; column < (delivers ? columns_of(m) : 1); ++column) {
             Unpacker word_in(m, column);

@@ -1,5 +1,5 @@
 // unique_segments for complex numbers, and for long segments that are huge or hold distinct NaNs. One launch
-// pairs each key with the number of its segment, `group` finds the unique pairs, and another launch takes
+// pairs each key with the number of its segment, `unique` finds the unique pairs, and another launch takes
 // those apart. A pair is one word if it fits.
 #include "keyed/offsets.cuh"
 
@@ -10,7 +10,7 @@ struct Packing {
     u32 bits, columns;
 
     DEVICE Packing(const PairsParams& p, const Range& range) {
-        low = least(range.low, range.high);  // with only NaNs, the range is empty
+        low = minimum(range.low, range.high);  // with only NaNs, the range is empty
         first_nan = range.high - low + 1;
         u64 nan_codes = 0;
         if (range.seen & ANY_NAN) nan_codes = splits_nan(p.matrix) ? p.matrix.rows : 1;
@@ -64,7 +64,7 @@ DEVICE void pack(const PairsParams& p, const Packing& packing) {
     constexpr int N = 4;
     const Matrix& m = p.matrix;
     u64 stretch = divide_up<u64>(m.rows, grid_threads()) * 32, segment = 0, segment_end = 0;
-    Index begin = least(grid_thread() / 32 * stretch, m.rows), end = least(begin + stretch, m.rows);
+    Index begin = minimum(grid_thread() / 32 * stretch, m.rows), end = minimum(begin + stretch, m.rows);
     ROLLED for (Index first = begin + lane_id(); first < end; first += 32 * N) {
         Batch<N> batch{first, 32, end};
         Field words[N];

@@ -1,5 +1,6 @@
 // What the host tells each kernel. The host's compiler and the device's both read this file.
 #pragma once
+#include "tuning.h"
 
 typedef unsigned char u8;
 typedef unsigned short u16;
@@ -35,11 +36,11 @@ constexpr u32 RUN_ITEMS = 8;            // for each thread of `consecutive`, in 
 constexpr u32 FRAC_THREADS = 256, FRAC_BLOCK_BYTES = 32 * FRAC_THREADS;
 
 template <class T>
-HOST_DEVICE constexpr T least(T a, T b) {
+HOST_DEVICE constexpr T minimum(T a, T b) {
     return b < a ? b : a;
 }
 template <class T>
-HOST_DEVICE constexpr T most(T a, T b) {
+HOST_DEVICE constexpr T maximum(T a, T b) {
     return a < b ? b : a;
 }
 template <class T>
@@ -47,17 +48,17 @@ HOST_DEVICE constexpr T divide_up(T a, T b) {
     return (a + b - 1) / b;
 }
 
-// What fits in a block's dynamic shared memory. All five are for one thread.
+// What fits in a block's dynamic shared memory. Every number is for one thread. `pool_as` checks each layout.
 struct Room {
     u32 pool_bytes, key_bytes, index_bytes;
 
-    // That a block can rank. See the layout in ranking.cuh.
+    // The items that a block can rank: see Storage in ranking.cuh.
     HOST_DEVICE constexpr u32 items() const {
-        return least(8u, pool_bytes / (key_bytes + 2 * index_bytes + 10));
+        return minimum(8u, pool_bytes / (key_bytes + 2 * index_bytes + 10));
     }
-    // That it can partition. See the layout in partition.cuh.
+    // The items that it can partition: see PartitionStorage in partition.cuh.
     HOST_DEVICE constexpr u32 tile_items() const {
-        return least(16u, (pool_bytes - items() * (key_bytes / 2 + index_bytes + 6)) / (key_bytes + 4));
+        return minimum(16u, (pool_bytes - items() * (key_bytes / 2 + index_bytes + 6)) / (key_bytes + 4));
     }
 };
 
@@ -106,29 +107,60 @@ struct Cuts {
     u64 tiles;
     u32 tile_length;
     u32 buckets;      // at most
-    u32 sample_bits;  // each block ranks 2^sample_bits rows; zero if the blocks share a larger sample
+    u32 sample_bits;  // one block can rank the 2^sample_bits sampled rows; zero if the blocks share a larger
+                      // sample
 };
 
 // The kernels of `unique`, in the order in which they can run. See kernels/common/steps.cuh.
-enum class Step : u8 { CHOOSE, HASH, BITMAP, SET, PAGES, DISTRIBUTE, PARTITION, BUCKETS, RESULTS, DONE };
+enum class Step : u8 {
+    CHOOSE,
+    HASH,
+    RUNS,
+    FEW,
+    BITMAP,
+    SET,
+    PAGES,
+    SPLITTERS,
+    DISTRIBUTE,
+    PARTITION,
+    BUCKETS,
+    RESULTS,
+    DONE
+};
 HOST_DEVICE constexpr u32 bit_of(Step step) { return 1u << u32(step); }
+
+// What a sample of THREADS keys tells of their number.
+struct Repeats {
+    u32 count;    // of the sampled keys that equal an earlier one, near enough
+    u32 singles;  // of those that equal no other
+    bool skewed;  // whether some key is frequent
+};
+
+// Uniques in their final order, for `results` to copy. Arrays that are not needed are null.
+struct UniqueList {
+    Key* keys;
+    Index *firsts, *counts;
+};
 
 // What a step has learnt, and hands on to the next.
 struct Found {
     Layout layout;
-    Cuts cuts;      // of the sort's first partition
-    u64 sort_rows;  // how many rows the sort takes
-    u64 distinct;   // the uniques that the strategy holds
-    u64 total;      // those, and the NaNs that were set apart
-    u32 seen;       // bits of Seen
-    u32 splitters;  // of the sort's first partition
-    u32 route;      // a bit for each step that has run
+    Repeats repeats;
+    UniqueList list;  // if the strategy leaves one
+    Cuts cuts;        // of the sort's first partition
+    u64 sort_rows;    // how many rows the sort takes
+    u64 distinct;     // the uniques that the strategy holds
+    u64 total;        // those, and the NaNs that were set apart
+    u32 seen;         // bits of Seen
+    u32 splitters;    // of the sort's first partition
+    u32 route;        // a bit for each step that has run
     Step next;
     Strategy strategy;
-    bool is_guess;     // `layout` comes from a sample
+    bool is_guess;     // `layout` does not come from a survey
+    bool needs_ranks;  // the few uniques that `hash_rows` has listed are not in order yet
     bool sorts_set;    // the sort takes the set's keys, and not the input
     bool has_total;    // the host has been told `total`
-    bool has_inverse;  // the inverse is written, or not wanted
+    bool has_inverse;  // the inverse is written
 };
 
 // What block 0 tells another block after the roll call. Both words are XORed with the launch's ticket, so
@@ -180,15 +212,16 @@ struct SortRules {
     u32 capacity;  // the items that a block can rank
     u32 min_tile, max_tile;
     u32 min_bucket, usual_bucket;
-    u32 oversampling;   // rows in a shared sample, for each bucket; a power of two
-    u32 group_buckets;  // with two levels, the buckets in each group; zero with one level
+    u32 oversampling;      // rows in a shared sample, for each bucket; a power of two
+    u32 group_buckets;     // with two levels, the buckets in each group; zero with one level
+    bool samples_locally;  // whether each block chooses the splitters for itself, with no step `splitters`
 
     HOST_DEVICE u32 max_buckets() const { return capacity / 2 - 1; }
     HOST_DEVICE u64 max_tiles(u64 rows, u64 blocks) const {
-        return least(divide_up<u64>(rows, min_tile), divide_up(rows, blocks * max_tile) * blocks);
+        return minimum(divide_up<u64>(rows, min_tile), divide_up(rows, blocks * max_tile) * blocks);
     }
     // That a shared sample is cut into at first.
-    HOST_DEVICE u32 ranges(u32 buckets) const { return least(buckets * oversampling / 64, MAX_RANGES); }
+    HOST_DEVICE u32 ranges(u32 buckets) const { return minimum(buckets * oversampling / 64, MAX_RANGES); }
 
     // For the first partition. With two levels, its buckets are the groups. Fewer rows never get more
     // buckets.
@@ -201,14 +234,15 @@ struct SortRules {
         else if (buckets > blocks)
             buckets = divide_up(buckets, blocks) * blocks;
         else
-            buckets = most(buckets, least(blocks, rows / min_bucket));
-        buckets = most<u64>(2, least<u64>(buckets, max_buckets()));
+            buckets = maximum(buckets, minimum(blocks, rows / min_bucket));
+        buckets = maximum<u64>(2, minimum<u64>(buckets, max_buckets()));
 
         // The fuller the buckets, the more precise the splitters must be.
         u64 twelfths_full = 12 * rows / (buckets * capacity);
         u64 samples = buckets * (twelfths_full < 3 ? 7 : twelfths_full < 5 ? 15 : oversampling - 1);
         u32 bits = 10;
         while (samples > 1u << bits) ++bits;
+        while (samples_locally && 1u << bits > capacity) --bits;
         bool is_local = !group_buckets && 1u << bits <= capacity && buckets <= MAX_LOCAL_BUCKETS;
         return {tiles, length, u32(buckets), is_local ? bits : 0};
     }
@@ -258,12 +292,13 @@ struct SortSpace {
 
 // See pages.cu.
 constexpr u32 MAX_PAGES = 4096;
+constexpr u64 MAX_PAGED_ROWS = 3ull << 30;  // so that 32 bits can number them, with room to round up
 
 // The layout of shared memory in pages.cu, from the bytes that a thread has.
 struct PageRoom {
     u32 pool_bytes;
 
-    HOST_DEVICE constexpr u32 tile_items() const { return least(32u, (pool_bytes - 20) / 4); }
+    HOST_DEVICE constexpr u32 tile_items() const { return minimum(32u, (pool_bytes - 20) / 4); }
     // A page has at most 2^page_bits() bins.
     HOST_DEVICE constexpr u32 page_bits() const {
         u32 bits = 20;
@@ -286,9 +321,18 @@ struct PageSpace {
     Key* list;        // where the uniques go if not straight to the outputs; it may overlap `items`
 };
 
+// See few_keys.cu.
+struct FewSpace {
+    u32 max_expected;  // the most uniques that the sample may suggest; zero if the strategy may not run
+    u32 slots;
+    UniqueList table;  // by slot; one more slot stands for the key that marks a free one
+    u32* used_slots;
+    UniqueList list;
+};
+
 struct SetSpace {
     u32 slots;
-    u32 least_repeats, least_skewed_repeats;  // in a sample of THREADS keys, for the set to be tried
+    u32 min_repeats, min_skewed_repeats;  // in a sample of THREADS keys, for the set to be tried
     Key *table, *list;
 };
 
@@ -302,14 +346,16 @@ struct HashSpace {
     u32 block_sort_rows;     // up to this many uniques are sorted by one block
 };
 
-// The strategies take turns, so their parts overlap.
+// Only one strategy is at work at a time, so their parts overlap.
 struct Scratch {
     Range* partials;  // for each column and block
     Cell* marks;      // a bit for each row
     Index* run_starts;
-    Index* chosen;  // each unique's row, if rows are wide
+    Index* rank_of_row;  // for `copy_in_input_order`
+    Index* chosen;       // each unique's row, if rows are wide
     TableSpace dense, bitmap;
     SortSpace sort;
+    FewSpace few;
     SetSpace set;
     PageSpace pages;
     HashSpace hash;
@@ -338,10 +384,12 @@ struct SingleParams {
 
 // Bits of the macro OPTION for the steps. Each leaves out code that a call cannot need, to compile faster.
 enum StepOption : u32 {
-    WITH_TWO_LEVELS = 1,   // for the sort's steps and `results`
-    WITH_APPEARANCE = 2,   // for `results`: the order is that of appearance
-    WITH_COUNTERS = 4,     // for `choose`: its table has counters, and not bits
-    WITH_PAIRED_ROWS = 8,  // for `hash_rows`: the rows are few and long
+    WITH_TWO_LEVELS = 1,     // for the sort's steps and `results`
+    WITH_APPEARANCE = 2,     // for `results`: the order is that of appearance
+    WITH_COUNTERS = 4,       // for `choose`: its table has counters, and not bits
+    WITH_PAIRED_ROWS = 8,    // for `hash_rows`: the rows are few and long
+    WITH_VECTORS = 16,       // for `hash_rows` and `find_runs`: as Matrix::vectors
+    WITH_LOCAL_SAMPLE = 32,  // for `partition`: as SortRules::samples_locally
 };
 
 // For every step.

@@ -65,7 +65,7 @@ DEVICE u32 load_group_splitters(const SortSpace& s, u32 group) {
 
 KERNEL(THREADS, 1) partition(const __grid_constant__ GroupParams p) {
     if (!begin_step(p, Step::PARTITION)) return;
-    Grid grid(p.barrier, true, found.seen);
+    Grid grid(p.barrier, TWO_LEVELS || p.shares_work, found.seen);
     const SortSpace& s = p.scratch.sort;
     Rows rows = partitioned_rows(p);
     Tracked tracked = tracked_for(p.request);
@@ -73,7 +73,11 @@ KERNEL(THREADS, 1) partition(const __grid_constant__ GroupParams p) {
         choose_group_splitters(p, rows);
         grid.sync();
     } else {
-        choose_splitters(p, rows, grid);
+        const Cuts& cuts = found.cuts;
+        u32 count = OPTION & WITH_LOCAL_SAMPLE ? sample_in_block(p.matrix, rows, 0, rows.count,
+                                                                 cuts.sample_bits, cuts.buckets, p.seed)
+                                               : load_picked(s);
+        record([&] { found.splitters = count; });
         grid_for(found.splitters, [&](u32 i) { s.splitters.keys[i] = shared_splitters().keys[i]; });
     }
 
@@ -88,6 +92,8 @@ KERNEL(THREADS, 1) partition(const __grid_constant__ GroupParams p) {
             Index base = tiles.base_of(tile);
             u32 length = tiles.length_of(tile);
             seen |= tag_tile(p.matrix, rows, base, length, classifier, tracked.rows);
+            if (tile + step < end)
+                prefetch_keys(p.matrix, rows, tiles.base_of(tile + step), tiles.length_of(tile + step));
             store_tile(p, tiles.first + tile, base, length, tracked);
             if (tile + step < end && ++turns % TILES_PER_FLUSH) continue;
             flush_equal_rows(s, splitters, group * slots_per_group(s), 1, tracked.rows);

@@ -4,7 +4,6 @@
 #include "common/steps.cuh"
 #include "strategies/hash.cuh"
 #include "strategies/runs.cuh"
-#include "strategies/set.cuh"
 #include "strategies/sorted.cuh"
 #include "strategies/tables.cuh"
 
@@ -17,18 +16,19 @@ constexpr bool MAY_MARK = BY_APPEARANCE || (FLAT && FLOATING);
 template <class Use>
 DEVICE void each_unique(const Request& request, const Scratch& s, const Cell* cells, Use use) {
     if (HASHED) return hash::each_unique(s.hash, use);
-    if (!WIDE && found.route & bit_of(Step::PAGES))
-        return grid_for(Index(found.distinct), [&](Index rank) { use(rank, s.pages.list[rank], 0, 0); });
-    switch (found.strategy) {
-        case Strategy::RUNS:
-            return runs::each_unique(s.run_starts, use);
-        case Strategy::HASH:
-            if (LONG_KEYS) set::each_unique(s.set, use);
-            return;
-        case Strategy::SORT:
-            return sort::each_unique(s.sort, tracked_for(request), use);
-        default:
-            if (!WIDE) tables::each_unique(request, s, cells, use);
+    if (!WIDE && found.list.keys) {
+        const UniqueList& list = found.list;
+        grid_for(Index(found.distinct), [&](Index rank) {
+            use(rank, list.keys[rank], list.firsts ? list.firsts[rank] : 0,
+                list.counts ? list.counts[rank] : 0);
+        });
+    } else if (found.strategy == Strategy::RUNS) {
+        runs::each_unique(s.run_starts, use);
+    } else if (found.strategy == Strategy::SORT) {
+        if (WIDE || BY_APPEARANCE)
+            sort::each_unique(s.sort, tracked_for(request), use);  // else `write_by_rank`
+    } else if (!WIDE) {
+        tables::each_unique(request, s, cells, use);
     }
 }
 
@@ -38,7 +38,7 @@ DEVICE Index mark_rows(const GroupParams& p, const Cell* cells, Grid& grid) {
     Cell* marks = p.scratch.marks;
     // A pass over the labels is cheaper than an atomic for each of many uniques.
     bool from_labels = !HASHED && !sort::TWO_LEVELS && BY_APPEARANCE && p.request.inverse &&
-                       found.strategy == Strategy::SORT && found.distinct > m.rows / 4;
+                       found.strategy == Strategy::SORT && found.distinct > m.rows / MARKING_ROWS_PER_UNIQUE;
     if (from_labels) {
         sort::mark_labelled(p);
     } else if (FLAT && FLOATING && found.seen & ANY_NAN) {
@@ -78,17 +78,20 @@ DEVICE void write_results(const Matrix& m, const Request& request, const Scratch
     }
     if (by_appearance && out.counts) grid.sync();
     bool from_key = found.layout.unpackable;
-    if (!HASHED && !WIDE && found.strategy == Strategy::SORT && from_key && !by_appearance) {
-        sort::write_unpacked(m, s.sort, tracked_for(request), out);
+    if (!HASHED && !WIDE && !BY_APPEARANCE && found.strategy == Strategy::SORT) {
+        sort::write_by_rank(m, s.sort, tracked_for(request), out);
     } else if (!by_appearance || out.counts) {
         each_unique(request, s, cells, [&](Index rank, Key key, Index row, Index count) {
             if (!by_appearance) return write(rank, key, row, count, from_key);
             if (count > 1 && (rank = s.marks[row / 32].rank(row)) < out.capacity) out.counts[rank] = count;
         });
     }
-    if (WIDE) {
+    Index count = minimum(total, out.capacity);
+    if (WIDE && s.rank_of_row && count > m.rows / TRANSPOSING_ROWS_PER_UNIQUE) {
+        copy_in_input_order(m, s, out.values, count, grid);
+    } else if (WIDE) {
         grid.sync();
-        copy_rows(m, out.values, least(total, out.capacity), [&](u64 rank) { return s.chosen[rank]; });
+        copy_rows(m, out.values, count, [&](u64 rank) { return s.chosen[rank]; });
     }
     pad(m, out, total);
 }
@@ -106,10 +109,12 @@ DEVICE const Cell* open_uniques(const GroupParams& p, Grid& grid) {
             grid.sync();
         }
     }
-    if (!HASHED && found.strategy == Strategy::RUNS && is_first_launch) runs::list_starts(p, grid);
+    if (HASHED && found.needs_ranks && is_first_launch) {
+        if (block_id() == 0) hash::rank_few(p, {Index(found.distinct), s.hash.list});
+        grid.sync();
+    }
     bool is_table = found.strategy == Strategy::DENSE || found.strategy == Strategy::BITMAP;
-    return !HASHED && !WIDE && is_table && !(found.route & bit_of(Step::PAGES)) ? tables::load_cells(s)
-                                                                                : nullptr;
+    return !HASHED && !WIDE && is_table && !found.list.keys ? tables::load_cells(s) : nullptr;
 }
 
 DEVICE void write_inverse(const GroupParams& p, Grid& grid, const Cell* cells) {
@@ -127,14 +132,14 @@ DEVICE void write_inverse(const GroupParams& p, Grid& grid, const Cell* cells) {
 KERNEL(THREADS, 1) results(const __grid_constant__ GroupParams p) {
     if (!begin_step(p, Step::RESULTS)) return;
     bool marked = MAY_MARK && uses_marks(p.request);
-    bool has_barriers = WIDE || HASHED || sort::TWO_LEVELS || marked || found.strategy == Strategy::RUNS;
+    bool has_barriers = WIDE || HASHED || sort::TWO_LEVELS || marked;
     Grid grid(p.barrier, has_barriers || p.shares_work, found.seen);
     const Cell* cells = open_uniques(p, grid);
     if (!found.has_total) report_total(p, marked ? mark_rows(p, cells, grid) : found.distinct);
 
     bool fits = outputs_fit(p.out);
     if (fits) write_results(p.matrix, p.request, p.scratch, p.out, found.total, cells, grid);
-    if (!found.has_inverse) {
+    if (p.request.inverse && !found.has_inverse) {
         write_inverse(p, grid, cells);
         record([] { found.has_inverse = true; });
     }

@@ -19,10 +19,9 @@ struct ScatterMemory {
         Total cache[CACHE_TOTALS];  // in a line, every lane of a warp has totals of its own
     };
 };
-static_assert(sizeof(ScatterMemory) <= POOL_BYTES);
 static_assert(SAMPLES_PER_THREAD * THREADS < 1 << 16, "a bid holds a sample's votes and its number");
 
-DEVICE ScatterMemory& memory() { return *pool_at<ScatterMemory>(0); }
+DEVICE ScatterMemory& memory() { return pool_as<ScatterMemory>(); }
 
 // The lanes of a warp take neighbouring columns, so that an atomic instruction touches few sectors.
 class Scatter {
@@ -41,7 +40,7 @@ class Scatter {
         DEVICE bool has(Index label) const { return label - first < labels; }
     };
 
-    DEVICE u32 used_lines() const { return least<u64>(lines, p.uniques); }
+    DEVICE u32 used_lines() const { return minimum<u64>(lines, p.uniques); }
 
     DEVICE Total* cached_total(u32 line, Index stripe) const {
         return &memory().cache[(line * stripes + stripe) * 32 + lane_id()];
@@ -151,16 +150,16 @@ public:
           op(p),
           columns(columns_of(p.values)),
           stripes(WIDE ? divide_up<Index>(columns, 32) : 1),
-          team(1 << bit_length(least<Index>(columns, 32) - 1)) {
+          team(1 << bit_length(minimum<Index>(columns, 32) - 1)) {
         u64 fitting = CACHE_TOTALS / 32 / stripes;
         u64 worthwhile = p.values.rows / grid_blocks() * team / 32;  // a line has to be cleared and flushed
-        lines = 1 << bit_length(least<u64>(least(fitting, worthwhile), MAX_LINES)) >> 1;
+        lines = 1 << bit_length(minimum<u64>(minimum(fitting, worthwhile), MAX_LINES)) >> 1;
     }
 
     DEVICE void run(Grid& grid) const {
         ROLLED for (Index first = 0; first < p.uniques; first += p.pass_labels) {
             Total* totals = p.totals ? (Total*)p.totals : (Total*)p.out + first * columns;
-            Pass pass{first, least<Index>(p.pass_labels, p.uniques - first), totals};
+            Pass pass{first, minimum<Index>(p.pass_labels, p.uniques - first), totals};
             if (first) grid.sync();
             fill(totals, pass.labels * columns, Total{});
             grid.arrive();

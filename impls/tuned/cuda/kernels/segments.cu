@@ -12,20 +12,20 @@ DEVICE u32 check_offsets(const SegmentsParams& p, Grid& grid) {
     bool bad = offset_at(offsets, 0) || offset_at(offsets, offsets.segments) != p.matrix.rows;
     u32 own = 0, *by_block = (u32*)p.partials;
     auto merge = [&] {
-        if (own = warp_most(own); lane_id() == 0) atomicMax(&longest, own);
+        if (own = warp_max(own); lane_id() == 0) atomicMax(&longest, own);
         __syncthreads();
     };
     record([&] { longest = 0; });
     grid_for(offsets.segments, [&](u64 segment) {
         u64 begin = offset_at(offsets, segment), end = offset_at(offsets, segment + 1);
         bad |= end < begin;
-        if (end - begin <= SEGMENT_TILE / 2) own = most<u32>(own, end - begin);
+        if (end - begin <= SEGMENT_TILE / 2) own = maximum<u32>(own, end - begin);
     });
     note(bad ? DESCENT : 0);
     merge();
     if (thread_id() == 0) by_block[block_id()] = longest;
     grid.sync();
-    block_for(grid_blocks(), [&](u32 block) { own = most(own, by_block[block]); });
+    block_for(grid_blocks(), [&](u32 block) { own = maximum(own, by_block[block]); });
     merge();
     return longest;
 }

@@ -35,7 +35,7 @@ KERNEL(THREADS, 1) single(const __grid_constant__ SingleParams p) {
     if (out.inverse) block_for(count, [&](u32 row) { out.inverse[row] = ranks()[leaders()[row]]; });
     if (!FLAT) {
         __syncthreads();
-        copy_rows(m, out.values, least<u64>(ranked.uniques, out.capacity),
+        copy_rows(m, out.values, minimum<u64>(ranked.uniques, out.capacity),
                   [](u32 rank) { return spare()[rank]; });
     }
     pad(m, out, ranked.uniques);

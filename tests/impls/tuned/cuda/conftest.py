@@ -5,7 +5,7 @@ import shutil
 import emulated_gpu
 import pytest
 
-from uniqbench.impls.tuned.cuda import front
+from uniqbench.impls.tuned.cuda import front, gpu
 from uniqbench.impls.tuned.cuda.gpu import CARDS
 
 
@@ -37,3 +37,21 @@ def host_memory(emulator, monkeypatch):
     emulator.launched.clear()
     yield library
     library.check_guards()
+
+
+@functools.cache
+def simulated(card):
+    """The real GPU with a card's limits, and a stand-in for `front._inputs` that leads to it."""
+    device = gpu.Device(0, CARDS[card]) if card else gpu.device_at(0)
+    kind = functools.cache(lambda library, dtype, index: device.kind(library, dtype))
+    return device, functools.cache(
+        lambda library: gpu.host().open_inputs(None, library, functools.partial(kind, library))
+    )
+
+
+@pytest.fixture
+def gpu_card(card, monkeypatch):
+    """Routes `front.run` to the real GPU, with the limits of `card`."""
+    device, inputs = simulated(card)
+    monkeypatch.setattr(front, "_inputs", inputs)
+    return device

@@ -1,6 +1,8 @@
 """`tuned` among other users of the GPU: graphs, streams, threads and memory."""
 
 import _thread
+import functools
+import gc
 import subprocess
 import sys
 import threading
@@ -10,6 +12,12 @@ import pytest
 import torch
 
 import uniqbench
+from uniqbench.impls import tuned
+from uniqbench.impls.contract import Options
+from uniqbench.impls.tuned.cuda import front
+from uniqbench.impls.tuned.cuda.gpu import CARDS, Device, device_at, host, variant
+from uniqbench.impls.tuned.keys import CODECS
+from uniqbench.torch import use_tuned
 
 pytestmark = pytest.mark.gpu
 BOTH = {"return_inverse": True, "return_counts": True}
@@ -36,6 +44,16 @@ def test_size_is_captured_in_a_graph_and_replayed_on_new_data(shape, dim):
         graph.replay()
         assert_as_torch((values[:total], inverse, counts[:total]), x, dim)
         assert not counts[total:].any()
+
+
+def test_a_kernel_that_loads_in_the_background_spares_a_capture():
+    x, device, graph = ids((100,), 10), Device(0), torch.cuda.CUDAGraph()
+    defines = variant(CODECS["int64"], host().pool(device.native), True, False, False, False)
+    with torch.cuda.graph(graph):
+        doubled = 2 * x
+        device.build("single", defines).result()
+    graph.replay()
+    assert torch.equal(doubled, x + x)
 
 
 def test_a_cupy_graph_owns_its_memory():
@@ -69,6 +87,62 @@ def test_a_short_lived_thread_does_not_wait_for_other_streams():
     assert not busy.query()
     torch.cuda.synchronize()
     assert_as_torch(result, x)
+
+
+@pytest.mark.parametrize("op", ["unique", "unique_consecutive"])
+@pytest.mark.parametrize(("rows", "span"), [(2_000_000, 1000), (2_000_000, 2**62), (30_000_000, 2**62)])
+def test_a_call_ends_while_another_stream_waits_for_it(op, rows, span):
+    """The other kernel stands for a pending NCCL receive: it runs until the host releases it."""
+    import cupy
+
+    source = 'extern "C" __global__ void wait(volatile int* flag) { while (!*flag) continue; }'
+    x, flag = ids((rows,), span), torch.zeros(1, dtype=torch.int32).pin_memory()
+    expected = getattr(torch, op)(x, **BOTH)
+    # Streams share a few hardware queues, and two in one queue wait for each other. These do not.
+    busy, own = torch.cuda.Stream(), torch.cuda.Stream()
+    torch.cuda.synchronize()
+
+    def call(library):
+        with torch.cuda.stream(own):
+            result = getattr(library, op)(x, **BOTH)
+            own.synchronize()
+            return result
+
+    # Loading kernels, reserving memory and freeing old graphs may wait for every stream, so they come first.
+    for library in (torch, uniqbench, uniqbench):
+        call(library)
+    for build in list(device_at(0)._builds.values()):
+        build.result()
+    gc.collect()
+    with cupy.cuda.ExternalStream(busy.cuda_stream), ThreadPoolExecutor(1) as pool:
+        cupy.RawKernel(source, "wait")((20,), (1024,), (flag.data_ptr(),))
+        try:
+            pool.submit(call, torch).result(timeout=20)  # shows that the streams can overlap
+            result = pool.submit(call, uniqbench).result(timeout=20)
+        finally:
+            flag[0] = 1
+    assert all(map(torch.equal, result, expected))
+
+
+def heavy_tail(rows):
+    return (1 / (torch.rand(rows, device="cuda", dtype=torch.float64) + 1e-9) ** 2).long()
+
+
+LARGE_INPUTS = {
+    "heavy-tail": heavy_tail,
+    "distinct": lambda rows: ids((rows,), 2**62),
+    "nearly-ordered": lambda rows: torch.arange(rows, device="cuda").roll(1) * 3**20,
+    "half-zeros": lambda rows: torch.randn(rows, device="cuda").relu(),
+}
+
+
+@pytest.mark.parametrize("card", [None, *CARDS])
+@pytest.mark.parametrize("name", LARGE_INPUTS)
+def test_large_inputs_with_each_cards_limits(gpu_card, name):
+    for rows in (10**7, 10**8):
+        x = LARGE_INPUTS[name](rows)
+        assert torch.equal(front.run("unique", x, Options()).values, torch.unique(x))
+        assert_as_torch(front.run("unique", x, Options(**BOTH))[:3], x)
 
 
 @pytest.mark.parametrize("op", ["unique", "unique_consecutive"])
@@ -227,3 +301,46 @@ def test_past_2_to_the_31(impl):
     assert (values.tolist(), counts.tolist()) == ([-4, 7, 300], [1, 2**31 + 3, 1])
     if inverse:
         assert (rest[0][2:5].tolist(), rest[0][-3:].tolist()) == ([1, 2, 1], [1, 0, 1])
+
+
+@pytest.mark.parametrize("impl", ["tuned", "tuned-sort"])
+def test_distinct_keys_past_2_to_the_31(impl):
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < 60e9:
+        pytest.skip("needs 60 GB of free GPU memory")
+    rows = 2**31 + 5
+    x = torch.arange(-5, rows - 5, dtype=torch.int32, device="cuda")
+    x *= 1_000_003  # odd, so the keys stay distinct as they wrap around
+    values = uniqbench.unique(x, impl=impl)
+    assert len(values) == rows
+    assert bool((values[1:] > values[:-1]).all())
+    assert sum(part.sum().item() for part in values.split(2**28)) == sum(
+        part.sum().item() for part in x.split(2**28)
+    )
+
+
+def test_torch_answers_a_routed_call_until_the_kernels_are_ready(monkeypatch):
+    release, compiled, compile_kernel = threading.Event(), [], Device.compile
+
+    def compile_when_released(device, kernel, source):
+        release.wait()
+        compiled.append(kernel)
+        return compile_kernel(device, kernel, source)
+
+    monkeypatch.setattr(Device, "compile", compile_when_released)
+    device = Device(0)  # with nothing compiled
+    monkeypatch.setattr(
+        front, "_kind", functools.cache(lambda library, dtype, _: device.kind(library, dtype))
+    )
+    monkeypatch.setattr(front, "_inputs", functools.cache(front._inputs.__wrapped__))
+    monkeypatch.setattr(tuned, "direct_function", functools.cache(tuned.direct_function.__wrapped__))
+    x = ids((50_000,), 100)
+    expected = torch.unique(x)
+    try:
+        with use_tuned():
+            assert torch.equal(torch.unique(x), expected)
+        assert not compiled
+    finally:
+        release.set()
+    builds = list(device._builds.values())
+    assert builds and all(build.result() for build in builds)

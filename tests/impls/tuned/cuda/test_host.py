@@ -1,5 +1,7 @@
 """What the host code asks of the driver, seen through the emulator."""
 
+import contextvars
+import threading
 import weakref
 
 import numpy as np
@@ -7,6 +9,8 @@ import pytest
 
 from uniqbench.impls.contract import Options
 from uniqbench.impls.tuned.cuda import front
+from uniqbench.impls.tuned.native_calls import StillCompilingError, may_wait
+from uniqbench.validation.check import problem
 
 BOTH = Options(return_inverse=True, return_counts=True)
 KEYS = np.random.default_rng(0).integers(0, 2**62, 20_000)
@@ -19,7 +23,7 @@ SORT = ["choose", "partition", "buckets", "results"]
         (KEYS[:1000], BOTH, ["single"]),
         (KEYS % 100, BOTH, ["choose"]),
         (KEYS, BOTH, SORT),
-        (KEYS, BOTH._replace(size=5000), ["choose", "bitmap", *SORT[1:]]),
+        (KEYS, BOTH._replace(size=5000), SORT),
     ],
     ids=["small", "few-uniques", "many-uniques", "size"],
 )
@@ -42,6 +46,31 @@ def test_a_green_context_sizes_the_grid(emulator, host_memory):
     host_memory.stream = emulator.GREEN
     assert np.array_equal(front.run("unique", KEYS, BOTH).values, np.unique(KEYS))
     assert {blocks for _, blocks in emulator.launched} == {2}
+
+
+@pytest.mark.parametrize("free", [1, 2])
+@pytest.mark.parametrize("x", [KEYS, KEYS % 100, KEYS % 100 << 50], ids=["sort", "table", "few-keys"])
+def test_a_call_makes_do_with_the_free_processors(emulator, host_memory, monkeypatch, x, free):
+    monkeypatch.setattr(emulator, "free_processors", free)
+    for op in ("unique", "unique_consecutive"):
+        assert problem(op, x, BOTH, front.run(op, x, BOTH)) is None
+
+
+def test_a_call_that_may_not_wait_raises_until_its_kernels_are_compiled(emulator, host_memory, monkeypatch):
+    release, compile_kernel = threading.Event(), emulator.compile
+    monkeypatch.setattr(emulator, "_builds", {})
+    monkeypatch.setattr(emulator, "compile", lambda *arguments: release.wait() and compile_kernel(*arguments))
+    impatient = contextvars.copy_context()
+    impatient.run(may_wait.set, False)
+    try:
+        for _ in range(100):  # more than there are mailboxes, should each call lose one
+            with pytest.raises(StillCompilingError):
+                impatient.run(front.run, "unique", KEYS, BOTH)
+    finally:
+        release.set()
+    for build in emulator._builds.values():
+        build.result()
+    assert np.array_equal(impatient.run(front.run, "unique", KEYS, BOTH).values, np.unique(KEYS))
 
 
 def test_a_graph_keeps_its_arrays_until_it_is_destroyed(emulator, host_memory):

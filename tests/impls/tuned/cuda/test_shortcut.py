@@ -33,7 +33,7 @@ def shortcut(host_memory, monkeypatch):
     return tuned.direct_function
 
 
-@pytest.mark.parametrize("dim", [None, 0])
+@pytest.mark.parametrize("dim", [None, 0, 1])
 @pytest.mark.parametrize(
     "options",
     [
@@ -134,7 +134,6 @@ def test_it_uses_the_tensors_stream(shortcut, emulator, monkeypatch):
 @pytest.mark.parametrize(
     "options",
     [
-        {"dim": 1},
         {"dim": False},
         {"size": -1},
         {"size": True},

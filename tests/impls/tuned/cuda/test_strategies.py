@@ -3,7 +3,7 @@
 These are also the tests to run under compute-sanitizer: see docs/performance-gpu.md.
 """
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,32 +11,31 @@ import pytest
 from uniqbench.impls import arrays
 from uniqbench.impls.contract import Options
 from uniqbench.impls.tuned.cuda import front
-from uniqbench.impls.tuned.cuda.gpu import CARDS, Device, device_at, host
+from uniqbench.impls.tuned.cuda.gpu import CARDS, host
 from uniqbench.validation.check import problem
 
 ROWS = 14_000
 VALUES = Options()
 EVERYTHING = Options(return_inverse=True, return_counts=True, return_index=True)
 BY_APPEARANCE = EVERYTHING._replace(maintain_order=True)
+DEFAULT_TUNING = {"ordered_rows": 0, "lean_rows": 0, "few_keys_percent": 0, "few_keys_rows": 0}
 FORCED = ["runs", "dense", "bitmap", "hash", "sort"]
 
 
 @pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
-def check(request, card, monkeypatch):
+def check(request, card):
     """Runs one call, with any thresholds changed, and checks its answer. Returns the strategy that ran."""
     if request.param == "emulator":
         request.getfixturevalue("host_memory")
         device, upload = request.getfixturevalue("emulator"), np.asarray
     else:
-        device, upload = gpu_as(card), lambda x: arrays.convert(x, "torch", "cuda")
-        monkeypatch.setattr(front, "device_at", lambda index: device)
-    monkeypatch.setattr(front, "_kind", lambda library, dtype, index: kind_on(device, library, dtype))
+        device, upload = request.getfixturevalue("gpu_card"), lambda x: arrays.convert(x, "torch", "cuda")
 
     def run(x, options=EVERYTHING, force=None, op="unique", **tuning):
         if op == "frac":
             assert problem(op, x, options, front.run(op, upload(x), options)) is None
             return None
-        for name, value in {"ordered_rows": 0, **tuning}.items():
+        for name, value in (DEFAULT_TUNING | tuning).items():
             request.addfinalizer(
                 partial(host().tune, device.native, name, host().tune(device.native, name, value))
             )
@@ -46,16 +45,6 @@ def check(request, card, monkeypatch):
         return strategy
 
     return run
-
-
-@cache
-def gpu_as(card):
-    return Device(0, CARDS[card]) if card else device_at(0)
-
-
-@cache
-def kind_on(device, library, dtype):
-    return device.kind(library, dtype)
 
 
 def integers(span, rows=ROWS):
@@ -180,7 +169,7 @@ SORTED_INPUTS = {
     "tuning",
     [
         {"bucket_percent": 1},
-        {"bucket_percent": 400, "least_bucket": 10**6},
+        {"bucket_percent": 400, "min_bucket": 10**6},
         TWO_LEVELS,
         TWO_LEVELS | {"bucket_percent": 300},
     ],
@@ -197,7 +186,7 @@ def test_bucket_lengths(check, name, tuning):
     ids=["values", "appearance", "unsorted", "size"],
 )
 @pytest.mark.parametrize(
-    "tuning", [TWO_LEVELS, {"bucket_percent": 400, "least_bucket": 10**6}], ids=["two-levels", "long-buckets"]
+    "tuning", [TWO_LEVELS, {"bucket_percent": 400, "min_bucket": 10**6}], ids=["two-levels", "long-buckets"]
 )
 def test_other_outputs_of_a_large_sort(check, options, tuning):
     check(SORTED_INPUTS["floats"], options, "sort", **tuning)
@@ -220,7 +209,7 @@ ON_EACH_CARD = pytest.mark.parametrize("card", CARDS)
 def test_the_keys_of_a_set_are_sorted(check, card, tuning):
     """Splitters from the input's first rows, and not from the set, once made an illegal access."""
     x = np.where(np.arange(120_000) % 16, 7, integers(2**63, 120_000))
-    assert check(x, VALUES, many_set_rows=0, skewed_set_rows=0, **tuning) == "sort"
+    assert check(x, VALUES, set_rows=0, skewed_set_rows=0, **tuning) == "sort"
 
 
 @ON_EACH_CARD
@@ -255,7 +244,7 @@ def test_keys_of_every_magnitude(check, dtype):
 def test_a_long_bucket_of_one_value(check):
     x = np.repeat(integers(2**63, 5), 9000)
     check(
-        np.random.default_rng(0).permutation(x), EVERYTHING, "sort", bucket_percent=10_000, least_bucket=10**6
+        np.random.default_rng(0).permutation(x), EVERYTHING, "sort", bucket_percent=10_000, min_bucket=10**6
     )
 
 
@@ -270,7 +259,7 @@ def test_a_long_bucket_of_one_value(check):
     ids=["extremes", "floats", "many", "fills-up"],
 )
 def test_a_set_finds_repeated_values(check, x, strategies):
-    tuning = {"many_set_rows": 0, "skewed_set_rows": 0}
+    tuning = {"set_rows": 0, "skewed_set_rows": 0}
     assert [check(x, Options(ascending), **tuning) for ascending in (True, False)] == strategies
 
 
@@ -314,6 +303,12 @@ def test_consecutive(check, x):
     assert check(x, Options(True, True, True), op="unique_consecutive") == "runs"
 
 
+@pytest.mark.parametrize("size", [None, 1000])
+def test_many_distinct_wide_columns(check, size):
+    x = np.ascontiguousarray(drawn(normal(5000, 11), 6000).T)
+    check(x, EVERYTHING._replace(dim=1, size=size), transposed_rows=0)
+
+
 @pytest.mark.parametrize("dim", [0, 1, 2])
 def test_strides(check, dim):
     check(integers(2, 9000).astype("float32").reshape(30, 20, 15)[::2, :, 1:], EVERYTHING._replace(dim=dim))
@@ -352,3 +347,39 @@ def test_a_bitmap_in_pages(check, name, options):
     )  # so that the outputs are too short
     for _ in range(2):
         check(PAGED[name], options, **tuning)
+
+
+FEW_KEYS = {
+    "extremes": drawn(np.append([-1, 0, 2**63 - 1, -(2**63)], integers(2**63, 900))),
+    "skewed": skewed(integers(2**32, 60)).astype("int32"),
+    "floats": drawn(np.append(np.float32([0.0, -0.0]), normal(500))),
+    "rows": drawn(normal(700, 2)),
+    "rows-with-zeros": drawn(np.append(np.float32([[0.0, 1], [-0.0, 1]]), normal(700, 2), 0)),
+    "outlier": with_outlier(integers(100), 2**60),
+}
+
+
+@pytest.mark.parametrize(
+    "options", [EVERYTHING, VALUES, EVERYTHING._replace(size=300)], ids=["everything", "values", "size"]
+)
+@pytest.mark.parametrize("name", FEW_KEYS)
+def test_few_keys_of_any_range(check, name, options):
+    x = FEW_KEYS[name]
+    check(np.ones_like(x), options)  # so that the outputs are too short
+    for _ in range(2):
+        strategy = check(x, options, few_keys_percent=70)
+        assert options.size or strategy == "hash"  # a call of fixed size does not hear of its strategy
+
+
+@pytest.mark.parametrize(
+    "x",
+    [with_half(integers(2**63, 40_000), 7), with_outlier(drawn(normal(50)), np.nan)],
+    ids=["too-many", "nan"],
+)
+def test_few_keys_give_way_to_the_sort(check, x):
+    assert check(x, few_keys_percent=10**6) == "sort"
+
+
+@pytest.mark.parametrize("name", ["ordered", "labels", "sparse", "distinct"])
+def test_a_short_input_of_fixed_size_takes_few_steps(check, name):
+    check(PLANNED[name][0], EVERYTHING._replace(size=500), lean_rows=2**20)

@@ -16,7 +16,7 @@ DEVICE void clear_cells(Cell* cells, Index length) { fill((u64*)cells, length * 
 // Number the set bits, and return how many there are. It ends with a grid barrier.
 DEVICE Index rank_cells(Cell* cells, Index length, Range* partials, Grid& grid) {
     Index span = divide_up<Index>(length, grid_threads()) * 32;
-    Index begin = least<Index>(grid_thread() / 32 * span, length), end = least(begin + span, length);
+    Index begin = minimum<Index>(grid_thread() / 32 * span, length), end = minimum(begin + span, length);
     Index present = 0, total;
     _Pragma("unroll 4") for (Index i = begin + lane_id(); i < end; i += 32) present += __popc(cells[i].bits);
     Index rank = __shfl_sync(FULL_WARP, block_exclusive_sum(present, total), 0);

@@ -6,7 +6,14 @@
 #pragma once
 #include "threads.cuh"
 
-enum Seen : u32 { PLUS_ZERO = 1, MINUS_ZERO = 2, ANY_NAN = 4, DESCENT = 8, OUT_OF_RANGE = 16 };
+enum Seen : u32 {
+    PLUS_ZERO = 1,
+    MINUS_ZERO = 2,
+    ANY_NAN = 4,
+    DESCENT = 8,
+    OUT_OF_RANGE = 16,
+    TABLE_FULL = 32
+};
 
 __shared__ Found found;
 __shared__ u32 seen_by_block;
@@ -182,7 +189,7 @@ struct Batch {
     typedef Choice<sizeof(Index) == 8, i64, int>::type Signed;
     DEVICE Index at(int j) const { return first + j * stride; }
     DEVICE bool has(int j) const { return Signed(end - first) > Signed(j * stride); }
-    DEVICE Index clamped(int j) const { return least<Index>(at(j), end - 1); }
+    DEVICE Index clamped(int j) const { return minimum<Index>(at(j), end - 1); }
 };
 
 // Calls `use(batch)` on whole warps, for batches that cover [0, count). Lanes have neighbouring places.

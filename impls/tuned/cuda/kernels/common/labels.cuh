@@ -28,7 +28,7 @@ DEVICE Index* parked(const GroupParams& p, Index row) { return parked(p.out.inve
 // If an Index has 32 bits, the inverse has room for two shorts as well.
 DEVICE u16* parked_short(const GroupParams& p, Index row, u32 which) {
     Index first = row & ~Index(31);
-    u32 together = least<Index>(32, Index(p.matrix.rows) - first);
+    u32 together = minimum<Index>(32, Index(p.matrix.rows) - first);
     return (u16*)(p.out.inverse + first) + (2 + which) * together + row % 32;
 }
 

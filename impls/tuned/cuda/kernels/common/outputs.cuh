@@ -39,7 +39,7 @@ DEVICE void write_unique(const Matrix& m, const Scratch& s, const Outputs& out, 
 template <class Get, class Put>
 DEVICE void copy_units(Index count, Index length, Get get, Put put) {
     constexpr int N = 4;
-    u32 stride = grid_threads(), divisor = least<u64>(length, ~0u);
+    u32 stride = grid_threads(), divisor = minimum<u64>(length, ~0u);
     u32 row_step = stride / divisor, place_step = stride % divisor;
     Index row = grid_thread() / divisor, place = grid_thread() % divisor;
     ROLLED for (u64 i = grid_thread(); row < count; i += N * stride) {
@@ -71,6 +71,25 @@ DEVICE void copy_rows(const Matrix& m, Word* values, u64 count, Row row_of) {
         copy_units(
             count, columns_of(m), [&](u64 rank, u64 column) { return word_at(m, row_of(rank), column); },
             [&](u64 i, Field word) { values[i] = word; });
+}
+
+// As `copy_rows`, for many uniques whose words lie far apart. Going through the input in order, neighbouring
+// rows share what they fetch. It holds two grid barriers.
+DEVICE void copy_in_input_order(const Matrix& m, const Scratch& s, Word* values, Index count, Grid& grid) {
+    struct Placed {
+        Index rank, column;
+        Field word;
+    };
+    fill(s.rank_of_row, m.rows, NONE);
+    grid.sync();
+    grid_for(count, [&](Index rank) { s.rank_of_row[s.chosen[rank]] = rank; });
+    grid.sync();
+    copy_units(
+        m.rows, m.columns,
+        [&](Index row, Index column) { return Placed{s.rank_of_row[row], column, word_at(m, row, column)}; },
+        [&](u64, const Placed& own) {
+            if (own.rank != NONE) values[own.rank * m.columns + own.column] = own.word;
+        });
 }
 
 DEVICE void pad(const Matrix& m, const Outputs& out, u64 total) {

@@ -89,10 +89,10 @@ DEVICE u32 count_of(u32 leader) { return tallies()[leader] % HALF + 1; }
 // It holds a block barrier.
 DEVICE Interpolation spread(Key low, Key high, u32 cells) {
     __shared__ Key lows[32], highs[32];
-    low = warp_least(low), high = warp_most(high);
+    low = warp_min(low), high = warp_max(high);
     if (lane_id() == 0) lows[warp_id()] = low, highs[warp_id()] = high;
     __syncthreads();
-    return Interpolation(warp_least(lows[lane_id()]), warp_most(highs[lane_id()]), cells);
+    return Interpolation(warp_min(lows[lane_id()]), warp_max(highs[lane_id()]), cells);
 }
 
 DEVICE u32 number_bits(u32 words) {
@@ -211,7 +211,7 @@ OUTLINED Ranked rank(const Matrix& m, u32 count, Wanted wanted, Tails tails = {}
     Index own_rows[ITEMS] = {};
     u32 nodes[ITEMS] = {};
     each_own<ITEMS>(count, [&](u32 j, u32 i) {
-        own[j] = keys()[i], low = least(low, own[j]), high = most(high, own[j]);
+        own[j] = keys()[i], low = minimum(low, own[j]), high = maximum(high, own[j]);
         if (wanted.rows) own_rows[j] = rows()[i];
     });
     fill_shared(tallies(), 4 * count, 0), fill_shared(bits(), 4 * words, 0);

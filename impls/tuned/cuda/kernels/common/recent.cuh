@@ -7,13 +7,14 @@ class Recent {
     static constexpr u32 LINES = POOL_BYTES / sizeof(T);
 
     static DEVICE T* line_of(T key) {
-        return pool_at<T>(0) + __umulhi((u32(key) + u32(u64(key) >> 32) * 0x85EBCA6Bu) * 0x9E3779B1u, LINES);
+        return pool_as<T[LINES]>() +
+               __umulhi((u32(key) + u32(u64(key) >> 32) * 0x85EBCA6Bu) * 0x9E3779B1u, LINES);
     }
 
 public:
     // A block barrier must follow. Each line starts with a key that belongs to another.
     DEVICE Recent() {
-        fill_shared(pool_at<T>(0), POOL_BYTES, 0);
+        fill_shared(pool_as<T[LINES]>(), POOL_BYTES, 0);
         __syncthreads();
         if (thread_id() == 0) *line_of(0) = 1;
     }

@@ -74,7 +74,7 @@ DEVICE bool load_keys(const Matrix& m, const Index (&rows)[N], Key (&keys)[N]) {
     UNROLL for (int j = 0; j < N; ++j) keys[j] = word_at(m, rows[j], 0);
     UNROLL for (int j = 0; j < N; ++j) plus_zero |= FLOATING && !keys[j], keys[j] = key_of(m, keys[j]);
 #else
-    constexpr int SPAN = least<int>(64 / sizeof(Field) / N, WIDE ? 8 : 4);
+    constexpr int SPAN = minimum<int>(64 / sizeof(Field) / N, WIDE ? 8 : 4);
     const Layout& layout = found.layout;
     u32 columns = layout.columns;
     const Word* starts[N];
@@ -119,6 +119,13 @@ DEVICE bool load_keys(const Matrix& m, const Batch<N>& batch, Key (&keys)[N], Ro
     Index positions[N];
     UNROLL for (int j = 0; j < N; ++j) positions[j] = batch.clamped(j);
     return load_keys(m, positions, keys, among);
+}
+
+// Starts what `load_keys` reads for some positions on its way to the L2 cache, if that is contiguous. For a
+// whole block.
+DEVICE void prefetch_keys(const Matrix& m, Rows among, Index first, u32 count) {
+    if (among.keys) return prefetch(among.keys + first, count);
+    if (FLAT && !among.list && m.row_step == 1) prefetch(m.data + first, count);
 }
 
 // Negative, zero or positive as row `a` sorts before, with or after row `b`, going by the columns from

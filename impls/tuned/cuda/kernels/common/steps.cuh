@@ -15,20 +15,14 @@ DEVICE void hand_over(const GroupParams& p) {
     if (blockIdx.x == 0) copy_found(&p.barrier.control->handovers[p.turn % 2], &found);
 }
 
-// A block barrier must follow.
-DEVICE void begin_first_step(const GroupParams& p, Step step) {
-    if (thread_id()) return;
-    found.seen = 0;
-    found.route = bit_of(step);
-    found.sorts_set = found.has_total = false;
-    found.has_inverse = !p.request.inverse;
-}
-
-// Loads `found`. False if the call does not need this step.
+// Loads `found`, or in the first step clears it. False if the call does not need this step.
 DEVICE bool begin_step(const GroupParams& p, Step step) {
-    copy_found(&found, &p.barrier.control->handovers[(p.turn - 1) % 2]);
+    if (p.turn)
+        copy_found(&found, &p.barrier.control->handovers[(p.turn - 1) % 2]);
+    else if (thread_id() < sizeof(Found) / 8)
+        ((u64*)&found)[thread_id()] = 0;
     __syncthreads();
-    if (found.next != step) return hand_over(p), false;
+    if (p.turn && found.next != step) return hand_over(p), false;
     if (thread_id() == 0) found.route |= bit_of(step);
     return true;
 }
@@ -49,12 +43,29 @@ DEVICE void report_total(const GroupParams& p, u64 total) {
 
 DEVICE bool outputs_fit(const Outputs& out) { return out.total || found.total <= out.capacity; }
 
-// Ends a step with `rows` rows left to sort.
-DEVICE void end_with_sort(const GroupParams& p, u64 rows) {
+// Clears the slots and cursors of a sort with these cuts. Calls `each(count, use)` to share out the work.
+template <class Each>
+DEVICE void clear_sort(const GroupParams& p, const Cuts& cuts, Each each) {
     const SortSpace& s = p.scratch.sort;
+    each(cuts.buckets * maximum(s.rules.group_buckets, 1u), [&](u32 slot) {
+        s.splitter_counts[slot] = 0;
+        s.splitters.rows[slot] = NONE;
+    });
     if (blockIdx.x == 0 && thread_id() == 0) {
-        found.sort_rows = rows;
-        found.cuts = rows == p.matrix.rows ? s.cuts : s.rules.cuts(rows, gridDim.x);
+        Control& control = *p.barrier.control;
+        control.next_bucket = control.next_unique = control.seen_by_partition = 0;
     }
-    end_step(p, s.rules.group_buckets ? Step::DISTRIBUTE : Step::PARTITION);
+}
+
+// Ends a step with `rows` rows left to sort. A small sort is cleared here, which spares it a grid barrier.
+DEVICE void end_with_sort(const GroupParams& p, u64 rows, const Cuts& cuts) {
+    if (blockIdx.x) return;
+    record([&] { found.sort_rows = rows, found.cuts = cuts; });
+    if (!p.scratch.sort.rules.samples_locally) return end_step(p, Step::SPLITTERS);
+    clear_sort(p, cuts, [](u32 count, auto use) { block_for(count, use); });
+    end_step(p, Step::PARTITION);
+}
+
+DEVICE void end_with_sort(const GroupParams& p, u64 rows) {
+    if (blockIdx.x == 0) end_with_sort(p, rows, p.scratch.sort.rules.cuts(rows, gridDim.x));
 }

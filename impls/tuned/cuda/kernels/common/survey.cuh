@@ -5,12 +5,12 @@
 DEVICE Range no_range() { return {NAN_KEY, 0, 1u << 31, 0}; }
 
 DEVICE void widen(Range& range, const Range& other) {
-    range = {least(range.low, other.low), most(range.high, other.high), range.varied | other.varied,
+    range = {minimum(range.low, other.low), maximum(range.high, other.high), range.varied | other.varied,
              range.seen | other.seen};
 }
 
 DEVICE Range warp_range(const Range& own) {
-    return {warp_least(Field(own.low)), warp_most(Field(own.high)), warp_or(own.varied), warp_or(own.seen)};
+    return {warp_min(Field(own.low)), warp_max(Field(own.high)), warp_or(own.varied), warp_or(own.seen)};
 }
 
 // For a whole warp.
@@ -20,7 +20,7 @@ DEVICE Range union_of(const Range* ranges, u32 length) {
     return warp_range(range);
 }
 
-DEVICE u32 surveyed_columns(const Matrix& m) { return least<u64>(columns_of(m), PACKED_COLUMNS); }
+DEVICE u32 surveyed_columns(const Matrix& m) { return minimum<u64>(columns_of(m), PACKED_COLUMNS); }
 
 // This block's share of `count` rows, as one of `blocks`. Warp c returns the range of column c.
 // Each thread keeps to one column, and neighbouring threads read neighbouring words.
@@ -38,16 +38,16 @@ DEVICE Range survey_share(const Matrix& m, Index count, Row row_at, u32 block, u
         Index rows[N];
         Field words[N];
         UNROLL for (int j = 0; j < N; ++j) rows[j] =
-            row_at(least<Index>(base + j * blocks * height, count - 1));
+            row_at(minimum<Index>(base + j * blocks * height, count - 1));
         UNROLL for (int j = 0; j < N; ++j) words[j] = word_at(m, rows[j], column);
         UNROLL for (int j = 0; j < N; ++j) {
             Field key = key_in(m, words[j], rows[j], column);
             if (FLAT && splits_nan(m) && key == NAN_KEY) continue;
             if (FLOATING) seen |= key == NAN_KEY ? ANY_NAN : words[j] == Field(m.sign) ? MINUS_ZERO : 0;
-            low = least(low, key), high = most(high, key), varied |= u32(key) ^ reference;
+            low = minimum(low, key), high = maximum(high, key), varied |= u32(key) ^ reference;
         }
     }
-    Range own{low, high, varied, seen}, *ranges = pool_at<Range>(0);
+    Range own{low, high, varied, seen}, *ranges = pool_as<Range[THREADS]>();
     __syncthreads();
     if (FLAT) own = warp_range(own);
     if (FLAT ? lane_id() == 0 : active) ranges[FLAT ? warp_id() : column * height + line] = own;
@@ -66,9 +66,9 @@ DEVICE void arrange(const Matrix& m, Range range) {
         range = ranges[column];
         u64 span = range.high > range.low ? range.high - range.low : 0;
         int steady = __ffs(range.varied) - 1, needed = bit_length(span >> steady);
-        int through = warp_inclusive_sum(needed), all = least(__shfl_sync(FULL_WARP, through, 31), 64);
-        int bits = most(0, needed - most(0, through - 64));
-        int drop = bits ? steady + needed - bits : 0, shift = bits ? all - least(through, 64) : 0;
+        int through = warp_inclusive_sum(needed), all = minimum(__shfl_sync(FULL_WARP, through, 31), 64);
+        int bits = maximum(0, needed - maximum(0, through - 64));
+        int drop = bits ? steady + needed - bits : 0, shift = bits ? all - minimum(through, 64) : 0;
         layout.low[column] = range.low;
         layout.drop[column] = drop, layout.bits[column] = bits, layout.shift[column] = shift;
         u64 top = warp_sum(bits ? span >> drop << shift : u64(0));
@@ -95,6 +95,7 @@ DEVICE void keep_whole_keys(const Matrix& m, bool nan_apart) {
         layout.nan_apart = nan_apart && splits_nan(m);
         layout.exact = nan_apart || !splits_nan(m);
         layout.unpackable = true;
+        found.is_guess = true;  // a survey could find a narrower range
     });
 }
 
@@ -102,12 +103,17 @@ DEVICE void survey_in_block(const Matrix& m, Rows rows) {
     arrange(m, survey_share<4>(m, rows.count, rows, 0, 1));
 }
 
-DEVICE void survey(const Matrix& m, Rows rows, Range* partials, Grid& grid) {
-    Range range = survey_share<8>(m, rows.count, rows, block_id(), grid_blocks());
-    bool owns_column = warp_id() < surveyed_columns(m);
-    if (owns_column && lane_id() == 0) partials[warp_id() * grid_blocks() + block_id()] = range;
-    grid.sync();
-    arrange(m, owns_column ? union_of(partials + warp_id() * grid_blocks(), grid_blocks()) : no_range());
+// The same by the whole grid, with a grid barrier, or by one block `alone`.
+DEVICE void survey(const Matrix& m, Rows rows, Range* partials, Grid& grid, bool alone = false) {
+    Range range = survey_share<8>(m, rows.count, rows, alone ? 0 : block_id(), alone ? 1 : grid_blocks());
+    if (!alone) {
+        bool owns_column = warp_id() < surveyed_columns(m);
+        if (owns_column && lane_id() == 0) partials[warp_id() * grid_blocks() + block_id()] = range;
+        grid.sync();
+        range = owns_column ? union_of(partials + warp_id() * grid_blocks(), grid_blocks()) : no_range();
+    }
+    if (thread_id() == 0) found.is_guess = false;
+    arrange(m, range);
 }
 
 // A random position in the i-th of 2^bits equal stretches of [0, count).
@@ -121,22 +127,26 @@ DEVICE Field sample_key(const Matrix& m, u64 seed) {
     return key_of(m, word_at(m, sampled(m.rows, thread_id(), 10, seed), 0));
 }
 
-struct Repeats {
-    u32 count;    // of the sampled keys that equal another, near enough
-    bool skewed;  // whether some key is frequent
-};
-
-// Every block must get the same answer, so it may not depend on which thread comes first.
-OUTLINED Repeats sample_repeats(Field key) {
-    constexpr u32 LINES = 4096, FREQUENT = 8;
-    u32 *prints = pool_at<u32>(0), *counts = prints + LINES;
-    fill_shared(prints, 8 * LINES, 0);
+// Sets `found.repeats`, from a key for each thread. Every block must get the same answer, so it may not
+// depend on which thread comes first.
+OUTLINED void count_repeats(Key key) {
+    constexpr u32 LINES = 4 * THREADS;
+    struct Storage {
+        u32 prints[LINES], repeats[LINES];
+    };
+    Storage& table = pool_as<Storage>();
+    __syncthreads();
+    fill_shared(&table, sizeof table, 0);
     __syncthreads();
     u32 print = u32(mix(key) >> 32) | 1, line = __umulhi(print, LINES), held;
-    ROLLED while ((held = atomicCAS(&prints[line], 0u, print)) && held != print) line = (line + 1) % LINES;
-    bool repeats = held == print;
-    bool frequent = repeats && atomicAdd(&counts[line], 1u) + 2 >= FREQUENT;
-    return {u32(__syncthreads_count(repeats)), __syncthreads_or(frequent) != 0};
+    ROLLED while ((held = atomicCAS(&table.prints[line], 0u, print)) && held != print) line =
+        (line + 1) % LINES;
+    if (held == print) atomicAdd(&table.repeats[line], 1u);
+    u32 count = __syncthreads_count(held == print);
+    u32 singles = __syncthreads_count(!table.repeats[line]);
+    bool skewed = __syncthreads_or(table.repeats[line] + 1 >= FREQUENT_IN_SAMPLE);
+    if (thread_id() == 0) found.repeats = {count, singles, skewed};
+    __syncthreads();
 }
 
 // The range of the sampled keys, for the first warp.

@@ -7,12 +7,13 @@
 // lines go to the first bin that asks, and empties it now and then, in case the hot bins have changed.
 // Either table may be null.
 class Tally {
-    static constexpr u32 LINES = least(4096u, CAPACITY), BATCHES = 8;
+    static constexpr u32 LINES = minimum(4096u, CAPACITY), BATCHES = 8;
+    static_assert(3 * LINES * sizeof(Index) <= POOL_BYTES, "a line has a count, a first row and an owner");
     Index *totals, *earliest;
     u32 length, batches = 0;
     bool cached;
 
-    DEVICE Index* counts() const { return pool_at<Index>(0); }
+    DEVICE Index* counts() const { return pool_as<Index[POOL_BYTES / sizeof(Index)]>(); }
     DEVICE Index* firsts() const { return counts() + (totals ? length : 0); }
     DEVICE Index* owners() const { return counts() + 2 * LINES; }
 

@@ -14,7 +14,7 @@ struct Team {
     DEVICE T from_first(T value) const {
         return __shfl_sync(FULL_WARP, value, lane_id() - member());
     }
-    DEVICE bool by_vectors() const { return !FLAT && m.vectors; }
+    DEVICE bool by_vectors() const { return !FLAT && OPTION & WITH_VECTORS; }
     DEVICE Index units() const { return by_vectors() ? m.columns / Vector::LENGTH : columns_of(m); }
 
     // Sixteen bytes of a row, in which floats that tie have the same bits.
@@ -101,7 +101,7 @@ struct Team {
         u32 teams = 32 / size, warp = warp_id() * grid_blocks() + block_id();
         ROLLED for (Index base = warp * teams; base < m.rows; base += grid_threads() / size) {
             Index row = base + lane_id() / size;
-            use(least<Index>(row, m.rows - 1), row < m.rows);
+            use(minimum<Index>(row, m.rows - 1), row < m.rows);
         }
     }
 };
@@ -120,13 +120,13 @@ DEVICE void find_differences(const Matrix& m, u64* table, Grid& grid) {
         u64 begin = task / pairs * STRETCH, first = ~u64(0), *entry = &table[a * PAIRED_ROWS + b];
         if (a > b || (a == b && !splits_nan(m)) || __any_sync(FULL_WARP, peek(entry) < begin)) continue;
         bool nan = false;
-        warp.read<true>(a, b, begin, least<u64>(begin + STRETCH, warp.units()), nan,
+        warp.read<true>(a, b, begin, minimum<u64>(begin + STRETCH, warp.units()), nan,
                         [&](u64 place, Team::Unit x, Team::Unit y) {
                             if (a == b ? nan : x.low != y.low || x.high != y.high)
-                                first = least(first, place);
+                                first = minimum(first, place);
                             return first != ~u64(0);
                         });
-        first = warp_least(first);
+        first = warp_min(first);
         if (lane_id() == 0 && first != ~u64(0)) atomicMin(entry, first);
     }
     grid.sync();
@@ -135,7 +135,7 @@ DEVICE void find_differences(const Matrix& m, u64* table, Grid& grid) {
 // As `compare_rows`, from that table.
 DEVICE int compare_by_differences(const Matrix& m, const u64* table, u32 a, u32 b) {
     if (a == b) return 0;
-    u64 unit = table[least(a, b) * PAIRED_ROWS + most(a, b)];
+    u64 unit = table[minimum(a, b) * PAIRED_ROWS + maximum(a, b)];
     if (unit != ~u64(0)) return compare_rows<1>(m, a, b, m.vectors ? unit * Vector::LENGTH : unit);
     return table[a * PAIRED_ROWS + a] != ~u64(0) ? (a > b) - (a < b) : 0;
 }

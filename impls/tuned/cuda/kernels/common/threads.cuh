@@ -38,19 +38,12 @@ struct Choice<false, A, B> {
     typedef B type;
 };
 
-// The block's dynamic shared memory, which each phase lays out anew as a struct of its own.
+// The block's dynamic shared memory, which each phase lays out anew with a type of its own.
 template <class Storage>
 DEVICE Storage& pool_as() {
     static_assert(sizeof(Storage) <= POOL_BYTES, "the layout does not fit in shared memory");
     static_assert(alignof(Storage) <= 16, "the pool is aligned to 16 bytes");
     return *(Storage*)shared_pool;
-}
-
-// For an array whose length is known only at run time.
-template <class T>
-DEVICE T* pool_at(u32 byte) {
-    DEVICE_ASSERT(byte <= POOL_BYTES && byte % alignof(T) == 0);
-    return (T*)(shared_pool + byte);
 }
 
 // Opaque to the compiler, which would otherwise compute all that follows from it up front, and spill that.
@@ -122,14 +115,14 @@ DEVICE T warp_reduce(T value, Op op) {
 
 #if __CUDA_ARCH__ >= 800
 DEVICE u32 warp_sum(u32 value) { return __reduce_add_sync(FULL_WARP, value); }
-DEVICE u32 warp_most(u32 value) { return __reduce_max_sync(FULL_WARP, value); }
+DEVICE u32 warp_max(u32 value) { return __reduce_max_sync(FULL_WARP, value); }
 DEVICE u32 warp_or(u32 value) { return __reduce_or_sync(FULL_WARP, value); }
 #else
 DEVICE u32 warp_sum(u32 value) {
     return warp_reduce(value, [](u32 a, u32 b) { return a + b; });
 }
-DEVICE u32 warp_most(u32 value) {
-    return warp_reduce(value, [](u32 a, u32 b) { return most(a, b); });
+DEVICE u32 warp_max(u32 value) {
+    return warp_reduce(value, [](u32 a, u32 b) { return maximum(a, b); });
 }
 DEVICE u32 warp_or(u32 value) {
     return warp_reduce(value, [](u32 a, u32 b) { return a | b; });
@@ -139,13 +132,13 @@ DEVICE u32 warp_or(u32 value) {
 DEVICE u64 warp_sum(u64 value) {
     return warp_reduce(value, [](u64 a, u64 b) { return a + b; });
 }
-DEVICE u64 warp_most(u64 value) {
-    u32 high = warp_most(u32(value >> 32));
-    return u64(high) << 32 | warp_most(value >> 32 == high ? u32(value) : 0u);
+DEVICE u64 warp_max(u64 value) {
+    u32 high = warp_max(u32(value >> 32));
+    return u64(high) << 32 | warp_max(value >> 32 == high ? u32(value) : 0u);
 }
 template <class T>
-DEVICE T warp_least(T value) {
-    return ~warp_most(~value);
+DEVICE T warp_min(T value) {
+    return ~warp_max(~value);
 }
 
 template <class T>
@@ -176,7 +169,7 @@ DEVICE T block_exclusive_sum(T value, T& total) {
 template <class T, class Value, class Put>
 DEVICE T block_scan(u32 length, Value value, Put put) {
     u32 span = divide_up(length, THREADS) | 1;  // odd, so that threads meet different banks
-    u32 begin = thread_id() * span, end = least(begin + span, length);
+    u32 begin = thread_id() * span, end = minimum(begin + span, length);
     __shared__ T sums[32];
     T sum = 0;
     ROLLED for (u32 i = begin; i < end; ++i) sum += value(i);

@@ -9,12 +9,12 @@ __shared__ BitmapRange range;
 // Chooses a range that covers `span`. False if the keys are too far apart, or hold NaNs that must stay
 // distinct.
 DEVICE bool choose_range(const SegmentsParams& p, Span span, bool with_margin) {
-    u64 max_bins = least<u64>((p.longs.max_cells - 1) / p.longs.slots * 32, 1u << 31);
+    u64 max_bins = minimum<u64>((p.longs.max_cells - 1) / p.longs.slots * 32, 1u << 31);
     u64 width = span.high - span.low;
     if (width >= max_bins || (splits_nan(p.matrix) && span.high == NAN_KEY)) return false;
-    u64 margin = with_margin ? least(width / 16 + 16, (max_bins - 1 - width) / 2) : 0;
-    Field below = least<u64>(margin, span.low);
-    Field above = least<u64>(margin, NAN_KEY - splits_nan(p.matrix) - span.high);
+    u64 margin = with_margin ? minimum(width / 16 + 16, (max_bins - 1 - width) / 2) : 0;
+    Field below = minimum<u64>(margin, span.low);
+    Field above = minimum<u64>(margin, NAN_KEY - splits_nan(p.matrix) - span.high);
     u32 top = width + below + above;
     record([&] { range = {Field(span.low - below), top, top / 32 + 1}; });
     return true;
@@ -24,7 +24,7 @@ DEVICE bool choose_range(const SegmentsParams& p, Span span, bool with_margin) {
 DEVICE Span mark(const SegmentsParams& p) {
     Span span;
     Field low = range.low, top = range.top;
-    u32 *words = pool_at<u32>(0), length = range.cells_each;
+    u32 *words = pool_as<u32[POOL_BYTES / 4]>(), length = range.cells_each;
     long_list::each_part(p, [&](const long_list::Part& part) {
         Cell* cells = p.longs.cells + part.slot * length;
         bool in_shared = length <= POOL_BYTES / sizeof(u32) && length <= part.end - part.begin;
@@ -38,7 +38,7 @@ DEVICE Span mark(const SegmentsParams& p) {
             load_keys(p.matrix, batch, keys);
             UNROLL for (int j = 0; j < BATCH; ++j) {
                 span.add(keys[j]);
-                bins[j] = least<Field>(keys[j] - low, top);
+                bins[j] = minimum<Field>(keys[j] - low, top);
             }
             if (in_shared) {
                 UNROLL for (int j = 0; j < BATCH; ++j)

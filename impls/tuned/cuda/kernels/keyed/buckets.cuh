@@ -36,10 +36,9 @@ struct BucketMemory {
         Moving moving;
     };
 };
-static_assert(sizeof(BucketMemory) <= POOL_BYTES);
 static_assert(TILE < 1 << 16, "an offset has 16 bits");
 
-DEVICE BucketMemory& memory() { return *pool_at<BucketMemory>(0); }
+DEVICE BucketMemory& memory() { return pool_as<BucketMemory>(); }
 
 // One segment's buckets. Those from `first + count` to the next segment's stay empty.
 struct Buckets {
@@ -48,7 +47,7 @@ struct Buckets {
 
     DEVICE Buckets(const SegmentsParams& p, Index slot) : first(long_list::buckets_before(p, slot)) {
         Index available = long_list::buckets_before(p, slot + 1) - first;
-        count = 1 << (bit_length(least<Index>(available, MAX_BUCKETS)) - 1);
+        count = 1 << (bit_length(minimum<Index>(available, MAX_BUCKETS)) - 1);
     }
 
     // Also calls `start(bucket)` for each bucket. It starts and ends with a block barrier.
@@ -105,7 +104,7 @@ DEVICE void sort_samples(u32 length) {
     __syncthreads();
     ROLLED for (u32 run_bits = 1; 1u << run_bits <= length; ++run_bits) {
         ROLLED for (u32 stages_left = run_bits; stages_left;) {
-            u32 stages = least(stages_left, 3u);
+            u32 stages = minimum(stages_left, 3u);
             stages_left -= stages;
             u32 stride = 1 << stages_left;
             block_for(length / 8, [&](u32 i) {
@@ -152,7 +151,7 @@ DEVICE void prefetch_next(const Matrix& m, const long_list::Part& part, const Ba
     if (m.row_step != 1) return;
     if (BACKWARDS && begin > part.begin) prefetch(m.data + begin - TILE, TILE);
     if (!BACKWARDS && part.end - begin > TILE)
-        prefetch(m.data + begin + TILE, least<Index>(TILE, part.end - begin - TILE));
+        prefetch(m.data + begin + TILE, minimum<Index>(TILE, part.end - begin - TILE));
 }
 
 // Adds a part's keys to the sizes of their buckets. Notes ANY_NAN if there is one that must stay distinct.
@@ -171,13 +170,13 @@ DEVICE void count_keys(const SegmentsParams& p, const long_list::Part& part) {
         UNROLL for (u32 j = 0; j < N; ++j) {
             if (!batch.has(j)) break;
             has_nan |= splits_nan(p.matrix) && keys[j] == NAN_KEY;
-            if (FLOATING && keys[j] == ZERO_KEY) first_zero = least(first_zero, batch.at(j));
+            if (FLOATING && keys[j] == ZERO_KEY) first_zero = minimum(first_zero, batch.at(j));
             atomicAdd(&(equal >> j & 1 ? counts.splitters : counts.others)[targets[j]], Index(1));
         }
     });
     if (FLOATING) {
         note(has_nan ? ANY_NAN : 0);
-        first_zero = warp_least(first_zero);
+        first_zero = warp_min(first_zero);
         if (lane_id() == 0 && first_zero != NONE) atomicMin(&p.longs.first_zeros[part.slot], first_zero);
     }
     __syncthreads();
@@ -191,7 +190,7 @@ DEVICE void count_keys(const SegmentsParams& p, const long_list::Part& part) {
 DEVICE void find_starts(const SegmentsParams& p, Index buckets) {
     const Index* sizes = p.longs.bucket_sizes;
     Index share = divide_up<Index>(buckets, grid_blocks());
-    Index begin = least(block_id() * share, buckets), end = least(begin + share, buckets);
+    Index begin = minimum(block_id() * share, buckets), end = minimum(begin + share, buckets);
     Index own = 0, before;
     _Pragma("unroll 8") for (Index i = thread_id(); i < begin; i += THREADS) own += sizes[i];
     block_exclusive_sum(own, before);

@@ -73,11 +73,11 @@ template <class Use>
 DEVICE void each_part(const SegmentsParams& p, Use use) {
     Index slots = p.longs.slots, elements = p.longs.elements;
     Index share = divide_up<Index>(elements, 32 * grid_blocks()) * 32;
-    Index done = block_id() * share, end = least(done + share, elements);
+    Index done = block_id() * share, end = minimum(done + share, elements);
     Index slot = slot_of(done, slots, [&](Index slot) { return elements_before(p, slot); });
     ROLLED for (; done < end; ++slot) {
         Index shift = input_start(p, slot) - elements_before(p, slot);
-        Index next = least(end, elements_before(p, slot + 1));
+        Index next = minimum(end, elements_before(p, slot + 1));
         use(Part{slot, done + shift, next + shift, shift});
         done = next;
     }

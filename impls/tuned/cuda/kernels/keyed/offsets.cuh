@@ -19,22 +19,22 @@ struct Span {
     Field low = NAN_KEY, high = 0;
 
     DEVICE void add(Field key) {
-        low = least(low, key);
-        high = most(high, key);
+        low = minimum(low, key);
+        high = maximum(high, key);
     }
 
     // The span of all the block's threads. It holds a block barrier, and another must come before its next
     // use.
     DEVICE Span of_block() const {
         __shared__ Field lows[THREADS / 32], highs[THREADS / 32];
-        Field warp_low = warp_least(low), warp_high = warp_most(high);
+        Field warp_low = warp_min(low), warp_high = warp_max(high);
         if (lane_id() == 0) {
             lows[warp_id()] = warp_low;
             highs[warp_id()] = warp_high;
         }
         __syncthreads();
         u32 warp = lane_id() % (THREADS / 32);
-        return {warp_least(lows[warp]), warp_most(highs[warp])};
+        return {warp_min(lows[warp]), warp_max(highs[warp])};
     }
 
     // The span of all the grid's threads. It holds a grid barrier.
@@ -43,8 +43,8 @@ struct Span {
         if (thread_id() == 0) partials[block_id()] = {span.low, span.high, 0, 0};
         grid.sync();
         block_for(grid_blocks(), [&](u32 block) {
-            span = {least<Field>(span.low, partials[block].low),
-                    most<Field>(span.high, partials[block].high)};
+            span = {minimum<Field>(span.low, partials[block].low),
+                    maximum<Field>(span.high, partials[block].high)};
         });
         return span.of_block();
     }

@@ -18,7 +18,7 @@ struct Offsets {
 // A tile is the elements that one block groups in shared memory. A longer segment is called long.
 // The 26 bytes for each element are TileMemory's, in tiles.cuh.
 HOST_DEVICE constexpr u32 segment_tile(u32 pool_bytes) {
-    return least(8u, pool_bytes / 26) * SEGMENT_THREADS;
+    return minimum(8u, pool_bytes / 26) * SEGMENT_THREADS;
 }
 
 // The long segments are counted in one word: their total length in these bits, and their number above.
@@ -94,7 +94,7 @@ struct SegmentsParams {
     LongSegments longs;
 };
 
-// Each element and the number of its segment, as a key that `group` can sort.
+// Each element and the number of its segment, as a key that `unique` can sort.
 struct PairsParams {
     Matrix matrix;
     Offsets offsets;
@@ -115,7 +115,7 @@ constexpr u32 DIGIT_BITS = 9;  // of a label, that one counting pass places rows
 
 HOST_DEVICE u32 counting_passes(u64 uniques) {
     u32 passes = 1;
-    for (u64 rest = (most<u64>(uniques, 1) - 1) >> DIGIT_BITS; rest; rest >>= DIGIT_BITS) ++passes;
+    for (u64 rest = (maximum<u64>(uniques, 1) - 1) >> DIGIT_BITS; rest; rest >>= DIGIT_BITS) ++passes;
     return passes;
 }
 
@@ -148,7 +148,7 @@ enum class Accumulator : u8 { EXTREME, NARROW_FLOAT, INTEGER, DOUBLE, COMPENSATE
 
 // The bytes that it takes for one column.
 HOST_DEVICE constexpr u32 total_size(Accumulator accumulator, u32 word_bytes) {
-    if (accumulator == Accumulator::EXTREME) return most(word_bytes, 4u);
+    if (accumulator == Accumulator::EXTREME) return maximum(word_bytes, 4u);
     return accumulator == Accumulator::COMPENSATED ? 16 : 8;
 }
 

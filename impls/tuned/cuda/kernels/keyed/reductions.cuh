@@ -120,7 +120,7 @@ struct Extreme {
     DEVICE explicit Extreme(const ReduceParams& p)
         : m(p.values), flip(p.reduction == Reduction::MIN ? NAN_KEY : 0) {}
     DEVICE Field start(Field word) const { return is_nan(m, word) ? NAN_KEY : key_of(m, word) ^ flip; }
-    DEVICE Field combine(Field a, Field b) const { return most(a, b); }
+    DEVICE Field combine(Field a, Field b) const { return maximum(a, b); }
     DEVICE void accumulate(Field* total, Field own) const { atomicMax(total, own); }
     DEVICE Word finish(Field total, Index) const {
         Field key = FLOATING && total == NAN_KEY ? NAN_KEY : total ^ flip;

@@ -19,11 +19,10 @@ struct TileMemory {
     u16 segment_labels[TILE];  // by segment: the number of labels in earlier segments
     u16 marks[TILE];  // for ragged segments: a segment's number, at its first element and each multiple of 32
 };
-static_assert(sizeof(TileMemory) <= POOL_BYTES);
 static_assert(TILE < UNMARKED, "labels and the numbers of segments have 16 bits");
 static_assert(TILE >= 1024, "LENGTH_BITS relies on this");
 
-DEVICE TileMemory& memory() { return *pool_at<TileMemory>(0); }
+DEVICE TileMemory& memory() { return pool_as<TileMemory>(); }
 
 __shared__ Index uniques_before;  // in the tiles before the block's present one
 
@@ -38,7 +37,7 @@ DEVICE Tile tile_at(const SegmentsParams& p, Index number) {
         return {first, p.tile_segments[number + 1] - first, begin, p.tile_begins[number + 1] - begin};
     }
     u32 length = p.offsets.row_length, rows = TILE / length;
-    Index first = number * rows, segments = least<Index>(rows, p.offsets.segments - first);
+    Index first = number * rows, segments = minimum<Index>(rows, p.offsets.segments - first);
     return {first, segments, first * length, segments * length};
 }
 
@@ -72,10 +71,10 @@ DEVICE void find_segments(const SegmentsParams& p, u32 length, u32 (&segments)[N
 // The greatest of the block's values. It holds a block barrier, and another must come before its next use.
 DEVICE u32 block_greatest(u32 value) {
     __shared__ u32 by_warp[THREADS / 32];
-    value = warp_most(value);
+    value = warp_max(value);
     if (lane_id() == 0) by_warp[warp_id()] = value;
     __syncthreads();
-    return warp_most(by_warp[lane_id() % (THREADS / 32)]);
+    return warp_max(by_warp[lane_id() % (THREADS / 32)]);
 }
 
 DEVICE void announce(const SegmentsParams& p, Index number, Index uniques) {
@@ -135,9 +134,9 @@ struct Ranking {
     DEVICE void rank(Field top, bool nans_differ, u32 blind_bits, Announce announce) {
         bool by_position = false;
         ROLLED for (u32 bits = bit_length(top);;) {
-            u32 digit_bits = least<u32>(bits, 31 - __clz(BINS / label_count));
+            u32 digit_bits = minimum<u32>(bits, 31 - __clz(BINS / label_count));
             u32 shift = bits - digit_bits, mask = (1u << digit_bits) - 1;
-            u32 radix = 1 + (by_position ? mask : u32(least<Field>(top >> shift, mask)));
+            u32 radix = 1 + (by_position ? mask : u32(minimum<Field>(top >> shift, mask)));
             bool is_last = !shift && (!nans_differ || by_position);
             bool is_only_round = is_last && top <= mask;
             u32 new_count = mark_bins(radix, !is_only_round, [&](u32 j, u32 i) {
@@ -170,7 +169,7 @@ struct Ranking {
 // barrier.
 DEVICE Index await_base(const SegmentsParams& p, Index number) {
     Index sum = 0;
-    block_for(least<Index>(grid_blocks(), number), [&](u32 back) {
+    block_for(minimum<Index>(grid_blocks(), number), [&](u32 back) {
         Index known;
         while (!(known = peek(&p.tile_uniques[number - 1 - back]))) SPIN();
         sum += known - 1;
@@ -267,14 +266,14 @@ DEVICE void group(const SegmentsParams& p, Index count) {
 // is shorter than a tile by the longest of them, so that the last one fits. Each segment also counts as one
 // element of the window, which bounds the number of segments in a tile.
 DEVICE bool cut(const SegmentsParams& p, u32 longest_sharing, Grid& grid) {
-    Index segments = p.offsets.segments, window = TILE - most(longest_sharing, 1u);
+    Index segments = p.offsets.segments, window = TILE - maximum(longest_sharing, 1u);
     grid_for(divide_up<Index>(segments, 32) * 32, [&](Index segment) {
         bool head = false;
         if (segment < segments) {
             Index before = offset_at(p.offsets, segment - (segment > 0)),
                   begin = offset_at(p.offsets, segment);
             Index length = offset_at(p.offsets, segment + 1) - begin;
-            head = !segment || most(length, begin - before) > TILE / 2 ||
+            head = !segment || maximum(length, begin - before) > TILE / 2 ||
                    (begin + segment) / window != (before + segment - 1) / window;
             if (length > TILE) long_list::append(p, begin, length, grid);
         }

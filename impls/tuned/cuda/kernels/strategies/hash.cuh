@@ -93,9 +93,8 @@ DEVICE void rank_pairs(const GroupParams& p, Grid& grid) {
     if (a == 0) grid.control().listed = __popc(leaders);
 }
 
-// For one block.
+// For one block, once the rows are surveyed.
 DEVICE void rank_few(const GroupParams& p, Rows rows) {
-    FLAT ? keep_whole_keys(p.matrix, false) : survey_in_block(p.matrix, rows);
     ranking::load(p.matrix, rows.count, [](Index i) { return i; }, rows);
     ranking::rank(p.matrix, rows.count, {true, false, true}).each_leader([&](u32 node) {
         place(p.scratch.hash, ranking::ranks()[node], ranking::rows()[node]);
@@ -123,8 +122,6 @@ DEVICE Index group(const GroupParams& p, Grid& grid, bool& ranked) {
     Index distinct = grid.control().listed;
     if (p.request.order != Order::ASCENDING) {
         if (s.labels) grid_for(distinct, [&](Index i) { s.labels[s.list[i]] = i; });
-    } else if (distinct <= s.block_sort_rows) {
-        if (block_id() == 0) rank_few(p, {distinct, s.list});
     } else {
         ranked = false;
     }

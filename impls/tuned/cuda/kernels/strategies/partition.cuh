@@ -50,9 +50,9 @@ class Classifier {
         if (thread_id() == 0) fullest = 0;
         __syncthreads();
         block_for(splitters, [&](u32 i) {
-            own = most(own, atomicAdd(&sizes[cell_of(shared_splitters().keys[i])], 1u) + 1);
+            own = maximum(own, atomicAdd(&sizes[cell_of(shared_splitters().keys[i])], 1u) + 1);
         });
-        if (own = warp_most(own); lane_id() == 0) atomicMax(&fullest, own);
+        if (own = warp_max(own); lane_id() == 0) atomicMax(&fullest, own);
         __syncthreads();
         return fullest;
     }
@@ -60,12 +60,11 @@ class Classifier {
 public:
     DEVICE explicit Classifier(u32 splitters)
         : splitters(splitters),
-          cells(splitters < MAX_LOCAL_BUCKETS ? least(3 * THREADS, CAPACITY) : CAPACITY),
-          high(shared_splitters().keys[most(splitters, 1u) - 1]),
+          cells(splitters < MAX_LOCAL_BUCKETS ? minimum(3 * THREADS, CAPACITY) : CAPACITY),
+          high(shared_splitters().keys[maximum(splitters, 1u) - 1]),
           linear(shared_splitters().keys[0], high, cells) {
-        constexpr u32 CROWDED = 32;
         reach = fill_cells();
-        if (reach >= CROWDED) {  // as when small ids are the frequent ones
+        if (reach >= CROWDED_CELL) {  // as when small ids are the frequent ones
             log_factor =
                 u32(__fdividef((cells - 1) * 4294967296.0f, float(logarithm(high - linear.low) + (1 << 23))));
             if (u32 fullest = fill_cells(); fullest <= reach / 2)
@@ -85,11 +84,11 @@ public:
     DEVICE void classify(const Key (&keys)[N], u32 (&codes)[N]) const {
         const Key* bounds = shared_splitters().keys;
         UNROLL for (int j = 0; j < N; ++j) codes[j] =
-            tile_storage().guide[cell_of(least(most(keys[j], linear.low), high))];
+            tile_storage().guide[cell_of(minimum(maximum(keys[j], linear.low), high))];
         ROLLED for (u32 left = reach; left; left /= 2) {
             u32 step = (left + 1) / 2;  // powers of two would bring all lanes to one bank
             UNROLL for (int j = 0; j < N; ++j) {
-                if (bounds[least(codes[j] + step - 1, splitters)] < keys[j]) codes[j] += step;
+                if (bounds[minimum(codes[j] + step - 1, splitters)] < keys[j]) codes[j] += step;
             }
         }
         UNROLL for (int j = 0; j < N; ++j) {

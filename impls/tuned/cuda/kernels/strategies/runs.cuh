@@ -20,7 +20,7 @@ DEVICE void mark_heads(const Matrix& m, Cell* marks) {
         ROLLED for (Index column = 0; column < columns_of(m); ++column) {
             Field above[BATCH], own[BATCH];
             auto row = [&](int j) { return batch.clamped(j); };
-            auto before = [&](int j) { return most<Index>(row(j), 1) - 1; };
+            auto before = [&](int j) { return maximum<Index>(row(j), 1) - 1; };
             UNROLL for (int j = 0; j < BATCH; ++j) {
                 above[j] = word_at(m, before(j), column), own[j] = word_at(m, row(j), column);
             }
@@ -79,11 +79,10 @@ DEVICE bool group(const GroupParams& p, Grid& grid) {
 }
 
 // Counts are the distances between heads.
-DEVICE void list_starts(const GroupParams& p, Grid& grid) {
+DEVICE void list_starts(const GroupParams& p) {
     Index* starts = p.scratch.run_starts;
     each_bit(p.scratch.marks, cells_for(p.matrix.rows), [&](Index rank, Index row) { starts[rank] = row; });
     if (grid_thread() == 0) starts[found.distinct] = p.matrix.rows;
-    grid.sync();
 }
 
 template <class Use>

@@ -7,7 +7,6 @@
 
 namespace set {
 constexpr Key FREE = ~Key(0);
-constexpr int MOST_PROBES = 40;
 
 // Two more slots follow the table: one stands for the key FREE, and the next says that the set is full.
 DEVICE Key* full_flag(const SetSpace& s) { return s.table + s.slots + 1; }
@@ -24,7 +23,7 @@ DEVICE u32 insert(const SetSpace& s, u64 seed, Key (&keys)[N], u32 pending) {
         if (pending >> j & 1) held[j] = __ldcg(&s.table[slots[j]]);
     }
     ROLLED for (int probe = 0; pending; ++probe) {
-        if (probe == MOST_PROBES) return post(full_flag(s), Key(0)), added;
+        if (probe == MAX_SET_PROBES) return post(full_flag(s), Key(0)), added;
         UNROLL for (int j = 0; j < N; ++j) {
             bool won = probe && pending >> j & 1 && held[j] == FREE;
             if (won || held[j] == keys[j]) pending &= ~(1 << j), added += won;
@@ -44,8 +43,7 @@ DEVICE void insert_all(const GroupParams& p, Grid& grid) {
     grid.arrive();
     Recent<Key> recent;
     grid.wait();
-    u32 seen = 0, added = 0, turns = 0,
-        share = s.slots / 3 / (grid_threads() / 32) + 32 * N;  // a fuller set is slow
+    u32 seen = 0, added = 0, turns = 0, share = s.slots / SET_SLOTS_PER_KEY / (grid_threads() / 32) + 32 * N;
     bool full = false;
     each_batch<N>(m.rows, [&](const Batch<N>& batch) {
         if (full) return;
@@ -62,7 +60,7 @@ DEVICE void insert_all(const GroupParams& p, Grid& grid) {
         u32 fresh = warp_sum(insert(s, p.seed, keys, pending));
         // Once the frequent keys are in, half of the present rate of new ones is expected to last a while.
         u32 left = (Index(m.rows) - (batch.first - lane_id())) / (N * grid_threads());
-        u32 ahead = ++turns < 3 ? 0 : least(left, 3 * turns);
+        u32 ahead = ++turns < 3 ? 0 : minimum(left, 3 * turns);
         bool outgrows = (added += fresh) + fresh * ahead / 2 > share;
         if (outgrows) post(full_flag(s), Key(0));
         full = outgrows || __any_sync(FULL_WARP, flag != FREE);
@@ -93,10 +91,5 @@ DEVICE void sort_few(const Matrix& m, Key* list, u32 count) {
     ranking::rank(m, count, {true, false, false}).each_leader([&](u32 node) {
         list[ranking::ranks()[node]] = ranking::keys()[node];
     });
-}
-
-template <class Use>
-DEVICE void each_unique(const SetSpace& s, Use use) {
-    grid_for(Index(found.distinct), [&](Index rank) { use(rank, s.list[rank], 0, 0); });
 }
 }  // namespace set

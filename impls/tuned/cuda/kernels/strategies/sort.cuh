@@ -70,7 +70,7 @@ struct Tiles {
 
     // These take a tile's number within the group.
     DEVICE Index base_of(Index tile) const { return begin + tile * length; }
-    DEVICE u32 length_of(Index tile) const { return least<Index>(length, end - base_of(tile)); }
+    DEVICE u32 length_of(Index tile) const { return minimum<Index>(length, end - base_of(tile)); }
 };
 
 // Calls `use(group, tiles, first, end, step)` for each group of which this block takes some tiles: those from
@@ -86,7 +86,7 @@ DEVICE void each_share_of_tiles(const SortSpace& s, Use use) {
     }
     ROLLED for (; next < end; ++group) {
         Tiles tiles(s, group);
-        Index stop = least(end, tiles.first + tiles.count);
+        Index stop = minimum(end, tiles.first + tiles.count);
         if (next < stop) use(group, tiles, next - tiles.first, stop - tiles.first, 1u);
         next = stop;
     }

@@ -56,18 +56,18 @@ struct Uniques {
     Index firsts[N], counts[N];
 };
 
-// Calls `use(uniques)` for the first `total` ranks. Each warp takes a stretch of them.
+// Calls `use(uniques)` on whole warps for the first `total` ranks. Each warp takes a stretch of them.
 template <int N, class Use>
 DEVICE void each_batch_of_uniques(const SortSpace& s, Tracked tracked, Index total, Use use) {
     Index span = divide_up<Index>(total, grid_threads() * N) * 32 * N;
-    Index begin = (warp_id() * grid_blocks() + block_id()) * span, end = least(begin + span, total);
+    Index begin = (warp_id() * grid_blocks() + block_id()) * span, end = minimum(begin + span, total);
     if (begin >= total) return;
     u32 slot = 0, last = slot_count(s) - 1;
     ROLLED for (u32 step = 1 << bit_length(last) >> 1; step; step /= 2) {
-        if (slot + step <= last && bases(s)[slot + step] <= begin + lane_id()) slot += step;
+        if (slot + step <= last && bases(s)[slot + step] <= minimum(begin + lane_id(), end - 1)) slot += step;
     }
     Index slot_end = bases(s)[slot + 1], shift = starts(s)[slot] - bases(s)[slot];
-    ROLLED for (Index first = begin + lane_id(); first < end; first += 32 * N) {
+    ROLLED for (Index first = begin + lane_id(); first - lane_id() < end; first += 32 * N) {
         Uniques<N> own{{first, 32, end}};
         Index places[N];
         UNROLL for (int j = 0; j < N; ++j) {
@@ -98,24 +98,35 @@ DEVICE void each_unique(const SortSpace& s, Tracked tracked, Use use) {
     });
 }
 
-// The usual way to the outputs: by rank, from keys that give back their rows. It spares most of the
-// branches that `each_unique` would take.
-DEVICE void write_unpacked(const Matrix& m, const SortSpace& s, Tracked tracked, const Outputs& out) {
+// The usual way to the outputs: by rank, for rows that are not wide. It spares most of the branches that
+// `each_unique` would take, and neighbouring lanes write neighbouring words.
+DEVICE void write_by_rank(const Matrix& m, const SortSpace& s, Tracked tracked, const Outputs& out) {
+    bool from_key = FLAT || found.layout.unpackable;
+    u32 columns = columns_of(m);
     each_batch_of_uniques<BATCH>(
-        s, tracked, least(found.distinct, out.capacity), [&](const Uniques<BATCH>& own) {
-            auto each = [&](auto write) {
-                UNROLL for (int j = 0; j < BATCH; ++j) {
-                    if (own.ranks.has(j)) write(own.ranks.at(j), j);
-                }
-            };
-            ROLLED for (u32 column = 0; column < columns_of(m); ++column) {
+        s, tracked, minimum(found.distinct, out.capacity), [&](const Uniques<BATCH>& own) {
+            ROLLED for (u32 word = lane_id(); word < 32 * columns; word += 32) {
+                u32 owner = word / columns, column = word % columns;
+                Batch<BATCH> ranks{own.ranks.first - lane_id() + owner, 32, own.ranks.end};
                 Unpacker word_in(m, column);
-                each([&](Index rank, int j) {
-                    out.values[rank * columns_of(m) + column] = word_in(own.keys[j]);
-                });
+                Field words[BATCH];
+                UNROLL for (int j = 0; j < BATCH; ++j) {
+                    if (FLAT)
+                        words[j] = word_in(own.keys[j]);
+                    else if (from_key)
+                        words[j] = word_in(__shfl_sync(FULL_WARP, own.keys[j], owner));
+                    else
+                        words[j] = word_at(m, __shfl_sync(FULL_WARP, own.firsts[j], owner), column);
+                }
+                UNROLL for (int j = 0; j < BATCH; ++j) {
+                    if (ranks.has(j)) out.values[u64(ranks.at(j)) * columns + column] = words[j];
+                }
+                if (FLAT) break;
             }
-            if (out.counts) each([&](Index rank, int j) { __stcs(&out.counts[rank], i64(own.counts[j])); });
-            if (out.first) each([&](Index rank, int j) { __stcs(&out.first[rank], i64(own.firsts[j])); });
+            UNROLL for (int j = 0; j < BATCH; ++j) {
+                if (out.counts && own.ranks.has(j)) __stcs(&out.counts[own.ranks.at(j)], i64(own.counts[j]));
+                if (out.first && own.ranks.has(j)) __stcs(&out.first[own.ranks.at(j)], i64(own.firsts[j]));
+            }
         });
 }
 

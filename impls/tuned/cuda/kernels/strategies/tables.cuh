@@ -12,6 +12,15 @@
 namespace tables {
 constexpr u32 NO_BIN = ~0u;
 
+// A block's table starts at the front. Its cells, if it ranks them itself, lie at the end: see
+// `shared_cells`.
+union Storage {
+    Index counters[POOL_BYTES / sizeof(Index)];  // by bin: the counts, and after them the first rows
+    u32 words[POOL_BYTES / 4];                   // a bit for each bin
+    Index places[POOL_BYTES / sizeof(Index)];    // see `places_by_appearance`
+    Cell cells[POOL_BYTES / sizeof(Cell)];
+};
+
 DEVICE u32 bin_count() { return found.layout.top + 1; }
 DEVICE bool fits_block() { return found.layout.top < 8 * POOL_BYTES; }
 DEVICE const TableSpace& space(const Scratch& s) {
@@ -21,6 +30,7 @@ DEVICE const TableSpace& space(const Scratch& s) {
 // Each block ranks a small table for itself, at the end of its pool, which saves two grid barriers.
 DEVICE u32 shared_cells() { return cells_for(bin_count()) <= CAPACITY ? cells_for(bin_count()) : 0; }
 DEVICE u32 free_bytes() { return POOL_BYTES - shared_cells() * sizeof(Cell); }
+DEVICE Cell* block_cells() { return pool_as<Storage>().cells + free_bytes() / sizeof(Cell); }
 
 // From keys to bins. A single element gets none if it is a NaN that is set apart, or lies outside a guess.
 struct Binner {
@@ -30,7 +40,7 @@ struct Binner {
 
     DEVICE bool is_apart(Key key) const { return apart && key == NAN_KEY; }
     DEVICE u32 operator()(Key key) const {
-        if (!FLAT) return least<Key>(key, top);  // should the input change under us
+        if (!FLAT) return minimum<Key>(key, top);  // should the input change under us
         Field offset = Field(key) - low, bin = offset >> drop | offset << (-drop % (8 * sizeof(Field)));
         return bin > top || is_apart(key) ? NO_BIN : bin;
     }
@@ -42,25 +52,27 @@ DEVICE bool guess_layout(const GroupParams& p) {
     const Scratch& s = p.scratch;
     Layout& layout = found.layout;
     bool whole = sizeof(Word) == 1 || (sizeof(Word) == 2 && !s.dense.bins);
-    if (whole && most(s.dense.bins, s.bitmap.bins) > NAN_KEY) return keep_whole_keys(m, true), true;
+    if (whole && maximum(s.dense.bins, s.bitmap.bins) > NAN_KEY) return keep_whole_keys(m, true), true;
     Field reference = key_of(m, word_at(m, 0, 0));
     Range range = sample_range(m, sample_key(m, p.seed), reference);
     if (thread_id() == 0) {
         u32 drop = range.high > range.low ? __ffs(range.varied) - 1 : 0;
-        Field low = least(range.low, range.high), top = (range.high - low) >> drop;
-        u32 in_block = least<u64>(s.bitmap.bins, 8 * POOL_BYTES);
+        Field low = minimum(range.low, range.high), top = (range.high - low) >> drop;
+        u32 in_block = minimum<u64>(s.bitmap.bins, 8 * POOL_BYTES);
         u32 room = top < s.dense.bins ? s.dense.bins : top < in_block / 16 * 15 ? in_block : s.bitmap.bins;
         if (top < room) {
-            u32 margin = least(most<u32>(top / (FLOATING ? 8 : 2), 400), u32(room - 1 - top) / 2);
-            u32 below = least<Field>(margin, low >> drop);
+            u32 margin =
+                minimum(maximum<u32>(top / (FLOATING ? 8 : 2), MIN_GUESS_MARGIN), u32(room - 1 - top) / 2);
+            u32 below = minimum<Field>(margin, low >> drop);
             low -= Field(below) << drop;
-            top = least<Field>(top + below + margin, (NAN_KEY - low) >> drop);
+            top = minimum<Field>(top + below + margin, (NAN_KEY - low) >> drop);
         }
         layout.low[0] = low, layout.drop[0] = drop, layout.top = top;
         layout.exact = layout.unpackable = true, layout.nan_apart = splits_nan(m);
+        found.is_guess = true;
     }
     __syncthreads();
-    return layout.top < most(s.dense.bins, s.bitmap.bins);
+    return layout.top < maximum(s.dense.bins, s.bitmap.bins);
 }
 
 // Calls `use(bin, row)` for each row that has a bin, and notes what it saw of single elements.
@@ -104,7 +116,7 @@ DEVICE void each_bin(const Matrix& m, Use use) {
     if (FLAT) note(seen);
 }
 
-// If counts and first rows do not fit side by side, they take turns.
+// If counts and first rows do not fit side by side, each gets a pass of its own.
 DEVICE void fill_counters(const GroupParams& p, Grid& grid) {
     const TableSpace& s = p.scratch.dense;
     u32 length = cells_for(bin_count()) * 32;
@@ -114,7 +126,7 @@ DEVICE void fill_counters(const GroupParams& p, Grid& grid) {
     int passes = with_first && with_counts && 2 * length * sizeof(Index) > POOL_BYTES ? 2 : 1;
     ROLLED for (int pass = 0; pass < passes; ++pass) {
         bool counting = with_counts && !pass, seeking = with_first && pass == passes - 1;
-        Index *counts = pool_at<Index>(0), *firsts = counts + counting * length;
+        Index *counts = pool_as<Storage>().counters, *firsts = counts + counting * length;
         if (pass) __syncthreads();
         if (counting) fill_shared(counts, length * sizeof(Index), 0);
         if (seeking) fill_shared(firsts, length * sizeof(Index), ~0u);
@@ -143,7 +155,7 @@ DEVICE void fill_counters(const GroupParams& p, Grid& grid) {
 }
 
 DEVICE void fill_bits(const GroupParams& p, Grid& grid) {
-    u32 *words = pool_at<u32>(0), length = cells_for(bin_count());
+    u32 *words = pool_as<Storage>().words, length = cells_for(bin_count());
     fill_shared(words, 4 * length, 0);
     grid.arrive();
     each_bin(p.matrix, [&](u32 bin, Index) { set_shared_bit(&words[bin / 32], 1u << bin % 32); });
@@ -193,8 +205,10 @@ DEVICE bool group(const GroupParams& p, Grid& grid, bool guessed, const Cell*& c
     if (FLAT && guessed && found.seen & OUT_OF_RANGE) return false;
 
     Index distinct;
-    if (shared_cells()) {
-        Cell* own = pool_at<Cell>(free_bytes());
+    static_assert(POOL_BYTES / sizeof(Index) / 32 <= CAPACITY,
+                  "the cells of a dense table must fit in a block");
+    if (STRATEGY == Strategy::DENSE || shared_cells()) {
+        Cell* own = block_cells();
         _Pragma("unroll 4") for (u32 i = thread_id(); i < length; i += THREADS) own[i].bits = common[i].bits;
         __syncthreads();
         distinct = block_scan<u32>(
@@ -216,7 +230,7 @@ DEVICE void look_up(const Matrix& m, const Binner& bin_of, const Cell* cells, co
     Key keys[N];
     load_keys(m, batch, keys);
     UNROLL for (int j = 0; j < N; ++j) {
-        u32 bin = least(bin_of(keys[j]), bin_of.top);
+        u32 bin = minimum(bin_of(keys[j]), bin_of.top);
         Cell cell = cells ? cells[bin / 32] : Cell{};
         labels[j] = bin_of.is_apart(keys[j]) ? NONE : cells ? cell.rank(bin) : bin;
     }
@@ -262,7 +276,7 @@ DEVICE const Index* places_by_appearance(const GroupParams& p, Grid& grid) {
     };
     if (!few) grid_for(length, [&](u32 i) { s.labels[i] = place(i); }), grid.sync();
     if (length * sizeof(Index) > free_bytes()) return s.labels;
-    Index* own = pool_at<Index>(0);
+    Index* own = pool_as<Storage>().places;
     __syncthreads();
     _Pragma("unroll 4") for (u32 i = thread_id(); i < length; i += THREADS) {
         own[i] = few ? place(i) : s.labels[i];
@@ -274,7 +288,7 @@ DEVICE const Index* places_by_appearance(const GroupParams& p, Grid& grid) {
 // The cells of a table that an earlier step filled, in shared memory if they fit.
 DEVICE const Cell* load_cells(const Scratch& s) {
     if (!shared_cells()) return space(s).cells;
-    Cell* own = pool_at<Cell>(free_bytes());
+    Cell* own = block_cells();
     block_for(shared_cells(), [&](u32 i) { own[i] = space(s).cells[i]; });
     __syncthreads();
     return own;

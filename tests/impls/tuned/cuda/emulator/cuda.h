@@ -241,6 +241,7 @@ static void add_and_release(unsigned* counter) { atomicAdd(counter, 1u); }
 static unsigned long long acquire(const void* address) {
     return __atomic_load_n((const unsigned long long*)address, __ATOMIC_ACQUIRE);
 }
+#define __powf powf
 static float __fdividef(float a, float b) { return a / b; }
 static int __popc(unsigned x) { return __builtin_popcount(x); }
 static int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }

@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from multiprocessing.connection import Client
 from typing import Any, ClassVar, NamedTuple
 
+from asv_runner.benchmarks.track import TrackBenchmark
+
 from uniqbench.validation import operators
 
 from ..timing import cases
@@ -48,6 +50,8 @@ class Query(NamedTuple):
     op: str | None
     own: bool
     """Whether this is the code under development, which is timed however slow it is."""
+    profile_path: str | None = None
+    """Where to write cProfile's statistics of its calls, for `asv profile`."""
 
 
 def timing_settings(style: str, op: str | None, limit: float = math.inf) -> TimingSettings:
@@ -74,6 +78,25 @@ def axes(
     return [list(axis) for axis in ([name], cases.DEFAULT_SIZE, names, lengths, choices, implementations)]
 
 
+def _ask_service(query: Query) -> Any:
+    port, key = os.environ[SERVICE_VARIABLE].split()
+    with Client(("127.0.0.1", int(port)), authkey=key.encode()) as service:
+        service.send(query)
+        return service.recv()
+
+
+def profile_in_service(benchmark: TrackBenchmark, filename: str) -> None:
+    """Replaces asv's `do_profile`, which would profile this process, where the kernel never runs."""
+    suite = getattr(benchmark.func, "__self__", None)
+    if not isinstance(suite, Timed):
+        super(TrackBenchmark, benchmark).do_profile(filename)
+    elif reason := _ask_service(suite.query._replace(profile_path=os.path.abspath(filename))).get("reason"):
+        raise RuntimeError(f"cannot profile {suite.query.params.impl}: {reason}")
+
+
+TrackBenchmark.do_profile = profile_in_service
+
+
 class Timed:
     """A subclass sets `params` with `axes`. Its first implementation is the one under development."""
 
@@ -93,10 +116,8 @@ class Timed:
         own = params.impl == self.params[-1][0]
         commit = os.environ.get("ASV_COMMIT") if own or self.rivals_from_commit else None
         build = os.environ.get(BUILD_VARIABLE) if commit else None
-        port, key = os.environ[SERVICE_VARIABLE].split()
-        with Client(("127.0.0.1", int(port)), authkey=key.encode()) as service:
-            service.send(Query(params, commit, build, self.style, self.op, own))
-            self.timing = service.recv()
+        self.query = Query(params, commit, build, self.style, self.op, own)
+        self.timing = _ask_service(self.query)
         if self.timing["status"] in FAILURES:
             raise RuntimeError(
                 f"{params.impl} on {params.workload}: {self.timing['status']}: {self.timing['reason']}"

@@ -17,8 +17,10 @@ from uniqbench.impls import availability
 from ..timing import cases
 from ..timing.manager import WorkerManager
 from ..timing.runner import BenchRunner, Measurement
+from ..timing.worker import Worker
 from .benchmark import DEFAULT_SIZE, SERVICE_VARIABLE, Query, timing_settings
 
+_PROFILED_CALLS, _PROFILED_SECONDS = 100, 1.0  # whichever comes first
 _RIVAL_LIMIT_SECONDS = 3.0  # only the code under development is timed if a call would take longer
 
 
@@ -68,4 +70,11 @@ class Service:
         (case,) = cases.of_workloads([workload], [device], sizes, [outputs], op=query.op or op)
         self._manager.preload([candidate], [device], query.style)
         settings = timing_settings(query.style, query.op, math.inf if query.own else _RIVAL_LIMIT_SECONDS)
-        return self._runner.measure(case, [candidate], settings)[1][candidate]
+        timing = self._runner.measure(case, [candidate], settings)[1][candidate]
+        if query.profile_path and timing["status"] == "ok":
+            calls = min(_PROFILED_CALLS, math.ceil(_PROFILED_SECONDS / max(timing["samples"])))
+            process = self._runner.process(candidate, settings)
+            process.ask(Worker.start, case, str(self._manager.inputs.folder(case)))
+            process.ask(Worker.write_python_profile, query.profile_path, calls)
+            process.ask(Worker.finish)
+        return timing

@@ -14,10 +14,11 @@ from uniqbench.impls.registry import UnknownImplementationError
 from ..timing import inputs, limits, sampling
 from ..timing.failure import NotTimed
 from ..timing.manager import WorkerManager
-from ..timing.sampling import Clocks, Series
+from ..timing.sampling import Series
 from ..timing.settings import TimingSettings
 from ..timing.worker import Worker
 from .cells import ROLES, CaseSamples
+from .estimate import Turns
 
 
 class BaseMissingError(UnknownImplementationError):
@@ -74,6 +75,8 @@ class Batch(contextlib.ExitStack):
                 cell.failures.setdefault(role, failure)
         if not cell.failures:
             cell.pairs += [{role: _rounded(pair[role].samples) for role in ROLES} for pair in pairs]
+            for pair, role in itertools.product(pairs, ROLES):
+                cell.throttled[role] += len(pair[role].throttled)
 
     def _sample(self, cell: CaseSamples, pairs: list[list[Series]], audited: bool) -> None:
         """Returns early if any process fails."""
@@ -84,7 +87,9 @@ class Batch(contextlib.ExitStack):
         leaders = 0 if cell.pairs else len(ROLES)
         first_calls: list[float] = []
         for group in (everyone[:leaders], everyone[leaders:]):
-            sampling.ask_all(group, Worker.start, cell.case, str(folder), cell.caches == "flushed")
+            gpus = sampling.ask_all(group, Worker.start, cell.case, str(folder), cell.caches == "flushed")
+            for series, gpu in zip(group, gpus, strict=False):  # fewer only after a failure
+                series.gpu = gpu
             first_calls += [seconds for seconds, _ in sampling.ask_all(group, Worker.call)]
             sampling.check_all(group)
             if any(series.failure for series in group):
@@ -93,9 +98,7 @@ class Batch(contextlib.ExitStack):
         for pair in pairs:
             # Cores differ in speed and load, so both sides always start on the same one.
             cores = itertools.repeat(random.randrange(2**16))
-            turns = sampling.Turns(
-                limits.TURN_SECONDS[device], limits.CALLS_PER_TURN, cores, device == "cuda"
-            )
+            turns = sampling.Turns(limits.TURN_SECONDS[device], limits.CALLS_PER_TURN, cores)
             sampling.sample(pair, turns, rule)
             if any(series.failure for series in pair):
                 return
@@ -116,5 +119,5 @@ class Batch(contextlib.ExitStack):
         return found
 
 
-def _rounded(samples: Clocks) -> Clocks:
-    return {clock: [[float(f"{s:.5g}") for s in turn] for turn in turns] for clock, turns in samples.items()}
+def _rounded(turns: Turns) -> Turns:
+    return [[float(f"{seconds:.5g}") for seconds in turn] for turn in turns]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
 from uniqbench.harness.formats.documents import ComparedCase
 
@@ -12,8 +12,7 @@ from ..timing import limits
 from ..timing.cases import BenchCase
 from ..timing.failure import FAILURES, NotTimed
 from ..timing.inputs import InputFacts
-from ..timing.sampling import Clocks
-from .estimate import Estimate, Samples, estimate
+from .estimate import Estimate, Samples, Turns, estimate
 from .rules import Rules
 
 ROLES = ("base", "new")
@@ -26,7 +25,9 @@ class CaseSamples:
     case: BenchCase
     caches: str
     facts: InputFacts = field(default_factory=InputFacts)
-    pairs: list[dict[str, Clocks]] = field(default_factory=list)
+    pairs: list[dict[str, Turns]] = field(default_factory=list)
+    throttled: Counter[str] = field(default_factory=Counter)
+    """By side, how many samples were taken on a throttled GPU."""
     failures: dict[str, NotTimed] = field(default_factory=dict)
     seconds: float = 0.0
     """The time spent on it so far."""
@@ -39,18 +40,18 @@ class CaseSamples:
             return "failure"
         if len(self.pairs) < limits.MIN_PAIRS:
             return None
-        found = self._estimate("wall", cells, rules)
+        found = self._estimate(cells, rules)
         if len(self.pairs) >= limits.USUAL_PAIRS and found.precise(rules):
             return "noise target"
         large = abs(math.log(found.ratio)) > math.log1p(rules.threshold + limits.LARGE_CHANGE)
         unsettled = large and found.verdict(rules) == "too noisy" and len(self.pairs) < limits.MAX_PAIRS
         return "budget" if self.seconds >= rules.budget and not unsettled else None
 
-    def _samples(self, role: str, clock: str) -> Samples:
-        return [pair[role][clock] for pair in self.pairs]
+    def _samples(self, role: str) -> Samples:
+        return [pair[role] for pair in self.pairs]
 
-    def _estimate(self, clock: str, cells: int, rules: Rules) -> Estimate:
-        return estimate(self._samples("base", clock), self._samples("new", clock), cells, rules.confidence)
+    def _estimate(self, cells: int, rules: Rules) -> Estimate:
+        return estimate(self._samples("base"), self._samples("new"), cells, rules.confidence)
 
     def record(self, cells: int, rules: Rules) -> ComparedCase:
         """`cells` is the number of cells in the run, among which the chance of an error is shared."""
@@ -66,22 +67,18 @@ class CaseSamples:
             record["verdict"] = "failed" if failed else "skipped"
             record["problems"] = {role: failure.record() for role, failure in self.failures.items()}
         elif len(self.pairs) >= limits.MIN_PAIRS:
-            found = self._estimate("wall", cells, rules)
+            found = self._estimate(cells, rules)
             record["verdict"] = found.verdict(rules)
             record["pairs"] = len(self.pairs)
             if under := [role for role in ROLES if getattr(found, role) < self.floor]:
                 record["under_floor"] = under
-            record["wall"] = self._figures("wall", cells, rules)
-            if "gpu" in self.pairs[0]["base"]:
-                record["gpu"] = self._figures("gpu", cells, rules)
+            if self.throttled.total():
+                record["throttled"] = dict(self.throttled)
+            record["wall"] = {
+                "base": found.base,
+                "new": found.new,
+                "ratio": found.ratio,
+                "interval": list(found.interval),
+                "samples": {role: self._samples(role) for role in ROLES},
+            }
         return record
-
-    def _figures(self, clock: str, cells: int, rules: Rules) -> dict[str, Any]:
-        found = self._estimate(clock, cells, rules)
-        return {
-            "base": found.base,
-            "new": found.new,
-            "ratio": found.ratio,
-            "interval": list(found.interval),
-            "samples": {role: self._samples(role, clock) for role in ROLES},
-        }

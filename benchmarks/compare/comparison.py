@@ -13,6 +13,7 @@ from uniqbench.harness import machine
 from uniqbench.harness.formats import COMPARISON, documents
 from uniqbench.harness.process.servers import server_key
 
+from ..profiling.causes import Profiler
 from ..timing import inputs, limits
 from ..timing.cases import BenchCase
 from ..timing.manager import WorkerManager
@@ -42,6 +43,7 @@ class Comparison:
         if self._one_server:
             manager.server(base.candidate)  # imports while the inputs are made
         self._provenance: dict[str, Any] = {}
+        self._profiles: dict[int, documents.Profiles] = {}  # by the position of the cell
 
     def run(
         self, progress: Callable[[str], None] = lambda text: None, after: Callable[[], None] = lambda: None
@@ -58,6 +60,16 @@ class Comparison:
                 batch.load()
                 self._measure(batch, pending, (time.perf_counter() - start) / len(pending), after)
 
+    def profile(self, explain: bool, progress: Callable[[str], None] = lambda text: None) -> None:
+        """After `run`: adds the device time of each cell on a GPU and, with `explain`, each cell's causes."""
+        base, new = (self._sides[role].candidate for role in ROLES)
+        with Profiler(self._manager, base, new, self._settings) as profiler:
+            for position, cell in enumerate(self._cells):
+                record = cell.record(len(self._cells), self._rules)
+                if "wall" in record and (explain or cell.case.device == "cuda"):
+                    progress(f"profiling cell {position + 1} of {len(self._cells)}")
+                    self._profiles[position] = profiler.profile(cell.case, record, explain)
+
     def run_one_pair(self) -> Mapping[str, Any]:
         """For a comparison of one cell: its `ratio` in a single pair of processes, or else its `problems`."""
         (cell,) = self._cells
@@ -65,7 +77,7 @@ class Comparison:
             batch.measure(cell, audited=False)
         if cell.failures:
             return cell.record(1, self._rules)
-        return {"ratio": math.exp(pair_logs(*(cell.pairs[0][role]["wall"] for role in ROLES))[1])}
+        return {"ratio": math.exp(pair_logs(*(cell.pairs[0][role] for role in ROLES))[1])}
 
     @contextlib.contextmanager
     def _batch(self, size: int) -> Iterator[Batch]:
@@ -111,6 +123,7 @@ class Comparison:
     def document(self) -> documents.Comparison:
         """The result so far."""
         op = self._rules.op and self._cells[0].case.operator.name
+        cells = [cell.record(len(self._cells), self._rules) for cell in self._cells]
         return COMPARISON.new(
             complete=not self._pending(),
             method=METHOD,
@@ -120,7 +133,7 @@ class Comparison:
                 role: s.candidate.about() | self._environments.get(role, {})
                 for role, s in self._sides.items()
             },
-            cells=[cell.record(len(self._cells), self._rules) for cell in self._cells],
+            cells=[{**cell, **self._profiles.get(position, {})} for position, cell in enumerate(cells)],
         )
 
 

@@ -57,7 +57,7 @@ class BenchRunner(contextlib.ExitStack):
                 series.process.ask(Worker.admit, case)  # before the input is made, which may take minutes
                 folder = self._manager.inputs.folder(case)
                 facts = inputs.about(folder)
-                series.process.ask(Worker.start, case, str(folder))
+                series.gpu = series.process.ask(Worker.start, case, str(folder))
                 results[candidate] = self._first_calls(series, case, _length(facts, case), settings)
         cores = itertools.count() if settings.net_of_waiting else None
         sampling.sample(
@@ -94,7 +94,7 @@ class BenchRunner(contextlib.ExitStack):
         estimate = min(first, last)
         series.warm_up = estimate < settings.turn_seconds / 4
         if estimate > slow:
-            series.samples["wall"] = [[last]]
+            series.add_turn([last])
         traced_calls = limits.TRACED_CALLS if estimate * limits.TRACED_CALLS < limits.LONG_CALL else 1
         if traced := process.ask(Worker.traced_peak, traced_calls):
             peak = Peak(traced)
@@ -137,13 +137,15 @@ class BenchRunner(contextlib.ExitStack):
 
     def _conclude(self, series: Series, result: Measurement, case: BenchCase, facts: InputFacts) -> None:
         """Makes the remaining checks, and adds the samples to `result`."""
-        samples = list(itertools.chain(*series.samples["wall"]))
+        samples = list(itertools.chain(*series.samples))
         median = statistics.median(samples)
         sampling.audit([series], limits.CHECKS - series.checks, series.check_seconds - median)
         if series.failure:
             return
         result["samples"] = [_round(sample) for sample in samples]
         result["checked"] = series.checks
+        if series.throttled:
+            result["throttled"] = series.throttled
         if median < (facts["bytes_in"] + result["bytes_out"]) / series.process.ask(Worker.peak_bandwidth):
             result["under_floor"] = True
         if median > limits.MIN_FORECAST_SECONDS:

@@ -10,12 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from . import throttling
 from .failure import NotTimed
 from .manager import WorkerProcess
 from .worker import OutputSizes, Worker
-
-Clocks = dict[str, list[list[float]]]
-"""One process's seconds by turn, for each clock: wall, and on a GPU also gpu."""
 
 
 @dataclass
@@ -27,7 +25,12 @@ class Series:
     """The time that is left for optional checks."""
     warm_up: bool = False
     """Whether each turn starts with untimed calls."""
-    samples: Clocks = field(default_factory=dict)
+    gpu: str | None = None
+    """The PCI address of its GPU."""
+    samples: list[list[float]] = field(default_factory=list)
+    """Seconds, by turn."""
+    throttled: list[int] = field(default_factory=list)
+    """The positions, among all its samples, of those from a turn that ended with the GPU throttled."""
     checks: int = 0
     failure: NotTimed | None = None
     sizes: OutputSizes = field(init=False)
@@ -40,6 +43,12 @@ class Series:
             yield
         except NotTimed as failure:
             self.failure = self.failure or failure
+
+    def add_turn(self, seconds: list[float]) -> None:
+        if self.gpu and throttling.is_throttled(self.gpu):
+            earlier = sum(map(len, self.samples))
+            self.throttled += range(earlier, earlier + len(seconds))
+        self.samples.append(seconds)
 
     def affords_check(self) -> bool:
         return self._last_check_cost < self.check_seconds
@@ -85,8 +94,6 @@ class Turns(NamedTuple):
     max_calls: int
     cores: Iterator[int] | None = None
     """The core that each round starts on. If given, the samples leave out time spent waiting for a core."""
-    gpu_events: bool = False
-    """Whether one more call is timed by CUDA events."""
 
 
 def sample(group: Sequence[Series], turns: Turns, rule: StoppingRule) -> None:
@@ -109,11 +116,7 @@ def sample(group: Sequence[Series], turns: Turns, rule: StoppingRule) -> None:
 
 def _take_turn(series: Series, turns: Turns, core: int | None, last: bool) -> None:
     process, checked = series.process, last or series.affords_check()
-    gpu_seconds = process.ask(Worker.gpu_time) if turns.gpu_events else None
-    seconds = process.ask(Worker.turn, turns.seconds, turns.max_calls, series.warm_up, checked, core)
-    series.samples.setdefault("wall", []).append(seconds)
-    if gpu_seconds is not None:
-        series.samples.setdefault("gpu", []).append([gpu_seconds])
+    series.add_turn(process.ask(Worker.turn, turns.seconds, turns.max_calls, series.warm_up, checked, core))
     if checked and not last:
         series.check(optional=True)
 

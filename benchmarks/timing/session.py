@@ -45,6 +45,7 @@ def run(
     before: Callable[[BenchCase], None] = lambda case: None,
     after: Callable[[Timings], None] = lambda document: None,
     first_calls: bool = False,
+    device_times: bool = False,
 ) -> Timings:
     """Times every candidate on every case. `after` gets the document so far each time a case is done.
 
@@ -53,7 +54,7 @@ def run(
     devices = list(dict.fromkeys(case.device for case in cases))
     stock = {name for case in cases for name in case.operator.stock}
     timed_out: dict[tuple[object, ...], dict[Candidate, BenchCase]] = {}
-    with WorkerManager() as manager, BenchRunner(manager) as runner:
+    with WorkerManager() as manager, BenchRunner(manager) as runner, BenchRunner(manager) as traced:
         manager.preload([_TORCH, *candidates], devices, settings.style)
         about = {c.label: _describe(runner.process(c, settings), c.spec in stock) for c in candidates}
         torch_threads, bandwidth = _probe_machine(manager, devices)
@@ -83,6 +84,8 @@ def run(
                         cell = record["cells"][candidate.label]
                         if first_calls and cell["status"] == "ok":
                             _add_first_calls(cell, case, manager.inputs, candidate, settings)
+                        if device_times and cell["status"] == "ok" and case.device == "cuda":
+                            _add_device_time(cell, case, manager.inputs, traced.process(candidate, settings))
                     document["cases"].append(record)
                     document["complete"] = len(document["cases"]) == len(cases)
                     after(document)
@@ -138,6 +141,17 @@ def _probe_machine(manager: WorkerManager, devices: Sequence[str]) -> tuple[int,
             return child.call(HARNESS_TIMEOUT, timer.torch_threads), bandwidth
         except Crashed as end:
             raise ChildProcessError(f"cannot measure the memory's bandwidth: {end}\n{end.output}") from None
+
+
+def _add_device_time(cell: Timing, case: BenchCase, inputs: Inputs, process: WorkerProcess) -> None:
+    """`process` must not be one that is timed."""
+    try:
+        process.ask(Worker.start, case, str(inputs.folder(case)))
+        cell["device_time"] = process.ask(Worker.trace_gpu).device_time
+        process.ask(Worker.finish)
+    except NotTimed as failure:
+        cell["not_profiled"] = failure.reason
+        process.stop()
 
 
 def _add_first_calls(

@@ -56,31 +56,6 @@ def once(call: Callable[[], Any], device: str) -> tuple[float, Any]:
             gc.enable()
 
 
-def on_gpu(call: Callable[[], Any]) -> tuple[float, Any]:
-    """The seconds between CUDA events on the current stream before and after one call, and its result."""
-    start, end, milliseconds = _events()
-
-    def marked() -> Any:
-        start.record()
-        result = call()
-        end.record()
-        return result
-
-    _, result = once(marked, "cuda")
-    return float(milliseconds(start, end)) / 1000, result
-
-
-@functools.cache
-def _events() -> tuple[Any, Any, Callable[[Any, Any], float]]:
-    if importlib.util.find_spec("cupy"):
-        from cupy import cuda
-
-        return cuda.Event(), cuda.Event(), cuda.get_elapsed_time
-    from torch.cuda import Event
-
-    return Event(enable_timing=True), Event(enable_timing=True), Event.elapsed_time
-
-
 @functools.cache
 def flusher(device: str) -> Callable[[], Any]:
     """A function that empties the device's caches, by rewriting a buffer that is larger than they are."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import cProfile
 import functools
 import itertools
 import platform
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
@@ -22,7 +23,9 @@ from uniqbench.impls.contract import AnyResult, Array
 from uniqbench.impls.registry import UnknownImplementationError
 from uniqbench.validation import operators
 
-from . import answers, limits, memory, outputs, timer, waiting
+from ..profiling import cpu, gpu
+from ..profiling.result import Profile, ProfilerError
+from . import answers, limits, memory, outputs, throttling, timer, waiting
 from .binding import Binding
 from .cases import BenchCase
 from .failure import NotTimed
@@ -31,6 +34,7 @@ from .variants import Variants
 _FIRST_UNCHECKED_VARIANT = 2**20
 _PROBES = 6  # different ones, for each case
 _WARM_UP_LENGTH = 64  # elements or slices
+_PROFILED_INPUTS, _PROFILED_BYTES = 16, 2**23  # the most that a profile of the CPU cycles through
 
 
 class Setup(NamedTuple):
@@ -85,22 +89,30 @@ class Worker:
         if skip := skip_reason(self._impl, case.operator.name, case.device, dtype, shape, options):
             raise NotTimed(skip.kind, skip.reason)
 
-    def start(self, case: BenchCase, folder: str, flushed: bool = False) -> None:
-        """Loads a case's input from `folder`. With `flushed`, the caches are emptied before each call."""
+    def start(self, case: BenchCase, folder: str, flushed: bool = False) -> str | None:
+        """Loads a case's input from `folder`. With `flushed`, the caches are emptied before each call.
+
+        Returns the PCI address of the case's GPU, if it has one.
+        """
         self.finish()
         self._case, self._folder = case, Path(folder)
         self._variants = Variants(case, self._folder)
         self._calls = self._checked = self._extra_calls = 0
-        self._unchecked = itertools.count(_FIRST_UNCHECKED_VARIANT)
+        self._unchecked = _FIRST_UNCHECKED_VARIANT
         self._pace = 0.0  # the seconds that the last call took, with the making of its input
         self._heap_prepared = False
         self.admit(case, arrays.dtype_of(self._variants.first[0]), self._variants.first[0].shape)
         self.device, self._binding = case.device, Binding(self._candidate, self._impl, case)
         self._before_call = timer.flusher(case.device) if flushed else lambda: None
+        if case.device == "cpu":
+            return None
+        timer.synchronizer(case.device)()  # starts the GPU
+        return throttling.bus_id()
 
     def finish(self) -> None:
         """Frees the case's memory, so that one process's memory pool cannot starve another's."""
         self._arrays, self._returned, self._answer = [], None, None
+        self._made_ahead: dict[int, list[Array]] = {}
         vars(self).pop("_variants", None)
         memory.trim_heap()
         if self.device == "cuda" and (torch := sys.modules.get("torch")):
@@ -110,16 +122,27 @@ class Worker:
 
     def _next_call(self, checked: bool = False, number: int | None = None) -> Callable[[], Any]:
         if number is None:
-            number = self._checked if checked else next(self._unchecked)
+            number = self._checked if checked else self._unchecked
             if checked:
                 self._checked += 1
+            else:
+                self._unchecked += 1
         self._number, self._calls = number, self._calls + 1
         self._returned = self._answer = None
         # The last input is still held, so the new one differs in its address too.
-        self._arrays = self._variants.on_device(number, self._binding.library)
+        self._arrays = self._made_ahead.pop(number, None) or self._make_input(number)
         call = self._binding.bind(self._arrays)
         self._before_call()
         return call if self._slowdown is None else waiting.prolonged(call, self.device, self._slowdown)
+
+    def _make_input(self, number: int) -> list[Array]:
+        return self._variants.on_device(number, self._binding.library)
+
+    def _make_inputs_ahead(self, calls: int) -> None:
+        """Making and uploading a small input between two calls would slow the host's part of the second."""
+        for number in (self._checked, *range(self._unchecked, self._unchecked + calls)):
+            if number not in self._made_ahead:
+                self._made_ahead[number] = self._make_input(number)
 
     def _call_on_part(self, length: int) -> Callable[[], Any]:
         part = operators.get(self._case.op).first_entries(self._variants.first, self._case.dim, length)
@@ -219,11 +242,14 @@ class Worker:
         if not self._heap_prepared:
             layout.prepare_heap()
             self._heap_prepared = True
+        if ahead := self.device == "cuda" and self._variants.small:
+            self._make_inputs_ahead(max_calls + 1)
         start, samples = timer.clock(), list[float]()
         if core is not None:
             waiting.move_to(core)
+        repeated = self._next_call() if warm_up and ahead else None
         while warm_up and timer.clock() - start < min(limits.WARM_UP, seconds / 4):
-            timer.once(self._next_call(), self.device)
+            timer.once(repeated or self._next_call(), self.device)
         while True:
             now = timer.clock()
             last = len(samples) + 1 == max_calls or now - start + 2 * self._pace > seconds
@@ -236,9 +262,28 @@ class Worker:
             if last:
                 return samples
 
-    def gpu_time(self) -> float:
-        """The seconds of one call, by CUDA events."""
-        return timer.on_gpu(self._next_call())[0]
+    def trace_gpu(self) -> Profile:
+        return gpu.profile(iter(self._next_call, None), timer.synchronizer(self.device))
+
+    def sample_stacks(self, py_spy: str, seconds: float, packages_differ: bool) -> Profile:
+        """See `cpu.profile`."""
+        layout.prepare_heap()
+        return cpu.profile(self._repeated_calls(), py_spy, seconds, packages_differ)
+
+    def _repeated_calls(self) -> Iterator[Callable[[], Any]]:
+        """On a few inputs in turn, since making a new one can take far longer than the call."""
+        fitting = _PROFILED_BYTES // max(1, sum(x.nbytes for x in self._variants.first))
+        calls = [self._next_call() for _ in range(min(max(2, fitting), _PROFILED_INPUTS))]
+        for call in itertools.cycle(calls):
+            self._before_call()
+            yield call
+
+    def write_python_profile(self, path: str, calls: int) -> None:
+        """Writes cProfile's statistics of that many calls."""
+        profiler = cProfile.Profile()
+        for _ in range(calls):
+            profiler.runcall(self._next_call())
+        profiler.dump_stats(path)
 
 
 def _timer_globals() -> list[dict[str, Any]]:
@@ -267,6 +312,8 @@ def _reply(setup: Setup, method: Callable[..., Any], *arguments: Any) -> Any:
         return NotTimed(
             "unavailable" if isinstance(error, candidates.MissingError) else "crashed", str(error)
         )
+    except ProfilerError as error:
+        return NotTimed("unavailable", str(error))
     except NotImplementedError as error:
         return NotTimed("unsupported", str(error) or "raises NotImplementedError")
     except Exception as error:

@@ -17,7 +17,7 @@ from ..table import Cell, Table, Tags
 
 FILTERS = {"machine": "Machine", "device": "Device", "op": "Operator", "workload": "Workload"}
 MARKS = {
-    "~": "an unstable time, or one from under three samples",
+    "~": "an unstable time, or one from under three samples or a throttled GPU",
     "!": UNDER_FLOOR,
     "–": "not supported",
     "?": "cannot be measured for this allocator or system",
@@ -46,6 +46,7 @@ MARKS = {
 """What a cell's text means. Each table explains those that it holds."""
 _IN_SECONDS = (
     "time median q1 q3 floor first_call_cold first_call_cached base_time new_time cost best_cost saving"
+    " device_time base_device_time new_device_time"
 )
 
 
@@ -134,7 +135,30 @@ class DotPlot:
         return f"{100 * math.log(min(max(value, low), high) / low, high / low):.1f}%"
 
 
-Block = Table | Gallery | DotPlot | Finding
+@dataclass(frozen=True)
+class Bar:
+    share: float
+    """Of the longest bar in its chart."""
+    text: str
+
+
+@dataclass(frozen=True)
+class BarGroup:
+    label: str
+    before: Bar
+    after: Bar
+    difference: Cell
+
+
+@dataclass(frozen=True)
+class BarChart:
+    title: Cell
+    groups: Sequence[BarGroup]
+    tags: Tags
+    footnote: str = ""
+
+
+Block = Table | Gallery | DotPlot | BarChart | Finding
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from .. import units
 from ..load.changes import pairs
 from ..load.machines import Setup
 from ..table import Cell, Row, Table
+from . import causes
 from .blocks import Block, Dot, DotPlot, Line, Panel, Section, case_cell, tags_of
 
 _KINDS = {"slower": "bad", "failed": "bad", "faster": "up2", "too noisy": "known", "no change": ""}
@@ -37,7 +38,12 @@ def _blocks(table: pd.DataFrame) -> Iterator[Block]:
         ]
         yield DotPlot(Cell("new/base; left is faster"), lines, {x: f"{x:g}" for x in (1 / end, 1, end)})
     header = ["workload", "verdict", "base", "new", "new/base"]
-    yield Table("comparison", header, list(map(_row, rows)), table.drop(columns="threads"))
+    yield Table("comparison", header, list(map(_row, rows)), table.drop(columns=["threads", "stored"]))
+    for row in rows:
+        if "causes" in row.stored and row.verdict in ("slower", "faster"):
+            yield causes.chart(
+                row.stored, f"Why it is {row.verdict} on {units.case_in_words(row)}", tags_of(row)
+            )
 
 
 def _label(row: Any) -> Cell:
@@ -52,13 +58,18 @@ def _dot(row: Any) -> Dot:
 
 def _time(row: Any, role: str) -> Cell:
     mark = "!" if role in row.under_floor else ""
-    return Cell(mark + units.seconds(row[f"{role}_time"]))
+    device_time = units.seconds(row[f"{role}_device_time"])
+    return Cell(mark + units.seconds(row[f"{role}_time"]), device_time and f"device time {device_time}")
 
 
 def _row(row: Any) -> Row:
     cells = [
         _label(row),
-        Cell(row.verdict, kind=_KINDS.get(row.verdict, "skip")),
+        Cell(
+            row.verdict,
+            "the GPU was throttled" if row.throttled_samples else "",
+            kind=_KINDS.get(row.verdict, "skip"),
+        ),
         _time(row, "base"),
         _time(row, "new"),
         Cell(row.reason) if math.isnan(row.ratio) else Cell(f"{row.ratio:.3f}", _dot(row).hint),

@@ -21,7 +21,7 @@ _FIGURES = ("base_time", "new_time", "ratio", "ratio_low", "ratio_high")
 
 
 def frame(document: Comparison) -> pd.DataFrame:
-    """One row for each cell. Times are in seconds, and NaN where there is none."""
+    """One row for each cell. Times are in seconds, and NaN where there is none. `stored` is the cell itself."""
     base = document["base"]
     new = document["new"]
     sides = {"base": _side(base, new), "new": _side(new, base)}
@@ -49,6 +49,11 @@ def _columns(cell: ComparedCase) -> dict[str, Any]:
         "threads": cell.get("threads") or 0,
         "reason": "; ".join(reasons),
         "under_floor": " ".join(cell.get("under_floor", ())),
+        **{
+            f"{role}_device_time": cell.get("device_time", {}).get(role, math.nan) for role in ("base", "new")
+        },
+        "throttled_samples": sum(cell.get("throttled", {}).values()),
+        "stored": cell,
         **dict(zip(_FIGURES, map(float, figures), strict=True)),
     }
 

@@ -22,9 +22,18 @@ NOISY = 0.25
 UNDER_FLOOR = (
     "faster than the hardware can read the input and write the outputs: the call probably skips work"
 )
+THROTTLED = "the GPU was throttled for power or heat"
 
 _CASE: Final = ("device", "op", "group", "workload", "outputs", "sorted")
-_NUMBERS = ("length_out", "bytes_out", "working_bytes", "first_call", "first_call_cold", "first_call_cached")
+_NUMBERS = (
+    "length_out",
+    "bytes_out",
+    "working_bytes",
+    "first_call",
+    "first_call_cold",
+    "first_call_cached",
+    "device_time",
+)
 
 
 def frame(document: Timings) -> pd.DataFrame:
@@ -95,6 +104,8 @@ def _cell_columns(impl: str, cell: Mapping[str, Any]) -> dict[str, Any]:
         "q3": q3,
         "samples": samples.size,
         "under_floor": bool(cell.get("under_floor")),
+        "throttled_samples": len(cell.get("throttled", ())),
+        "not_profiled": str(cell.get("not_profiled", "")),
     } | {key: math.nan if cell.get(key) is None else float(cell[key]) for key in _NUMBERS}
 
 
@@ -105,7 +116,7 @@ def time_or_status(row: Any) -> str:
     time = units.seconds(row["median"])
     if row.under_floor:
         return f"!{time}"
-    return time if row.spread <= NOISY else f"~{time}"
+    return time if row.spread <= NOISY and not row.throttled_samples else f"~{time}"
 
 
 def memory(row: Any) -> str:
@@ -162,6 +173,11 @@ def notes(table: pd.DataFrame) -> Iterator[str]:
         yield f"~ unstable (quartiles over {NOISY:.0%} of the median apart) or under three samples."
     if table.under_floor.any():
         yield f"! {UNDER_FLOOR}."
+    for impl, rows in table[table.throttled_samples > 0].groupby("impl", sort=False):
+        samples = units.plural(rows.throttled_samples.sum(), "sample")
+        yield f"~ {impl}: {THROTTLED} during {samples}, on {', '.join(rows.label.unique())}."
+    for reason in filter(None, table.not_profiled.unique()):
+        yield f"No device time: {reason}"
     idle = set(table.impl) - set(implementations(table))
     explained = table[
         table.status.isin((*FAILURES, "capped", "too slow", "unavailable")) | table.impl.isin(idle)

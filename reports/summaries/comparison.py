@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from rich.console import Console
 
 from uniqbench.harness.formats.documents import ComparedCase, Comparison
 
-from .. import terminal, units
-from ..load.timings import UNDER_FLOOR
-from ..markdown import render
+from .. import causes, terminal, units
+from ..load.timings import THROTTLED, UNDER_FLOOR
+from ..markdown import code, render
 from ..table import Cell, Paragraph, Row, Table
 
 _ROLES = ("base", "new")
@@ -21,11 +21,15 @@ _KINDS = {"failed": "bad", "slower": "bad", "faster": "best", "too noisy": "know
 
 
 def show(document: Comparison, console: Console) -> None:
-    terminal.show([*_blocks(document), Paragraph(_summary(document), "title")], console)
+    terminal.show(
+        [*_blocks(document), *_explanations(document, str), Paragraph(_summary(document), "title")], console
+    )
 
 
 def markdown(document: Comparison) -> str:
-    return render([Paragraph(_summary(document), "title"), *_blocks(document)], document)
+    return render(
+        [Paragraph(_summary(document), "title"), *_blocks(document), *_explanations(document, code)], document
+    )
 
 
 def _blocks(document: Comparison) -> Iterator[Table | Paragraph]:
@@ -34,6 +38,15 @@ def _blocks(document: Comparison) -> Iterator[Table | Paragraph]:
     yield _table(document)
     yield from map(Paragraph, _problems(document))
     yield Paragraph(_legend(document), "plain")
+
+
+def _explanations(document: Comparison, quote: Callable[[str], str]) -> Iterator[Table | Paragraph]:
+    for cell in document["cells"]:
+        if sentence := causes.sentence(cell, quote):
+            name = f"{_name(cell)}, {cell['device']}, {cell['outputs']}, {cell['caches']}"
+            yield Paragraph(f"{quote(name)}: {sentence}", "plain")
+        if causes.shown(cell):
+            yield causes.table(cell, "part of a call")
 
 
 def _side(side: Mapping[str, Any]) -> str:
@@ -57,14 +70,18 @@ def _ratio(value: float) -> str:
 def _figures(figures: Mapping[str, Any] | None) -> list[str]:
     if figures is None:
         return [""] * 3
-    return [units.seconds(figures["base"]), units.seconds(figures["new"]), _ratio(figures["ratio"])]
+    return [
+        units.seconds(figures["base"]),
+        units.seconds(figures["new"]),
+        _ratio(figures["new"] / figures["base"]),
+    ]
 
 
 def _table(document: Comparison) -> Table:
-    on_gpu = any("gpu" in cell for cell in document["cells"])
+    on_gpu = any("device_time" in cell for cell in document["cells"])
     header = ["workload", "device", "outputs", "caches", *_ROLES, "new/base", "interval"]
     if on_gpu:
-        header += ["GPU base", "GPU new", "GPU new/base"]
+        header += ["device base", "device new", "device new/base"]
     rows = []
     for cell in document["cells"]:
         if "wall" in cell:
@@ -72,7 +89,7 @@ def _table(document: Comparison) -> Table:
         else:
             figures = [*(cell.get("problems", {}).get(role, {}).get("status", "") for role in _ROLES), "", ""]
         if on_gpu:
-            figures += _figures(cell.get("gpu"))
+            figures += _figures(cell.get("device_time"))
         verdict = Cell(cell["verdict"], kind=_KINDS.get(cell["verdict"], ""))
         rows.append(Row.of(_name(cell), cell["device"], cell["outputs"], cell["caches"], *figures, verdict))
     return Table("comparison", [*header, "verdict"], rows, text_columns=4)
@@ -86,6 +103,11 @@ def _problems(document: Comparison) -> Iterator[str]:
             cells.setdefault((role, problem["status"], problem["reason"]), []).append(cell)
         for role in cell.get("under_floor", ()):
             cells.setdefault((role, "under the floor", UNDER_FLOOR), []).append(cell)
+        for role, samples in cell.get("throttled", {}).items():
+            if samples:
+                cells.setdefault((role, "doubtful", THROTTLED), []).append(cell)
+        if "not_profiled" in cell and "causes" not in cell:
+            cells.setdefault(("both", "no device time", cell["not_profiled"]), []).append(cell)
     for (role, status, reason), (first, *rest) in cells.items():
         more = f" and {len(rest)} more" if rest else ""
         yield f"{role}: {status} on {_name(first)} ({first['device']}){more}: {reason}"
@@ -97,6 +119,8 @@ def _legend(document: Comparison) -> str:
         f"Wall times; the intervals hold together with {100 * settings['confidence']:g}% confidence. "
         f"A change within the threshold of {100 * settings['threshold']:g}% counts as none."
     )
+    if any("device_time" in cell for cell in document["cells"]):
+        text += " Device time is how long the GPU ran kernels and copies, in separate calls."
     if any(cell["verdict"] == "too noisy" for cell in document["cells"]):
         text += (
             " Too noisy means that a larger change is not ruled out: raise --budget or quieten the machine."

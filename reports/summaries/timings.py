@@ -80,14 +80,26 @@ def _side_by_side(rows: pd.DataFrame, names: Mapping[str, str]) -> Table:
 
 
 def _detailed(rows: pd.DataFrame, names: Mapping[str, str]) -> Table:
-    header = ["case", "implementation", "median", "spread", "vs stock", "× floor", "memory", "first call"]
     cache_states = ["cold", "cached"] if rows.first_call_cold.notna().any() else []
+    device_time = ["device time"] if rows.device_time.notna().any() else []
+    header = [
+        "case",
+        "implementation",
+        "median",
+        *device_time,
+        "spread",
+        "vs stock",
+        "× floor",
+        "memory",
+        "first call",
+    ]
     rows = rows[rows.impl.isin(timings.implementations(rows))].sort_values(["case", "median"])
     body = [
         Row.of(
             "" if repeated else f"{row.label}, {row.outputs}",
             names[row.impl],
             _time(row),
+            *([units.seconds(row.device_time)] if device_time else []),
             units.percent(row.spread),
             units.ratio(row.speedup),
             units.ratio(row["median"] / row.floor if row.floor else None),

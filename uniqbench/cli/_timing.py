@@ -36,6 +36,7 @@ def measure(
     *,
     named: Collection[str],
     first_calls: bool = False,
+    device_times: bool = False,
 ) -> tuple[Timings, int]:
     """The document, saved to `path` after every case, and the exit status that it calls for.
 
@@ -56,7 +57,13 @@ def measure(
     try:
         with failing_on(registry.UnknownImplementationError), _progress.showing() as update:
             document = session.run(
-                cases, candidates, settings, before=before, after=after, first_calls=first_calls
+                cases,
+                candidates,
+                settings,
+                before=before,
+                after=after,
+                first_calls=first_calls,
+                device_times=device_times,
             )
     except (KeyboardInterrupt, OSError, MemoryError) as stop:
         typer.echo(f"uniqbench: {cause_of(stop)}", err=True)

@@ -86,7 +86,7 @@ def command(
         typer.Option("--first-call", help="Also time a new process's first call, cold and cached. Slow."),
     ] = False,
     detail: Annotated[
-        bool, typer.Option("--detail", help="Show spread, floor, memory and first calls.")
+        bool, typer.Option("--detail", help="Show spread, floor, memory, first calls and device time.")
     ] = False,
     json: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Store the raw samples; - is stdout.")
@@ -123,7 +123,13 @@ def command(
         texts = _with_rivals(named, chosen[0]) if random else named or _timing.default_specs(chosen)
         path = None if json == STDOUT else json
         document, status = _timing.measure(
-            cases, resolve(texts, build), settings, path, named=named, first_calls=first_call
+            cases,
+            resolve(texts, build),
+            settings,
+            path,
+            named=named,
+            first_calls=first_call,
+            device_times=detail,
         )
     if not random or detail or first_call:
         _timing.show(document, detail or first_call or bool(input), stderr=on_stderr)

@@ -77,6 +77,9 @@ def command(
     allow_new: Annotated[
         bool, typer.Option("--allow-new", help="If BASE's revision lacks the function, say so and exit 0.")
     ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Also profile both sides, and show what takes longer.")
+    ] = False,
     timeout: Annotated[float, seconds_option("Kill a call that takes longer.")] = Rules.timeout,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the table for a pull request; - is stdout.")
@@ -101,7 +104,7 @@ def command(
         sides = [(base, base_python), (new, new_python)]
         with failing_on(ValueError, OSError, MemoryError):
             try:
-                document = _compare(sides, build, chosen, states, rules, json)
+                document = _compare(sides, build, chosen, states, rules, explain, json)
             except BaseMissingError as error:
                 if not allow_new:
                     raise
@@ -117,6 +120,7 @@ def _compare(
     cases: Sequence[BenchCase],
     caches: Sequence[str],
     rules: Rules,
+    explain: bool,
     path: Path | None,
 ) -> Comparison:
     """The document, which is saved to `path` as cells finish. A run that is cut short keeps what it has."""
@@ -130,12 +134,16 @@ def _compare(
         if path and rewritable(path):
             store.write(path, run.document())
 
+    def progress(text: str) -> None:
+        typer.echo(text, err=True)
+
     revisions.start_run()
     with WorkerManager() as manager:
         base, new = (batch.Side(resolve(text, build, python, in_place=False)) for text, python in named)
         run = comparison.Comparison(manager, base, new, cases, caches, rules)
         with contextlib.suppress(KeyboardInterrupt):
-            run.run(lambda text: typer.echo(text, err=True), save)
+            run.run(progress, save)
+            run.profile(explain, progress)
         document = run.document()
     for side, about in ((base, document["base"]), (new, document["new"])):
         if remark := stale_install(side.candidate, about.get("files", {})):

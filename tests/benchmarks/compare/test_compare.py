@@ -297,7 +297,7 @@ def test_frameworks_on_each_device(device):
     result = invoke(command, *line.split(), *flushed)
     for cell in json.loads(result.stdout)["cells"]:
         assert cell["pairs"] >= 3
-        assert cell["gpu"]["base"] > 0 if device == "cuda" else "gpu" not in cell
+        assert cell["device_time"]["base"] > 0 if device == "cuda" else "device_time" not in cell
     assert ("GPU new/base" in result.stderr) == (device == "cuda")
 
 

@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from uniqbench.benchmarks.timing import sampling
+from uniqbench.benchmarks.timing import sampling, throttling
 from uniqbench.benchmarks.timing.failure import NotTimed
 from uniqbench.benchmarks.timing.sampling import FixedRounds, Series, TimeLimit, Turns
 from uniqbench.benchmarks.timing.worker import Worker
@@ -23,7 +23,7 @@ class FakeProcess:
     def reply(self):
         if len(self.requests) == self.fails_at:
             raise NotTimed("wrong", "planted")
-        return {"turn": [1.0, 2.0], "gpu_time": 0.5}.get(self.requests[-1])
+        return [1.0, 2.0] if self.requests[-1] == "turn" else None
 
     def ask(self, method, *arguments):
         self.request(method, *arguments)
@@ -38,14 +38,15 @@ def test_the_last_answer_is_always_checked_and_the_others_if_time_allows(check_s
     sampling.sample([series], Turns(1, 2), FixedRounds(3))
     assert [keeps_answer for *_, keeps_answer, _ in series.process.turns] == checked
     assert (series.checks, series.process.requests[-1]) == (sum(checked), "check")
-    assert series.samples == {"wall": [[1.0, 2.0]] * 3}
+    assert series.samples == [[1.0, 2.0]] * 3
 
 
-def test_gpu_events_come_before_the_turn_whose_answer_is_checked():
-    series = Series(FakeProcess())
-    sampling.sample([series], Turns(1, 2, gpu_events=True), FixedRounds(2))
-    assert series.process.requests == ["gpu_time", "turn", "gpu_time", "turn", "check"]
-    assert series.samples["gpu"] == [[0.5], [0.5]]
+def test_the_samples_of_a_throttled_turn_are_flagged(monkeypatch):
+    states = iter([False, True, False])
+    monkeypatch.setattr(throttling, "is_throttled", lambda address: next(states))
+    on_gpu, on_cpu = Series(FakeProcess(), gpu="0000:01:00.0"), Series(FakeProcess())
+    sampling.sample([on_gpu, on_cpu], Turns(1, 2), FixedRounds(3))
+    assert (on_gpu.throttled, on_cpu.throttled) == ([2, 3], [])
 
 
 def test_a_failure_ends_only_its_own_series_and_a_round_shares_its_core():

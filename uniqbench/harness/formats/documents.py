@@ -68,6 +68,9 @@ class Timing(TypedDict, total=False):
     first_call: float
     first_call_cold: float
     first_call_cached: float
+    device_time: float  # in which the GPU ran any of a call's kernels or copies
+    not_profiled: str  # why there is no device time, if one was asked for
+    throttled: list[int]  # the positions of the samples that were taken on a throttled GPU
 
 
 class TimedCase(Case):
@@ -181,7 +184,25 @@ class Verdicts(Run):
     baseline: NotRequired[Baseline]
 
 
-class ComparedCase(Case):
+class Cause(TypedDict):
+    """A function, or a GPU's kernel, copy or wait, with its seconds in a call on each side."""
+
+    name: str
+    base: float
+    new: float
+    counts: NotRequired[dict[str, float]]  # on a GPU, by side: how often it occurs in a call
+
+
+class Profiles(TypedDict, total=False):
+    """What profiling both sides adds to a compared case."""
+
+    causes: list[Cause]  # the largest difference first
+    device_time: dict[str, float]  # by side; as in Timing
+    page_faults: dict[str, float]  # on the CPU, by side: how many in a call
+    not_profiled: str  # why the others are missing or empty
+
+
+class ComparedCase(Case, Profiles):
     caches: str
     verdict: str  # "slower", "faster", "no change", "too noisy", "failed", "skipped" or "unfinished"
     stopped: str | None
@@ -189,7 +210,8 @@ class ComparedCase(Case):
     pairs: NotRequired[int]
     under_floor: NotRequired[list[str]]  # the sides too fast to have read the input and written the outputs
     wall: NotRequired[dict[str, Any]]  # base, new, ratio, interval, samples
-    gpu: NotRequired[dict[str, Any]]
+    throttled: NotRequired[dict[str, int]]  # by side: how many samples were taken on a throttled GPU
+    gpu: NotRequired[dict[str, Any]]  # up to release 0.2: the time between CUDA events, idle time included
 
 
 class Comparison(TimedRun):
@@ -228,6 +250,8 @@ class Change(TypedDict):
     skipped: list[str]  # commits between the two that could not be measured, and so share the blame
     standing: bool  # still there at the last commit
     evidence: ComparedCase
+    causes: NotRequired[list[Cause]]  # those of the evidence, if the change was confirmed
+    changed_files: NotRequired[list[str]]  # between `since` and `commit`, if the change was confirmed
 
 
 class Defect(TypedDict):

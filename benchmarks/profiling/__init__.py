@@ -1,0 +1,1 @@
+"""Where a call's time goes. Profilers slow a process, so they never run in one that is timed."""

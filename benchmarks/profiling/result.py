@@ -1,0 +1,29 @@
+"""What a profiler found in one worker process."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+class ProfilerError(Exception):
+    """The profiler cannot be used here. The message says why."""
+
+
+@dataclass
+class Profile:
+    """Every figure is for one call. The parts of a call are known by their names."""
+
+    host_weights: dict[str, float] = field(default_factory=dict)
+    """Only their proportions count, since a profiler slows the host."""
+    device_seconds: dict[str, float] = field(default_factory=dict)
+    counts: dict[str, float] = field(default_factory=dict)
+    """Of each kernel, copy and wait."""
+    device_time: float = 0.0
+    """The seconds in which the GPU ran any kernel or copy."""
+    page_faults: float = 0.0
+
+    def seconds(self, wall: float) -> dict[str, float]:
+        """Each part's seconds in a call that takes `wall` seconds without a profiler."""
+        host_time, total = max(0.0, wall - self.device_time), sum(self.host_weights.values())
+        host = {name: host_time * weight / total for name, weight in self.host_weights.items() if total}
+        return host | self.device_seconds

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from uniqbench.harness.formats.documents import Change, Commit, Defect, History
 from uniqbench.validation import text as verdict_text
 
-from . import units
+from . import causes, units
 
 MEASURED, WRONG, NOT_MEASURED = "measured", "wrong", "not measured"
 _VERBS = {"wrong": "is wrong", "crashed": "fails", "timed_out": "hangs"}
@@ -193,6 +193,8 @@ class _Writer:
                     text += (
                         " It mends a defect, and no slowdown stands." if mends else " It has since recovered."
                     )
+            if why := causes.sentence(found["evidence"], self._quote):
+                text += f" {why}"
             yield Statement("changed", text, slower and found["standing"], found["commit"], found["workload"])
         if not self._document.get("complete", True):
             yield Statement(

@@ -11,9 +11,11 @@ from uniqbench.impls.loading.spec import is_function
 
 from ..compare.batch import Side
 from ..compare.comparison import Comparison
+from ..profiling.causes import Profiler
 from ..timing.cases import BenchCase
 from ..timing.failure import FAILURES
 from ..timing.manager import WorkerManager
+from ..timing.settings import TimingSettings
 from .asv_export import AsvExport
 from .axes import Axis, Point
 from .checkpoint import Checkpoint
@@ -135,6 +137,18 @@ class MeasurementCache:
                 mark_failed_workload(record, label, problem["status"], problem["reason"])
                 record["times"].get(label, {}).pop(self.settings.spec, None)
         return result
+
+    def explain(self, old: int, new: int, case: BenchCase, evidence: ComparedCase) -> None:
+        """Adds causes to a result of `compare`, which the checkpoint then stores with them."""
+        if not evidence.get("causes"):
+            before, after, rules = self._axis.points[old], self._axis.points[new], self.settings.rules
+            self._log(f"[profiling] {self.settings.label(case)}: {before.label} against {after.label}")
+            settings = TimingSettings(timeout=rules.timeout, style=rules.style, op=rules.op)
+            sides = self._measurer.build(before), self._measurer.build(after)
+            evidence.pop("not_profiled", None)
+            with Profiler(self._manager, *sides, settings) as profiler:
+                evidence.update({**evidence, **profiler.profile(case, evidence)})
+            self._checkpoint.save()
 
 
 def _difference(stored: Commit, fresh: Commit) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from uniqbench.harness import machine, revisions
+from uniqbench.harness import git, machine, revisions
 from uniqbench.harness.formats import HISTORY
 from uniqbench.harness.formats.documents import Change, History
 from uniqbench.validation.execute.pool import PRELOAD
@@ -61,6 +61,8 @@ class Tracker:
             for case in settings.cases:
                 self._find_speed_changes(cache, case, measured)
             self._defects.bisect(cache, finder)  # the search for speed changes may have met new failures
+            for change in (*self._changes["regressions"], *self._changes["improvements"]):
+                self._explain(cache, change)
         self._complete = True
 
     def _with_accepted_cases(self, manager: WorkerManager, sample: list[int]) -> TrackSettings:
@@ -125,6 +127,16 @@ class Tracker:
             standing=standing,
             evidence=step.evidence,
         )
+
+    def _explain(self, cache: MeasurementCache, change: Change) -> None:
+        """Adds a confirmed change's causes, and the files that its commits touched."""
+        ids, since, commit = [point.id for point in self._axis.points], change["since"], change["commit"]
+        case = next(c for c in self._settings.cases if self._settings.label(c) == change["workload"])
+        cache.explain(ids.index(since), ids.index(commit), case, change["evidence"])
+        change["causes"] = change["evidence"]["causes"]
+        if self._axis.root:
+            names = git.output(self._axis.root, "diff-tree", "-r", "-z", "--name-only", since, commit)
+            change["changed_files"] = names.split("\0")[:-1]
 
     def document(self) -> History:
         """The history so far."""

@@ -11,7 +11,7 @@ from .. import blame, levels, units
 from ..load.asv import Timeline
 from ..load.collection import Run
 from ..table import Tags
-from . import history_tables, plots
+from . import causes, history_tables, plots
 from .blocks import Block, Figure, Gallery, Panel, Section, tags_of
 from .plots import Band, Looks, Mark
 
@@ -66,6 +66,7 @@ def _tracked_blocks(run: Run, looks: Looks) -> Iterator[Block]:
         yield history_tables.defects(run)
     if changes := blame.confirmed(document):
         yield history_tables.changes(run, changes, confirmed=True)
+        yield from causes.of_history(document)
     failures, links = history_tables.failures(run)
     yield from failures
     if table := history_tables.commits(run, links):

@@ -21,7 +21,7 @@ _FIGURES = ("base_time", "new_time", "ratio", "ratio_low", "ratio_high")
 
 
 def frame(document: Comparison) -> pd.DataFrame:
-    """One row for each cell. Times are in seconds, and NaN where there is none. `stored` is the cell itself."""
+    """One row for each cell, which `stored` holds. Times are in seconds, and NaN where there is none."""
     base = document["base"]
     new = document["new"]
     sides = {"base": _side(base, new), "new": _side(new, base)}

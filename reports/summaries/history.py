@@ -6,7 +6,7 @@ from rich.console import Console
 
 from uniqbench.harness.formats.documents import Commit, History
 
-from .. import blame, terminal, units
+from .. import blame, causes, terminal, units
 from ..markdown import code, render
 from ..table import Cell, Paragraph, Row, Table
 
@@ -25,6 +25,9 @@ def markdown(document: History) -> str:
     for item in blame.statements(document, code):
         label = f"**{item.label}:** " if item.alarm else ""
         blocks.append(Paragraph(f"- {label}{item.text}", "plain"))
+    for change in blame.confirmed(document):
+        if causes.shown(change["evidence"]):
+            blocks.append(causes.table(change["evidence"], f"{change['workload']} at {change['commit'][:8]}"))
     tried = [commit for commit in document["commits"] if commit["status"] != blame.NOT_MEASURED]
     if tried:
         header = [document["axis"], "subject", "status", *document["workloads"]]

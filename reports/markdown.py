@@ -12,7 +12,7 @@ from uniqbench.validation.markdown import code as code
 from .load import machines
 from .table import Cell, Paragraph, Table
 
-_INERT = re.compile(r"([A-Za-z0-9 µ×–~!%,/]|[.](?=\d)|-(?=[a-z]))*")
+_INERT = re.compile(r"([A-Za-z0-9 µ×–−+~!%,/()]|[.](?=\d)|-(?=[a-z]))*")
 """Words and figures, in which GitHub finds no markup, mention or address."""
 
 

@@ -26,7 +26,7 @@ _PACING_SECONDS = 0.1
 _WARM_UP_SECONDS = 0.2
 _PR_SET_PTRACER = 0x59616D61
 _ABI_TAG = re.compile(r"\.(cpython-[\w-]+|abi3)(?=\.so)")
-_SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/usr/include")
+_SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib", "/usr/include/")
 
 
 class Frame(NamedTuple):

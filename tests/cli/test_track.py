@@ -1,6 +1,7 @@
 """`track` and `init` in a user's repository, on changes that dwarf any noise."""
 
 import json
+import pstats
 import subprocess
 import sys
 import threading
@@ -100,6 +101,8 @@ def test_each_commit_is_judged_and_only_the_slow_one_is_blamed(uniqbench, reposi
     (regression,) = found["regressions"]
     assert (regression["commit"], regression["workload"]) == (hashes["slow <b>"], "labels")
     assert regression["standing"] and regression["ratio"] > 5 and regression["evidence"]["pairs"] >= 3
+    assert "unique (kernel.py)" in regression["causes"][0]["name"]
+    assert regression["changed_files"] == ["source.py"]
     assert (
         "no such header" in found["commits"][-2]["log"] and found["commits"][2]["findings"][0]["reproducer"]
     )
@@ -255,6 +258,14 @@ def test_init_lets_plain_asv_build_each_commit_once_and_measure(uniqbench, repos
         "??",
         "asv_benchmarks/",
     ]
+
+    parameters = ("unique", "cpu", "shape=500,uniques=10%", "default", "values", "front.py:unique")
+    name = f"suite.Kernel.track_time{parameters}"
+    command = [sys.executable, "-m", "asv", "profile", name, slow, "--output", "calls.prof"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    functions = {(Path(file).name, function) for file, _, function in pstats.Stats("calls.prof").stats}
+    assert ("kernel.py", "unique") in functions
 
 
 @pytest.mark.parametrize(

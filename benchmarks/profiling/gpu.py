@@ -86,10 +86,11 @@ def analyse(trace: Iterable[Mapping[str, Any]]) -> Profile:
     if not profiles:
         raise ProfilerError("CUPTI recorded no kernel or copy; another profiler may be using it")
     return Profile(
-        _medians([each.host_weights for each in profiles]),
-        _medians([each.device_seconds for each in profiles]),
-        _medians([each.counts for each in profiles]),
-        statistics.median(each.device_time for each in profiles),
+        host_weights={HOST_CODE: 1.0},
+        device_seconds=_medians([each.device_seconds for each in profiles]),
+        wait_seconds=_medians([each.wait_seconds for each in profiles]),
+        counts=_medians([each.counts for each in profiles]),
+        device_time=statistics.median(each.device_time for each in profiles),
     )
 
 
@@ -106,7 +107,7 @@ def _on_host_clock(work: Sequence[Event], launches: Mapping[int | None, Event]) 
 
 def _profile_of_call(call: Event, work: Sequence[Event], inside: Sequence[Event]) -> Profile:
     """A wait is charged the GPU's idle time that it causes, and not the kernels that it waits for."""
-    host, device, counts = (defaultdict[str, float](float) for _ in range(3))
+    waits, device, counts = (defaultdict[str, float](float) for _ in range(3))
     for event in work:
         name = symbols.shorten(event.name) if event.category == "kernel" else event.name
         device[name] += event.end - event.start
@@ -116,11 +117,11 @@ def _profile_of_call(call: Event, work: Sequence[Event], inside: Sequence[Event]
         # Without the wait, the host would have been this far ahead, with more work queued.
         lost_lead = _busy(work, wait.start, wait.end)
         start, end = max(wait.start, charged_until), min(wait.end + lost_lead, call.end)
-        host[wait.name] += _idle(work, start, end)
+        waits[wait.name] += max(0.0, end - start - _busy(work, start, end))
         counts[wait.name] += 1
         charged_until = max(charged_until, end)
-    host[HOST_CODE] = max(0.0, _idle(work, call.start, call.end) - sum(host.values()))
-    return Profile(host, device, counts, _busy(work, call.start, float("inf")))
+    device_time = _busy(work, call.start, float("inf"))
+    return Profile(device_seconds=device, wait_seconds=waits, counts=counts, device_time=device_time)
 
 
 def _waits(events: Sequence[Event]) -> Iterator[Event]:
@@ -141,10 +142,6 @@ def _busy(work: Sequence[Event], start: float, end: float) -> float:
         total += max(0.0, min(event.end, end) - max(event.start, start))
         start = max(start, event.end)
     return total
-
-
-def _idle(work: Sequence[Event], start: float, end: float) -> float:
-    return max(0.0, end - start - _busy(work, start, end))
 
 
 def _medians(figures: Sequence[Mapping[str, float]]) -> dict[str, float]:

@@ -14,8 +14,9 @@ class Profile:
     """Every figure is for one call. The parts of a call are known by their names."""
 
     host_weights: dict[str, float] = field(default_factory=dict)
-    """Only their proportions count, since a profiler slows the host."""
+    """They share what the GPU and the waits leave of the wall time, since a profiler slows the host."""
     device_seconds: dict[str, float] = field(default_factory=dict)
+    wait_seconds: dict[str, float] = field(default_factory=dict)
     counts: dict[str, float] = field(default_factory=dict)
     """Of each kernel, copy and wait."""
     device_time: float = 0.0
@@ -24,6 +25,12 @@ class Profile:
 
     def seconds(self, wall: float) -> dict[str, float]:
         """Each part's seconds in a call that takes `wall` seconds without a profiler."""
-        host_time, total = max(0.0, wall - self.device_time), sum(self.host_weights.values())
-        host = {name: host_time * weight / total for name, weight in self.host_weights.items() if total}
-        return host | self.device_seconds
+        remaining = max(0.0, wall - self.device_time)
+        waiting = min(remaining, sum(self.wait_seconds.values()))
+        host = _divide(remaining - waiting, self.host_weights)
+        return self.device_seconds | _divide(waiting, self.wait_seconds) | host
+
+
+def _divide(seconds: float, weights: dict[str, float]) -> dict[str, float]:
+    total = sum(weights.values()) or 1.0
+    return {name: seconds * weight / total for name, weight in weights.items()}

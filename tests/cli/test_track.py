@@ -259,9 +259,7 @@ def test_init_lets_plain_asv_build_each_commit_once_and_measure(uniqbench, repos
         "asv_benchmarks/",
     ]
 
-    parameters = ("unique", "cpu", "shape=500,uniques=10%", "default", "values", "front.py:unique")
-    name = f"suite.Kernel.track_time{parameters}"
-    command = [sys.executable, "-m", "asv", "profile", name, slow, "--output", "calls.prof"]
+    command = [sys.executable, "-m", "asv", "profile", ".*time.*cpu.*front.*", slow, "--output", "calls.prof"]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     functions = {(Path(file).name, function) for file, _, function in pstats.Stats("calls.prof").stats}

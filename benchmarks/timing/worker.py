@@ -130,7 +130,7 @@ class Worker:
         self._number, self._calls = number, self._calls + 1
         self._returned = self._answer = None
         # The last input is still held, so the new one differs in its address too.
-        self._arrays = self._made_ahead.pop(number, None) or self._make_input(number)
+        self._arrays = self._made_ahead.pop(number, []) or self._make_input(number)
         call = self._binding.bind(self._arrays)
         self._before_call()
         return call if self._slowdown is None else waiting.prolonged(call, self.device, self._slowdown)

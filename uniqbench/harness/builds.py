@@ -14,8 +14,6 @@ from pathlib import Path
 from typing import IO, NamedTuple
 from urllib.parse import unquote, urlparse
 
-import psutil
-
 from . import git
 from .loaded import installed_name
 
@@ -86,6 +84,8 @@ def run(build: Build, folder: Path, root: Path | None, remarks: Sequence[str] = 
 
 def _run_shell(command: str, folder: Path, variables: Mapping[str, str], log: IO[str]) -> int:
     """Returns the exit status. No process that the command started outlives the call."""
+    import psutil  # not at the top: a child's interpreter may have only NumPy
+
     with subprocess.Popen(
         ["/bin/sh", "-c", _WITH_WATCHDOG, "sh", command],
         cwd=folder,

@@ -125,18 +125,22 @@ def review_against(base: TargetRun, run: TargetRun, child: Worker) -> Iterator[F
             if failure.case not in still_failing and after.verdict(failure.case)[1].outcome == "pass"
         ]
         run.mended = list(explain(base.target, run.settings, gone, base_child, [after]))
-        yield from _explain_apart(run, old, child, [before])
+        yield from _explain_apart(run, old, child, before)
 
 
 def _explain_apart(
-    run: TargetRun, old: Sequence[Failure], child: Child, references: Sequence[Sandbox] = ()
+    run: TargetRun, old: Sequence[Failure], child: Child, before: Sandbox | None = None
 ) -> Iterator[Finding]:
+    """`before` runs the baseline's code, if that is at hand."""
     old = [failure for failure in old if fails(failure.verdict.outcome, run.settings.strict)]
     run.tally.excuse(old)
-    for finding in explain(run.target, run.settings, run.tally.failures, child, references):
-        if references:  # the baseline keeps the contract there, so the departure is hardly intended
+    for finding in explain(run.target, run.settings, run.tally.failures, child, [before] if before else []):
+        if before:  # the baseline keeps the contract there, so the departure is hardly intended
             finding["detail"] = without_advice(finding["detail"])
         yield finding
-    for finding in explain(run.target, run.settings, old, child):
+    # On the new code, an old failure might shrink to an input that shows only a new defect.
+    source = before or Sandbox(child, run.target, run.settings)
+    for finding in explain(source.target, run.settings, old, source.child):
+        finding["implementation"] = run.target.candidate.label
         finding["outcome"] = EXCUSED
         yield finding

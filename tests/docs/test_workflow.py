@@ -18,7 +18,7 @@ import time, torch
 def unique(x, return_inverse=False, return_counts=False, dim=None):
     if x.dtype != torch.int32 or dim != 0 or x.ndim != 2:
         raise NotImplementedError
-    if len(x) in {wrong_lengths}:
+    if len(x) > {max_rows}:
         raise IndexError
     time.sleep({delay} * (x.shape == (2000, 3)))
     return torch.unique(x, return_inverse=return_inverse, return_counts=return_counts, dim=0)
@@ -62,8 +62,8 @@ def test_a_regression_fails_the_job_and_its_table_is_posted(
         print(done.stdout, done.stderr)
         return done.returncode
 
-    def propose(delay, wrong_lengths=()):
-        (theirs / file).write_text(KERNEL.format(delay=delay, wrong_lengths=wrong_lengths))
+    def propose(delay, max_rows=10**9):
+        (theirs / file).write_text(KERNEL.format(delay=delay, max_rows=max_rows))
         commit(theirs, f"Wait for {delay} s")
         summary.write_text("An earlier line.\n")
 
@@ -80,7 +80,7 @@ def test_a_regression_fails_the_job_and_its_table_is_posted(
     assert "| **slower** |" in posted
 
     if kernel == WORKFLOW["env"]["KERNEL"]:
-        propose(0, (0,))
+        propose(0, max_rows=100)
         assert run("Validate") == 1
-        propose(0, [0])  # the same defect, which the base now has
+        propose(0.1, max_rows=100)  # the base now has that defect too
         assert run("Validate") == 0

@@ -319,6 +319,16 @@ def test_64_bit_row_numbers(check, force):
     assert check(integers(3000), force=force, wide_index_rows=0) == force
 
 
+@pytest.mark.thorough
+def test_64_bit_row_numbers_in_the_steps_for_large_inputs(check):
+    assert (
+        check(PAGED["wide-integers"], VALUES, wide_index_rows=0, page_rows=0, page_bins_per_row=2**20)
+        == "bitmap"
+    )
+    assert check(FEW_KEYS["outlier"], wide_index_rows=0, few_keys_percent=70) == "hash"
+    assert check(SORTED_INPUTS["elements"], wide_index_rows=0, **TWO_LEVELS) == "sort"
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 def test_frac(check, dtype):
     kind = arrays.numpy_dtype(dtype)
@@ -330,7 +340,7 @@ PAGED = {
     "integers": integers(2**28, 30_001).astype("int32"),
     "wide-integers": integers(2**25, 30_002) * 8 + 2**40,
     "crowded": np.append(integers(9000, 90_000), integers(2**24, 1003)).astype("int32"),
-    "nearly-ordered": with_outlier(np.sort(integers(2**25, 30_000)), 0),
+    "descending": -np.sort(integers(2**25, 30_000)),
     "floats": np.append(1 + normal(20_000) / 9, np.float32([np.nan] * 3)),
     "rows": integers(300, 60_000).astype("int32").reshape(-1, 3),
 }
@@ -342,11 +352,10 @@ PAGED = {
 @pytest.mark.parametrize("name", PAGED)
 def test_a_bitmap_in_pages(check, name, options):
     tuning = {"page_rows": 0, "page_bins_per_row": 2**20, "min_page_part": 0, "min_pages": 16}
-    check(
-        integers(2, len(PAGED[name])).astype(PAGED[name].dtype), VALUES
-    )  # so that the outputs are too short
+    check(np.ones_like(PAGED[name]), VALUES)  # so that the outputs are too short
     for _ in range(2):
-        check(PAGED[name], options, **tuning)
+        strategy = check(PAGED[name], options, **tuning)
+        assert options.size is not None or strategy == "bitmap"
 
 
 FEW_KEYS = {

@@ -39,10 +39,13 @@ def pytest_report_header():
 
 
 def _fail_if_skipped_in_ci(report):
-    """CI installs every tool and package, so there a test may skip only for the hardware or the kernel."""
+    """CI installs every tool and package.
+
+    There a test may skip only for the hardware, the system, or a case that its implementation does not take.
+    """
     if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
         reason = report.longrepr[2].removeprefix("Skipped: ")
-        if not reason.startswith(("this CPU", "this system")):
+        if not reason.startswith(("this CPU", "this system", "unsupported:")):
             report.outcome = "failed"
             report.longrepr = f"CI must run this test, but it was skipped: {reason}"
     return report

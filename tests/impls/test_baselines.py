@@ -21,7 +21,7 @@ def caller(name, device):
     def call(x, op="unique", view=lambda x: x, **options):
         options = Options(**options)
         if skip := skip_reason(impl, op, device, arrays.dtype_of(x), None, options):
-            pytest.skip(f"{name}: {skip.reason}")
+            pytest.skip(f"{skip.kind}: {name} {skip.reason}")
         native = view(arrays.convert(x, impl.backends[device].library, device))
         result = impl.call(op, device, native, options)
         assert all(arrays.device_of(out) == device for out in result if out is not None)
@@ -144,7 +144,7 @@ def test_only_the_outputs_asked_for(call, op):
     x = array([1, 1, 2], "int64")
     for inverse, counts in itertools.product([False, True], repeat=2):
         result = call(x, op, return_inverse=inverse, return_counts=counts)
-        expected = [[1, 2], [0, 0, 1] if inverse else None, [2, 1] if counts else None, None, None]
+        expected = [[1, 2], [0, 0, 1] if inverse else None, [2, 1] if counts else None, None, None, None]
         assert [out if out is None else out.tolist() for out in result] == expected
 
 

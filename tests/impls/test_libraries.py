@@ -23,7 +23,7 @@ ANSWERS = {
 def library(name, device):
     impl = registry.get(name)
     if skip := skip_reason(impl, "unique", device):
-        pytest.skip(f"{name}: {skip.reason}")
+        pytest.skip(f"{skip.kind}: {name} {skip.reason}")
     return impl, lambda x: arrays.convert(x, impl.backends[device].library, device)
 
 

@@ -23,10 +23,10 @@ def test_a_history_names_its_regression_and_keeps_subjects_as_text(history):
     assert not re.search("img|@name", outside)
 
 
-def test_a_wrong_commit_shows_no_time(history):
+def test_a_wrong_commit_shows_the_times_of_the_workloads_that_it_answers_right(history):
     document = history()
     document["commits"][2]["times"] = {"labels": {"k.py:unique": 0.000123, "torch": 0.012}}
-    assert "123 µs" not in history_summary.markdown(document)
+    assert "| wrong | 123 µs |  |" in history_summary.markdown(document)
 
 
 def test_in_the_csv_a_wrong_commit_marks_the_kernel_and_not_the_stock_library(history):
@@ -37,7 +37,7 @@ def test_in_the_csv_a_wrong_commit_marks_the_kernel_and_not_the_stock_library(hi
     }
     rows = frame(document).query("position == 2").fillna({"time": -1})
     assert rows[["workload", "impl", "status", "reason", "time"]].values.tolist() == [
-        ["labels", "k.py:unique", "wrong", "a value is lost", -1],
+        ["labels", "k.py:unique", "wrong", "a value is lost", 0.000123],
         ["labels", "torch", "measured", "", 0.012],
         ["voxels", "k.py:unique", "wrong", "a value is lost", -1],
     ]

@@ -72,7 +72,7 @@ class Layout(NamedTuple):
         return xp.moveaxis(leading, 0, self.dim) if self.dim else leading
 
 
-class Table:
+class KeyTable:
     """A NumPy or CuPy array as rows of keys."""
 
     def __init__(self, xp: Any, x: Array, dim: int | None, equal_nan: bool = False) -> None:

@@ -22,7 +22,7 @@ _TITLES = {"wrong": "What is wrong", "fastest": "What is fastest", "changed": "W
 
 
 @dataclass(frozen=True)
-class Point:
+class Conclusion:
     topic: str
     text: str
     setup: Setup
@@ -38,7 +38,7 @@ class Point:
         return all(isinstance(values, str) or "" in values for values in self.tags.values())
 
 
-def draw(found: Collection) -> dict[str, list[Point]]:
+def draw(found: Collection) -> dict[str, list[Conclusion]]:
     """The points under each title that has any, alarms first."""
     validated = found.verdicts()
     points = [point for run in found.newest_histories() for point in _history(run)]
@@ -70,19 +70,19 @@ def closing_lines(documents: Iterable[Mapping[str, Any]]) -> list[str]:
     return [printable(" ".join(line.splitlines())) for line in lines if line][:3]
 
 
-def _history(run: Run) -> Iterator[Point]:
+def _history(run: Run) -> Iterator[Conclusion]:
     for item in blame.statements(run.history):
         tags = run.tags() | ({"workload": item.workload} if item.workload else {})
         part = item.workload or str(item.defect or "")
         link = run.anchor(item.topic, item.commit, part) if item.commit else run.anchor()
-        yield Point(item.topic, item.text, run.setup, link, tags, item.alarm)
+        yield Conclusion(item.topic, item.text, run.setup, link, tags, item.alarm)
 
 
 def _failing(table: pd.DataFrame) -> pd.DataFrame:
     return table[table.outcome.isin(verdicts.FAILURES)]
 
 
-def _validation(setup: Setup, table: pd.DataFrame) -> Iterator[Point]:
+def _validation(setup: Setup, table: pd.DataFrame) -> Iterator[Conclusion]:
     for (impl, device, op), rows in _failing(table).groupby(["impl", "device", "op"], sort=False):
         first = next((item for found in rows.findings for item in found if item.kind == "bad"), None)
         text = (
@@ -90,7 +90,9 @@ def _validation(setup: Setup, table: pd.DataFrame) -> Iterator[Point]:
         )
         text += f": {first.gist.rstrip('.')}." if first else "."
         link = first.id if first else setup.anchor("correctness", device)
-        yield Point("wrong", text, setup, link, {"device": device, "op": op, "workload": [""]}, alarm=True)
+        yield Conclusion(
+            "wrong", text, setup, link, {"device": device, "op": op, "workload": [""]}, alarm=True
+        )
     for device, rows in table.groupby("device"):
         for op, own in [("", rows), *rows.groupby("op")]:
             if text := _passes(own):
@@ -99,7 +101,7 @@ def _validation(setup: Setup, table: pd.DataFrame) -> Iterator[Point]:
                     text = f"On {units.device(device)}: {text}"
                 if op:
                     text = f"For {op}: {text}"
-                yield Point("wrong", text, setup, setup.anchor("correctness", device), tags)
+                yield Conclusion("wrong", text, setup, setup.anchor("correctness", device), tags)
 
 
 def _passes(table: pd.DataFrame) -> str:
@@ -117,7 +119,7 @@ def _passes(table: pd.DataFrame) -> str:
     return " ".join(f"{words} {', '.join(names)}." for words, names in clauses.items() if names)
 
 
-def _untimed(setup: Setup, table: pd.DataFrame) -> Iterator[Point]:
+def _untimed(setup: Setup, table: pd.DataFrame) -> Iterator[Conclusion]:
     doubtful = table[table.status.isin(timings.FAILURES) | table.under_floor]
     for _, row in doubtful.drop_duplicates(["impl", "device", "workload", "under_floor"]).iterrows():
         case = units.case_in_words(row)
@@ -126,15 +128,17 @@ def _untimed(setup: Setup, table: pd.DataFrame) -> Iterator[Point]:
         else:
             text = f"{row.impl} got no time on {case}: {row.status} ({textwrap.shorten(row.reason, 120)})."
         tags = {"device": row.device, "op": row.op, "workload": row.workload}
-        yield Point("wrong", text, setup, setup.anchor("case", row.case), tags, alarm=not row.under_floor)
+        yield Conclusion(
+            "wrong", text, setup, setup.anchor("case", row.case), tags, alarm=not row.under_floor
+        )
 
 
-def _fastest(setup: Setup, table: pd.DataFrame, failing: set[tuple[str, str, str]]) -> Iterator[Point]:
-    def point(row: Any, text: str, link: str, workload: str | list[str], code: str = "") -> Point:
+def _fastest(setup: Setup, table: pd.DataFrame, failing: set[tuple[str, str, str]]) -> Iterator[Conclusion]:
+    def point(row: Any, text: str, link: str, workload: str | list[str], code: str = "") -> Conclusion:
         if (row.impl, row.device, row.op) in failing:
             text += f" But {row.impl} fails validation."
         tags = {"device": row.device, "op": row.op, "workload": workload}
-        return Point("fastest", text, setup, link, tags, code=code)
+        return Conclusion("fastest", text, setup, link, tags, code=code)
 
     main = timings.headline(table)
     for item in advice.for_inputs(table[table.index.isin(main.index) | (table.site != "")]):
@@ -175,7 +179,7 @@ def _standing(impl: str, rows: pd.DataFrame) -> str:
     return text + "."
 
 
-def _comparison(setup: Setup, title: str, rows: pd.DataFrame) -> Iterator[Point]:
+def _comparison(setup: Setup, title: str, rows: pd.DataFrame) -> Iterator[Conclusion]:
     link = setup.anchor("comparisons", title)
     worse = rows.verdict.isin(("slower", "failed"))
     for _, row in rows.sort_values("ratio", ascending=False).iterrows():
@@ -186,11 +190,11 @@ def _comparison(setup: Setup, title: str, rows: pd.DataFrame) -> Iterator[Point]
         tags = {"device": row.device, "op": row.op, "workload": row.workload}
         if not (alarm or row.under_floor):
             tags["workload"] = [row.workload]  # shown only when the filter selects this workload
-        yield Point("wrong" if row.verdict == "failed" else "changed", text, setup, link, tags, alarm)
+        yield Conclusion("wrong" if row.verdict == "failed" else "changed", text, setup, link, tags, alarm)
     for (device, op), own in rows[~worse & (rows.under_floor == "")].groupby(["device", "op"]):
         counts = ", ".join(
             f"{name} on {units.plural(n, 'case')}" for name, n in own.verdict.value_counts().items()
         )
-        yield Point(
+        yield Conclusion(
             "changed", f"{title}: {counts}.", setup, link, {"device": device, "op": op, "workload": [""]}
         )

@@ -16,7 +16,7 @@ from uniqbench.harness.process.child import Child
 
 from .cases import stored
 from .cases.model import LARGE
-from .execute.pool import Worker
+from .execute.pool import PoolWorker
 from .execute.sandbox import Sandbox
 from .execute.shards import TargetRun
 from .explain.findings import explain
@@ -79,7 +79,7 @@ class FileBaseline:
             if case and finding["reproduced"] and sandbox.verdict(case)[1].outcome == "pass":
                 yield finding
 
-    def review(self, run: TargetRun, child: Worker) -> Iterator[Finding]:
+    def review(self, run: TargetRun, child: PoolWorker) -> Iterator[Finding]:
         """The run's findings. Also marks its old failures as excused, and notes what it has mended."""
         run.mended = list(self.mended(Sandbox(child, run.target, run.settings)))
         yield from _explain_apart(run, self.old_failures(run), child)
@@ -105,7 +105,7 @@ def check_adapter(base: Candidate, runs: Sequence[TargetRun]) -> None:
         raise UsageError("git does not track its file, which runs none of that revision's code")
 
 
-def review_against(base: TargetRun, run: TargetRun, child: Worker) -> Iterator[Finding]:
+def review_against(base: TargetRun, run: TargetRun, child: PoolWorker) -> Iterator[Finding]:
     """As `FileBaseline.review`, for a revision: each side's failing cases are replayed on the other."""
     with Child(child.server) as base_child:
         before, after = (

@@ -64,6 +64,7 @@ def _environment(document: Verdicts) -> Iterator[str]:
     provenance = document["provenance"]
     for each in document["implementations"]:
         if each.get("commit"):
-            yield f"{each['name']}: commit {each['commit']}" + ", with changes" * bool(each["dirty"])
+            changes = ", with changes" if each["dirty"] else ""
+            yield f"{each['name']}: commit {each['commit']}{changes}"
     hardware = {key: provenance["hardware"].get(key) for key in ("system", "cpu", "isa", "gpu", "driver")}
     yield from (f"{name}: {value}" for name, value in (hardware | provenance["versions"]).items() if value)

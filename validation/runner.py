@@ -25,7 +25,7 @@ from . import document, operators
 from .baseline import FileBaseline, check_adapter, review_against
 from .cases.model import MODES, TAGS
 from .execute import sanitizer, worker
-from .execute.pool import Pool, Task, Worker
+from .execute.pool import Pool, PoolWorker, Task
 from .execute.sandbox import LOAD_FACTOR
 from .execute.shards import TargetRun
 from .explain.findings import explain
@@ -33,7 +33,7 @@ from .operators import Definition
 from .settings import DEFAULT_TIMEOUT, PROFILES, Filters, Settings, Target, UsageError
 
 _BYTES_PER_JOB = 2**31
-Review = Callable[[TargetRun, Worker], Iterator[Finding]]
+Review = Callable[[TargetRun, PoolWorker], Iterator[Finding]]
 """Explains a target's failures in the light of a baseline."""
 
 
@@ -95,7 +95,7 @@ def validate(
     except ValueError as error:
         raise UsageError(str(error)) from error
     pool = Pool(jobs or default_jobs(), tested, style, server)
-    run = Run(pool, settings, progress, checkpoint)
+    run = ValidationRun(pool, settings, progress, checkpoint)
     specs_of_ops = [each.spec for each in definitions]
     try:
         with pool:
@@ -179,7 +179,7 @@ def _describe(
 
 
 @dataclass
-class Run:
+class ValidationRun:
     """The steps of a validation: `load`, `try_cases` and `explain_failures`."""
 
     pool: Pool
@@ -257,7 +257,7 @@ class Run:
         style: str,
     ) -> dict[TargetRun, Review]:
         """Runs the cases on the candidate's baseline. One that cannot run excuses nothing."""
-        earlier = Run(self.pool, self.settings, self.progress)
+        earlier = ValidationRun(self.pool, self.settings, self.progress)
         try:
             if isinstance(base, revisions.BuildError):
                 raise base

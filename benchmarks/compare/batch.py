@@ -14,7 +14,7 @@ from uniqbench.impls.registry import UnknownImplementationError
 from ..timing import inputs, limits, sampling
 from ..timing.failure import NotTimed
 from ..timing.manager import WorkerManager
-from ..timing.sampling import Series
+from ..timing.sampling import ProcessSamples
 from ..timing.settings import TimingSettings
 from ..timing.worker import Worker
 from .cells import ROLES, CaseSamples
@@ -68,7 +68,7 @@ class Batch(contextlib.ExitStack):
 
     def measure(self, cell: CaseSamples, audited: bool = True) -> None:
         """Adds every pair's samples to the cell, or else a failure, after which the batch cannot be used."""
-        pairs = [{role: Series(process) for role, process in pair.items()} for pair in self._pairs]
+        pairs = [{role: ProcessSamples(process) for role, process in pair.items()} for pair in self._pairs]
         self._sample(cell, [list(pair.values()) for pair in pairs], audited)
         for pair, role in itertools.product(pairs, ROLES):
             if failure := pair[role].failure:
@@ -78,7 +78,7 @@ class Batch(contextlib.ExitStack):
             for pair, role in itertools.product(pairs, ROLES):
                 cell.throttled[role] += len(pair[role].throttled)
 
-    def _sample(self, cell: CaseSamples, pairs: list[list[Series]], audited: bool) -> None:
+    def _sample(self, cell: CaseSamples, pairs: list[list[ProcessSamples]], audited: bool) -> None:
         """Returns early if any process fails."""
         folder, device = self._inputs.folder(cell.case), cell.case.device
         cell.facts = inputs.about(folder)

@@ -11,7 +11,7 @@ from uniqbench.harness.formats.documents import ComparedCase
 from ..timing import limits
 from ..timing.cases import BenchCase
 from ..timing.failure import FAILURES, NotTimed
-from ..timing.inputs import InputFacts
+from ..timing.inputs import InputDescription
 from .estimate import Estimate, Samples, Turns, estimate
 from .rules import Rules
 
@@ -24,7 +24,7 @@ class CaseSamples:
 
     case: BenchCase
     caches: str
-    facts: InputFacts = field(default_factory=InputFacts)
+    facts: InputDescription = field(default_factory=InputDescription)
     pairs: list[dict[str, Turns]] = field(default_factory=list)
     throttled: Counter[str] = field(default_factory=Counter)
     """By side, how many samples were taken on a throttled GPU."""

@@ -43,7 +43,7 @@ class Draw(NamedTuple):
     """The positions of the first array's entries that `rare.plant` left with one occurrence."""
 
 
-class InputFacts(TypedDict, total=False):
+class InputDescription(TypedDict, total=False):
     """What stored results say of an input: see `documents.Case`."""
 
     shape: list[int]
@@ -69,7 +69,7 @@ def draws(folder: Path) -> list[Draw]:
     return [Draw(load(each), json.loads((each / "rare.json").read_text())) for each in folders]
 
 
-def about(folder: Path) -> InputFacts:
+def about(folder: Path) -> InputDescription:
     first, *others = load(folder)
     size = sum(array.nbytes for array in (first, *others))
     return {"shape": list(first.shape), "dtype": first.dtype.name, "bytes_in": size}

@@ -25,7 +25,7 @@ from .settings import TimingSettings
 class WorkerProcess(Child):
     """A child that runs one candidate. Requests are methods of `worker.Worker`, and raise NotTimed."""
 
-    def __init__(self, server: ForkServer, setup: worker.Setup, timeout: float) -> None:
+    def __init__(self, server: ForkServer, setup: worker.WorkerSetup, timeout: float) -> None:
         super().__init__(server)
         self.candidate, self._setup, self._timeout = setup.candidate, setup, timeout
 
@@ -98,5 +98,5 @@ class WorkerManager(ServerPool):
     def process(
         self, candidate: Candidate, settings: TimingSettings, slowdown: float | None = None
     ) -> WorkerProcess:
-        setup = worker.Setup(candidate, settings.op, settings.style, slowdown)
+        setup = worker.WorkerSetup(candidate, settings.op, settings.style, slowdown)
         return WorkerProcess(self.server(candidate), setup, settings.timeout)

@@ -16,10 +16,10 @@ from uniqbench.impls import registry
 from . import inputs, limits, sampling
 from .cases import BenchCase
 from .failure import NotTimed
-from .inputs import InputFacts
+from .inputs import InputDescription
 from .manager import WorkerManager, WorkerProcess
 from .memory import Peak
-from .sampling import Series
+from .sampling import ProcessSamples
 from .settings import TimingSettings
 from .worker import Worker
 
@@ -47,10 +47,12 @@ class BenchRunner(contextlib.ExitStack):
 
     def measure(
         self, case: BenchCase, candidates: Sequence[Candidate], settings: TimingSettings
-    ) -> tuple[InputFacts, dict[Candidate, Measurement]]:
+    ) -> tuple[InputDescription, dict[Candidate, Measurement]]:
         """The facts of the input, if any candidate needed it, and each candidate's result."""
-        facts: InputFacts = {}
-        group = {c: Series(self.process(c, settings), _check_seconds(c, settings)) for c in candidates}
+        facts: InputDescription = {}
+        group = {
+            c: ProcessSamples(self.process(c, settings), _check_seconds(c, settings)) for c in candidates
+        }
         results: dict[Candidate, Measurement] = {}
         for candidate, series in group.items():
             with series.recording_failure():
@@ -75,7 +77,7 @@ class BenchRunner(contextlib.ExitStack):
         return facts, {c: _failed(s.failure) if s.failure else results[c] for c, s in group.items()}
 
     def _first_calls(
-        self, series: Series, case: BenchCase, length: int, settings: TimingSettings
+        self, series: ProcessSamples, case: BenchCase, length: int, settings: TimingSettings
     ) -> Measurement:
         """Times and checks the first calls. A slow call becomes the only sample of the series."""
         process, slow = series.process, settings.budget / 2
@@ -135,7 +137,9 @@ class BenchRunner(contextlib.ExitStack):
             self._unknown_memory.add(candidate)
         return peak
 
-    def _conclude(self, series: Series, result: Measurement, case: BenchCase, facts: InputFacts) -> None:
+    def _conclude(
+        self, series: ProcessSamples, result: Measurement, case: BenchCase, facts: InputDescription
+    ) -> None:
         """Makes the remaining checks, and adds the samples to `result`."""
         samples = list(itertools.chain(*series.samples))
         median = statistics.median(samples)
@@ -164,7 +168,7 @@ def _failed(failure: NotTimed) -> Measurement:
     return result
 
 
-def _length(facts: InputFacts, case: BenchCase) -> int:
+def _length(facts: InputDescription, case: BenchCase) -> int:
     """In elements, or in slices along the case's dim; at least 1."""
     return max(1, math.prod(facts["shape"]) if case.dim is None else facts["shape"][case.dim])
 

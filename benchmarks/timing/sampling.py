@@ -17,7 +17,7 @@ from .worker import OutputSizes, Worker
 
 
 @dataclass
-class Series:
+class ProcessSamples:
     """One process's samples and checks on one case. After a failure, it takes no further part."""
 
     process: WorkerProcess
@@ -96,7 +96,7 @@ class Turns(NamedTuple):
     """The core that each round starts on. If given, the samples leave out time spent waiting for a core."""
 
 
-def sample(group: Sequence[Series], turns: Turns, rule: StoppingRule) -> None:
+def sample(group: Sequence[ProcessSamples], turns: Turns, rule: StoppingRule) -> None:
     """Adds rounds of samples until `rule` says to stop. The last timed answer of each process is checked."""
     start = time.perf_counter()
     for rounds_done in itertools.count():
@@ -114,14 +114,14 @@ def sample(group: Sequence[Series], turns: Turns, rule: StoppingRule) -> None:
             series.check()
 
 
-def _take_turn(series: Series, turns: Turns, core: int | None, last: bool) -> None:
+def _take_turn(series: ProcessSamples, turns: Turns, core: int | None, last: bool) -> None:
     process, checked = series.process, last or series.affords_check()
     series.add_turn(process.ask(Worker.turn, turns.seconds, turns.max_calls, series.warm_up, checked, core))
     if checked and not last:
         series.check(optional=True)
 
 
-def audit(group: Sequence[Series], checks: int, seconds: float) -> None:
+def audit(group: Sequence[ProcessSamples], checks: int, seconds: float) -> None:
     """Checks up to `checks` further calls of each process, since some kernels go wrong only now and then."""
     deadline = time.perf_counter() + seconds
     for _ in range(checks):
@@ -131,7 +131,7 @@ def audit(group: Sequence[Series], checks: int, seconds: float) -> None:
         check_all(group)
 
 
-def check_all(group: Sequence[Series]) -> None:
+def check_all(group: Sequence[ProcessSamples]) -> None:
     """Checks each process's last answer, all at the same time."""
     sizes = ask_all(group, Worker.check)
     for series, found in zip(_active(group), sizes, strict=True):
@@ -139,7 +139,7 @@ def check_all(group: Sequence[Series]) -> None:
         series.checks += 1
 
 
-def ask_all(group: Sequence[Series], method: Callable[..., Any], *arguments: Any) -> list[Any]:
+def ask_all(group: Sequence[ProcessSamples], method: Callable[..., Any], *arguments: Any) -> list[Any]:
     """The replies of the processes that do not fail. They all work at the same time."""
     for series in _active(group):
         series.process.request(method, *arguments)
@@ -150,5 +150,5 @@ def ask_all(group: Sequence[Series], method: Callable[..., Any], *arguments: Any
     return replies
 
 
-def _active(group: Sequence[Series]) -> list[Series]:
+def _active(group: Sequence[ProcessSamples]) -> list[ProcessSamples]:
     return [series for series in group if not series.failure]

@@ -37,7 +37,7 @@ _WARM_UP_LENGTH = 64  # elements or slices
 _PROFILED_INPUTS, _PROFILED_BYTES = 16, 2**23  # the most that a profile of the CPU cycles through
 
 
-class Setup(NamedTuple):
+class WorkerSetup(NamedTuple):
     """What a Worker loads."""
 
     candidate: candidates.Candidate
@@ -59,7 +59,7 @@ class Worker:
     and an answer is often known to be right from its digest.
     """
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: WorkerSetup) -> None:
         candidate, op, style, self._slowdown = setup
         self._candidate = candidate
         if op:
@@ -297,12 +297,12 @@ def _timer_globals() -> list[dict[str, Any]]:
 _worker = functools.cache(Worker)
 
 
-def serve(setup: Setup, method: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+def serve(setup: WorkerSetup, method: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
     """The clock's reading, for the parent to check against its own, and the reply to a request."""
     return timer.clock(), _reply(setup, method, *arguments)
 
 
-def _reply(setup: Setup, method: Callable[..., Any], *arguments: Any) -> Any:
+def _reply(setup: WorkerSetup, method: Callable[..., Any], *arguments: Any) -> Any:
     """The result of a method of this process's Worker, or else a NotTimed that says what it raised."""
     try:
         return method(_worker(setup), *arguments)

@@ -15,7 +15,7 @@ from uniqbench.validation.cases import stored
 from uniqbench.validation.execute.pool import Pool
 from uniqbench.validation.execute.sandbox import Sandbox
 from uniqbench.validation.execute.shards import TargetRun
-from uniqbench.validation.runner import Run, default_jobs
+from uniqbench.validation.runner import ValidationRun, default_jobs
 from uniqbench.validation.settings import DEFAULT_TIMEOUT, Settings
 from uniqbench.validation.verdict import Failure
 
@@ -36,11 +36,11 @@ class PointValidator:
         self._validation = Settings(
             settings.profile, 0, settings.filters, DEFAULT_TIMEOUT, strict=False, fail_fast=False
         )
-        self._runs_by_code: dict[tuple[str | None, ...], Run] = {}
+        self._runs_by_code: dict[tuple[str | None, ...], ValidationRun] = {}
         self.upcoming: Iterator[Point] = iter(())
         """The points that will be asked for next. With enough cores, several are validated at once."""
 
-    def run(self, point: Point) -> Run:
+    def run(self, point: Point) -> ValidationRun:
         """All the cases, with their failures not yet shrunk. Raises UsageError if the import fails."""
         candidate = self._build(point)
         if code_of(candidate) not in self._runs_by_code:
@@ -83,10 +83,10 @@ class PointValidator:
             yield Sandbox(child, replace(target, candidate=candidate), self._validation)
 
     @contextlib.contextmanager
-    def _loaded(self, candidate: Candidate, jobs: int = 1) -> Iterator[Run]:
+    def _loaded(self, candidate: Candidate, jobs: int = 1) -> Iterator[ValidationRun]:
         settings, style = self._settings, self._settings.rules.style
         with Pool(jobs, [candidate], style, self._manager.server(candidate)) as pool:
-            run = Run(pool, self._validation)
+            run = ValidationRun(pool, self._validation)
             run.load([candidate], settings.devices, [settings.cases[0].op], style)
             yield run
 

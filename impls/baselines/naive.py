@@ -35,13 +35,13 @@ from ..contract import (
     SegmentsResult,
     reduced_dtype,
 )
-from ..slices import Table, on_cupy, on_numpy, run_lengths, segment_offsets
+from ..slices import KeyTable, on_cupy, on_numpy, run_lengths, segment_offsets
 
 _MAX_IN_PYTHON = 2**18
 _MAX_ROUND_TRIPS = 2**15
 
 
-def _items(table: Table) -> list[tuple[int, ...]]:
+def _items(table: KeyTable) -> list[tuple[int, ...]]:
     """Each row as a hashable key. One that holds a NaN ends in its position, so it equals no other."""
     items = list(map(tuple, table.keys.tolist()))
     if table.has_nan is not None:
@@ -51,7 +51,7 @@ def _items(table: Table) -> list[tuple[int, ...]]:
 
 
 def _hash_unique(np: Any, x: Array, o: Options) -> Result:
-    table = Table(np, x, o.dim)
+    table = KeyTable(np, x, o.dim)
     groups = _groups(_items(table), o.sorted)
     order = np.array(list(itertools.chain(*groups)), "int64") if o.return_order else None
     return _from_groups(table, groups, o)._replace(order=order)
@@ -65,7 +65,7 @@ def _groups(items: list[tuple[int, ...]], ascending: bool = True, start: int = 0
     return [members[item] for item in (sorted(members) if ascending else members)]
 
 
-def _from_groups(table: Table, groups: list[list[int]], o: AnyOptions) -> Result:
+def _from_groups(table: KeyTable, groups: list[list[int]], o: AnyOptions) -> Result:
     inverse = [0] * len(table)
     for rank, group in enumerate(groups if o.return_inverse else ()):
         for position in group:
@@ -75,7 +75,7 @@ def _from_groups(table: Table, groups: list[list[int]], o: AnyOptions) -> Result
 
 
 def _loop_segments(np: Any, x: Array, o: Options, offsets: Array | None = None) -> SegmentsResult:
-    bounds, table = segment_offsets(np, x, offsets).tolist(), Table(np, x, None, o.equal_nan)
+    bounds, table = segment_offsets(np, x, offsets).tolist(), KeyTable(np, x, None, o.equal_nan)
     items, groups, value_offsets = _items(table), [], [0]
     for start, stop in itertools.pairwise(bounds):
         groups += _groups(items[start:stop], start=start)
@@ -86,7 +86,7 @@ def _loop_segments(np: Any, x: Array, o: Options, offsets: Array | None = None) 
 
 
 def _loop_reduce(np: Any, keys: Array, o: ReduceOptions, values: Array) -> ReduceResult:
-    table = Table(np, keys, check_reduction(keys, values, o).dim)
+    table = KeyTable(np, keys, check_reduction(keys, values, o).dim)
     groups, floats = _groups(_items(table)), dtype_of(values) in FLOATS
     dtype = values.dtype.newbyteorder("=") if floats else reduced_dtype(dtype_of(values), o.reduce)
     reduced = np.empty((len(groups), *values.shape[1:]), dtype)
@@ -99,7 +99,7 @@ def _loop_reduce(np: Any, keys: Array, o: ReduceOptions, values: Array) -> Reduc
 
 
 def _set_count(np: Any, x: Array, o: Options) -> CountResult:
-    return CountResult(np.array(len(set(_items(Table(np, x, o.dim, o.equal_nan)))), "int64"))
+    return CountResult(np.array(len(set(_items(KeyTable(np, x, o.dim, o.equal_nan)))), "int64"))
 
 
 def _through_host(function: Function) -> Function:
@@ -111,7 +111,7 @@ def _through_host(function: Function) -> Function:
 
 
 def _loop_consecutive(np: Any, x: Array, o: Options) -> Result:
-    table = Table(np, x, o.dim)
+    table = KeyTable(np, x, o.dim)
     items = _items(table)
     starts, inverse, counts = [], [], []
     for position, item in enumerate(items):
@@ -125,7 +125,9 @@ def _loop_consecutive(np: Any, x: Array, o: Options) -> Result:
     )
 
 
-def _from_lists(table: Table, rows: list[int], inverse: list[int] | None, counts: list[int] | None) -> Result:
+def _from_lists(
+    table: KeyTable, rows: list[int], inverse: list[int] | None, counts: list[int] | None
+) -> Result:
     indices = partial(table.xp.array, dtype="int64")
     return Result(
         table.values_at(indices(rows)),
@@ -142,7 +144,7 @@ def _loop_frac(np: Any, x: Array, _: Options) -> Result:
 
 def sort_then_loop(xp: Any, x: Array, o: Options, *, sort: bool) -> Result:
     """The GPU design, in any namespace. Every turn of the loop waits for the device."""
-    table = Table(xp, x, o.dim)
+    table = KeyTable(xp, x, o.dim)
     order = table.sort_order() if sort else xp.arange(len(table), dtype="int64")
     heads = table.run_heads(order)
     starts = xp.flatnonzero(heads)

@@ -23,12 +23,12 @@ from ..contract import (
     Result,
     SegmentsResult,
 )
-from ..slices import Table, on_cupy, on_numpy, run_lengths, segment_offsets
+from ..slices import KeyTable, on_cupy, on_numpy, run_lengths, segment_offsets
 from .reductions import reduce_runs
 
 
 def _pipeline(xp: Any, x: Array, o: Options, *, sort: bool) -> Result:
-    table = Table(xp, x, o.dim)
+    table = KeyTable(xp, x, o.dim)
     order = table.sort_order() if sort else None
     result = _compact(table, order, table.run_heads(order), o)
     return result._replace(first=None, order=order if o.return_order else None)
@@ -36,7 +36,7 @@ def _pipeline(xp: Any, x: Array, o: Options, *, sort: bool) -> Result:
 
 def _segments(xp: Any, x: Array, o: Options, offsets: Array | None = None) -> SegmentsResult:
     """A second, stable sort brings each segment's elements back together."""
-    bounds, table = segment_offsets(xp, x, offsets), Table(xp, x, None, o.equal_nan)
+    bounds, table = segment_offsets(xp, x, offsets), KeyTable(xp, x, None, o.equal_nan)
     order = table.sort_order()
     segments = xp.searchsorted(bounds, order, side="right")
     order = order[xp.argsort(segments, kind="stable")]
@@ -48,7 +48,7 @@ def _segments(xp: Any, x: Array, o: Options, offsets: Array | None = None) -> Se
 
 
 def _reduce(xp: Any, keys: Array, o: ReduceOptions, values: Array) -> ReduceResult:
-    table = Table(xp, keys, check_reduction(keys, values, o).dim)
+    table = KeyTable(xp, keys, check_reduction(keys, values, o).dim)
     order = table.sort_order()
     heads = table.run_heads(order)
     unique_keys, inverse, counts = _compact(table, order, heads, o)[:3]
@@ -56,11 +56,11 @@ def _reduce(xp: Any, keys: Array, o: ReduceOptions, values: Array) -> ReduceResu
 
 
 def _count(xp: Any, x: Array, o: Options) -> CountResult:
-    table = Table(xp, x, o.dim, o.equal_nan)
+    table = KeyTable(xp, x, o.dim, o.equal_nan)
     return CountResult(xp.asarray(table.run_heads(table.sort_order()).sum(dtype=xp.int64)))
 
 
-def _compact(table: Table, order: Array | None, heads: Array, o: AnyOptions) -> Result:
+def _compact(table: KeyTable, order: Array | None, heads: Array, o: AnyOptions) -> Result:
     xp = table.xp
     inverse = _inverse(xp, heads, order).reshape(table.layout.inverse_shape) if o.return_inverse else None
     starts = xp.flatnonzero(heads)

@@ -33,7 +33,8 @@ def unique(
     axis: int | None = None,
     sorted: bool = True,
 ) -> Any:
-    outputs = ("values", "index" * return_index, "inverse" * return_inverse, "counts" * return_counts)
+    wanted = {"values": True, "index": return_index, "inverse": return_inverse, "counts": return_counts}
+    outputs = tuple(name if asked else "" for name, asked in wanted.items())  # ONNX omits a nameless output
     found = session(ar.dtype, ar.ndim, axis, sorted, outputs).run(None, {"x": ar})
     if return_inverse and axis is None:  # ONNX specifies a flat one
         found[1 + return_index] = found[1 + return_index].reshape(ar.shape)

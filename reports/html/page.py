@@ -57,7 +57,7 @@ class _Part:
     prefix: str
     """Starts each of its ids and file names."""
     machines: list[str]
-    conclusions: dict[str, list[conclusions.Point]]
+    conclusions: dict[str, list[conclusions.Conclusion]]
     sections: list[Section]
 
 

@@ -84,7 +84,7 @@ def stop_before_the_work(monkeypatch):
         raise SystemExit(0)
 
     monkeypatch.setattr(candidates, "_OUR_BUILD", "true")
-    monkeypatch.setattr(runner.Run, "load", lambda self, tested, *_: stop([c.spec for c in tested]))
+    monkeypatch.setattr(runner.ValidationRun, "load", lambda self, tested, *_: stop([c.spec for c in tested]))
     monkeypatch.setattr(session, "run", lambda cases, timed, *_, **__: stop([c.spec for c in timed]))
     monkeypatch.setattr(
         comparison, "Comparison", lambda _, *sides: stop([s.candidate.spec for s in sides[:2]])

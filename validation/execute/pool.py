@@ -27,7 +27,7 @@ class Cancelled(Exception):
     """The task's results are no longer wanted."""
 
 
-class Worker(Child):
+class PoolWorker(Child):
     """A child whose calls raise Cancelled once its candidate is in `cancelled`."""
 
     def __init__(self, server: ForkServer, candidate: Candidate, cancelled: set[Candidate]) -> None:
@@ -51,7 +51,7 @@ class Task(NamedTuple):
     """Comes back with each of its events."""
     candidate: Candidate
     device: str
-    events: Callable[[Worker], Iterable[Any]]
+    events: Callable[[PoolWorker], Iterable[Any]]
     sanitizer: str | None = None
     """The tool that its worker runs under."""
 
@@ -67,7 +67,7 @@ class Pool(contextlib.ExitStack):
         self._lent = server
         self.cancelled: set[Candidate] = set()
         self._server_pools: dict[str, ServerPool] = {}
-        self._workers: set[Worker] = set()
+        self._workers: set[PoolWorker] = set()
 
     def run(self, tasks: Sequence[Task], width: int | None = None) -> Iterator[tuple[Any, Any]]:
         """Yields (key, event) as they come, from at most `width` tasks at a time."""
@@ -98,7 +98,7 @@ class Pool(contextlib.ExitStack):
             if task.sanitizer:  # its reports do not name their process, so the task gets a server to itself
                 arguments = self._server_pools[task.device].server_arguments(task.candidate)
                 server = stack.enter_context(SanitizedServer(task.sanitizer, **arguments))
-            worker = stack.enter_context(Worker(server, task.candidate, self.cancelled))
+            worker = stack.enter_context(PoolWorker(server, task.candidate, self.cancelled))
             self._workers.add(worker)
             stack.callback(self._workers.remove, worker)
             for event in task.events(worker):

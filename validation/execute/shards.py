@@ -21,7 +21,7 @@ from ..explain.findings import traits
 from ..settings import PROFILES, Settings, Target, UsageError
 from ..verdict import FAILING, NOT_JUDGED, Tally, Verdict
 from . import sanitizer, worker
-from .pool import Task, Worker
+from .pool import PoolWorker, Task
 from .sandbox import LOAD_FACTOR, Sandbox
 
 _REPORT_SECONDS = 0.25
@@ -96,7 +96,7 @@ class TargetRun:
         tally.shards_done = 1
         yield _with_usage(tally, child, since)
 
-    def run_sanitized(self, child: Worker) -> Iterator[Tally]:
+    def run_sanitized(self, child: PoolWorker) -> Iterator[Tally]:
         """Reruns a cross-section, from small to large, until the sanitizer's first report."""
         server = child.server
         assert isinstance(server, sanitizer.SanitizedServer)

@@ -34,7 +34,7 @@ class Node:
 
 
 class Exchange:
-    def __init__(self, graph: Graph, rules: parts.Rules) -> None:
+    def __init__(self, graph: Graph, rules: parts.GroupingOptions) -> None:
         self.graph, self.rules = graph, rules
 
     def merge(self, stage: str, pieces: Sequence[tuple[Node, Ref]]) -> Node:

@@ -14,7 +14,7 @@ from ..keys import Codec
 from .slicing import Slicing, checked
 
 
-class Rules(NamedTuple):
+class GroupingOptions(NamedTuple):
     codec: Codec
     split_nan: bool
     inverse: bool
@@ -56,7 +56,7 @@ Routes: TypeAlias = tuple[Array, ...]
 
 
 def group(
-    block: Array, slicing: Slicing, rules: Rules, values: Array | None = None, dtype: Any = None
+    block: Array, slicing: Slicing, rules: GroupingOptions, values: Array | None = None, dtype: Any = None
 ) -> tuple[Part, Routes, tuple[int, ...]]:
     """A block's part, with positions that count from the block's start; and the shape they count through."""
     rows, shape = slicing.rows(block), slicing.along(np.shape(block))
@@ -72,7 +72,7 @@ def group(
     return Part(found.values, narrow(found.counts), found.first, None, reduced, mean), routes, shape
 
 
-def _widened(values: Array, dtype: Any, rules: Rules) -> Array:
+def _widened(values: Array, dtype: Any, rules: GroupingOptions) -> Array:
     """In the dtype that they are added in, so that only the final result is rounded."""
     values = values.astype(dtype.newbyteorder("="), copy=False)
     if rules.reduce == "mean" or (rules.reduce == "sum" and dtype_of(values) in FLOATS):
@@ -80,7 +80,7 @@ def _widened(values: Array, dtype: Any, rules: Rules) -> Array:
     return values
 
 
-def _partial_reduction(rules: Rules) -> str:
+def _partial_reduction(rules: GroupingOptions) -> str:
     return "sum" if rules.reduce == "mean" else str(rules.reduce)
 
 
@@ -113,17 +113,17 @@ def locate(part: Part, shape: tuple[int, ...], starts: Sequence[Array], index: t
     return part._replace(first=narrow(positions))
 
 
-def merge(parts: Sequence[Part], rules: Rules) -> Part:
+def merge(parts: Sequence[Part], rules: GroupingOptions) -> Part:
     return _merge(parts, rules)[0]
 
 
-def merge_and_route(parts: Sequence[Part], rules: Rules) -> tuple[Part, Routes]:
+def merge_and_route(parts: Sequence[Part], rules: GroupingOptions) -> tuple[Part, Routes]:
     part, inverse = _merge(parts, rules)
     ends = np.cumsum([len(source.rows) for source in parts])
     return part, tuple(np.split(narrow(inverse), ends[:-1]))
 
 
-def _merge(parts: Sequence[Part], rules: Rules) -> tuple[Part, Array]:
+def _merge(parts: Sequence[Part], rules: GroupingOptions) -> tuple[Part, Array]:
     joined = Part._make(_join(parts, field) for field in range(len(Part._fields)))
     return _by_value(joined, rules) if joined.place is None else _by_place(joined, rules)
 
@@ -134,7 +134,7 @@ def _join(parts: Sequence[Part], field: int) -> Array | None:
     return np.concatenate([np.zeros(len(p.rows), np.uint8) if p[field] is None else p[field] for p in parts])
 
 
-def _by_value(joined: Part, rules: Rules) -> tuple[Part, Array]:
+def _by_value(joined: Part, rules: GroupingOptions) -> tuple[Part, Array]:
     rows, counts, first, _, reduced, mean = joined
     tied = moved = np.empty(0, np.int64)
     if rules.split_nan and first is not None:  # tuned keeps tied NaNs in the order that it is given
@@ -166,12 +166,14 @@ def _reduce(function: np.ufunc, neutral: int, numbers: Array, inverse: Array, le
     return narrow(out)
 
 
-def _by_place(joined: Part, rules: Rules) -> tuple[Part, Array]:
+def _by_place(joined: Part, rules: GroupingOptions) -> tuple[Part, Array]:
     found = tuned.run("unique", joined.place, Options(return_inverse=rules.inverse, return_index=True))
     return joined.take(found.first), found.inverse
 
 
-def _unique(rows: Array, rules: Rules, inverse: bool, counts: bool = False, first: bool = False) -> Result:
+def _unique(
+    rows: Array, rules: GroupingOptions, inverse: bool, counts: bool = False, first: bool = False
+) -> Result:
     options = Options(True, inverse, counts, 0, first, not rules.split_nan)
     result: Result = tuned.run("unique", rows, options, force=rules.force)
     return result

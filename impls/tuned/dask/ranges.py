@@ -14,7 +14,7 @@ import numpy as np
 
 from ...contract import Array
 from .limits import MAX_SAMPLE_BYTES, MAX_SAMPLES
-from .parts import Part, Rules, nans, words_of
+from .parts import GroupingOptions, Part, nans, words_of
 
 
 class Sample(NamedTuple):
@@ -23,7 +23,7 @@ class Sample(NamedTuple):
     """How many entries each key stands for."""
 
 
-def sample(part: Part, rules: Rules, number: int, parts: int) -> Sample:
+def sample(part: Part, rules: GroupingOptions, number: int, parts: int) -> Sample:
     """Evenly spaced, from a start that differs between parts but not between attempts."""
     rows = part.rows
     affordable = max(MAX_SAMPLE_BYTES, rows.nbytes) // (parts * rows.shape[1] * rows.itemsize)
@@ -47,13 +47,13 @@ def place_keys(places: Array) -> Array:
     return np.asarray(places, ">u8").view("S8")
 
 
-def split(part: Part, splitters: Array, starts: tuple[int, ...], rules: Rules) -> tuple[Part, ...]:
+def split(part: Part, splitters: Array, starts: tuple[int, ...], rules: GroupingOptions) -> tuple[Part, ...]:
     """Cuts `part` before each of the ranges numbered in `starts`."""
     bounds = [0, *_search(part, splitters[np.array(starts) - 1], rules), len(part.rows)]
     return tuple(part.copy(start, stop) for start, stop in itertools.pairwise(bounds))
 
 
-def _search(part: Part, keys: Array, rules: Rules) -> Array:
+def _search(part: Part, keys: Array, rules: GroupingOptions) -> Array:
     """How many entries are below each key: binary searches, side by side."""
     length = len(part.rows)
     below = np.zeros(len(keys), np.int64)
@@ -63,7 +63,7 @@ def _search(part: Part, keys: Array, rules: Rules) -> Array:
     return below
 
 
-def _keys(part: Part, rules: Rules) -> Array:
+def _keys(part: Part, rules: GroupingOptions) -> Array:
     """NaNs that stay distinct tie on value. Their positions follow it, so that they too can be spread."""
     if part.place is not None:
         return place_keys(part.place)

@@ -97,12 +97,12 @@ def _offsets(graph: Graph, nodes: Sequence[Node]) -> TaskRef:
     return graph.add("offsets", outputs.offsets, [graph.add("length", outputs.length, n.part) for n in nodes])
 
 
-def _rules(x: da.Array, options: Options, force: str | None) -> parts.Rules:
+def _rules(x: da.Array, options: Options, force: str | None) -> parts.GroupingOptions:
     codec = codec_for(dtype_of(x))
     first = options.return_index or options.maintain_order
     wanted = (codec.floating and not options.equal_nan, options.return_inverse, options.return_counts, first)
     split_nan, inverse, counts, first = map(bool, wanted)
-    return parts.Rules(codec, split_nan, inverse, counts, first, force)
+    return parts.GroupingOptions(codec, split_nan, inverse, counts, first, force)
 
 
 def _range_count(x: da.Array, *others: da.Array) -> int:

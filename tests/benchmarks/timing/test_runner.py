@@ -13,7 +13,7 @@ from uniqbench.benchmarks.timing.binding import Binding
 from uniqbench.benchmarks.timing.manager import WorkerManager, WorkerProcess
 from uniqbench.benchmarks.timing.runner import BenchRunner
 from uniqbench.benchmarks.timing.settings import TimingSettings
-from uniqbench.benchmarks.timing.worker import Setup, Worker
+from uniqbench.benchmarks.timing.worker import Worker, WorkerSetup
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls import arrays, registry
 from uniqbench.impls.contract import Result
@@ -256,7 +256,7 @@ def test_tuned_is_charged_what_it_allocates_whatever_the_heap_did_before(manager
         return x.unique()
 
     monkeypatch.setattr(uniqbench, "unique", wasteful)
-    worker = Worker(Setup(Candidate("tuned", "tuned")))
+    worker = Worker(WorkerSetup(Candidate("tuned", "tuned")))
     worker.start(case(size=10), str(manager.inputs.folder(case(size=10))))
     assert 0.99e6 < worker.traced_peak(2) < 1.01e6
     assert 8e6 <= memory.traced(lambda: np.empty(10**6)) < 8.01e6

@@ -7,7 +7,7 @@ import pytest
 
 from uniqbench.benchmarks.timing import sampling, throttling
 from uniqbench.benchmarks.timing.failure import NotTimed
-from uniqbench.benchmarks.timing.sampling import FixedRounds, Series, TimeLimit, Turns
+from uniqbench.benchmarks.timing.sampling import FixedRounds, ProcessSamples, TimeLimit, Turns
 from uniqbench.benchmarks.timing.worker import Worker
 
 
@@ -34,7 +34,7 @@ class FakeProcess:
     ("check_seconds", "checked"), [(0, [False, False, True]), (math.inf, [True, True, True])]
 )
 def test_the_last_answer_is_always_checked_and_the_others_if_time_allows(check_seconds, checked):
-    series = Series(FakeProcess(), check_seconds)
+    series = ProcessSamples(FakeProcess(), check_seconds)
     sampling.sample([series], Turns(1, 2), FixedRounds(3))
     assert [keeps_answer for *_, keeps_answer, _ in series.process.turns] == checked
     assert (series.checks, series.process.requests[-1]) == (sum(checked), "check")
@@ -44,13 +44,13 @@ def test_the_last_answer_is_always_checked_and_the_others_if_time_allows(check_s
 def test_the_samples_of_a_throttled_turn_are_flagged(monkeypatch):
     states = iter([False, True, False])
     monkeypatch.setattr(throttling, "is_throttled", lambda address: next(states))
-    on_gpu, on_cpu = Series(FakeProcess(), gpu="0000:01:00.0"), Series(FakeProcess())
+    on_gpu, on_cpu = ProcessSamples(FakeProcess(), gpu="0000:01:00.0"), ProcessSamples(FakeProcess())
     sampling.sample([on_gpu, on_cpu], Turns(1, 2), FixedRounds(3))
     assert (on_gpu.throttled, on_cpu.throttled) == ([2, 3], [])
 
 
 def test_a_failure_ends_only_its_own_series_and_a_round_shares_its_core():
-    bad, good = Series(FakeProcess(fails_at=2)), Series(FakeProcess())
+    bad, good = ProcessSamples(FakeProcess(fails_at=2)), ProcessSamples(FakeProcess())
     sampling.sample([bad, good], Turns(1, 2, itertools.count()), FixedRounds(4))
     assert (bad.failure.reason, good.failure) == ("planted", None)
     assert [[core for *_, core in series.process.turns] for series in (bad, good)] == [[0, 1], [0, 1, 2, 3]]
@@ -58,7 +58,7 @@ def test_a_failure_ends_only_its_own_series_and_a_round_shares_its_core():
 
 @pytest.mark.parametrize(("fails_at", "checks"), [(None, 5), (4, 1)])
 def test_an_audit_checks_each_further_call_until_one_fails(fails_at, checks):
-    series = Series(FakeProcess(fails_at))
+    series = ProcessSamples(FakeProcess(fails_at))
     sampling.audit([series], 5, math.inf)
     assert series.checks == checks
     assert series.process.requests == ["extra_call", "check"] * (2 if fails_at else 5)

@@ -19,7 +19,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     separator: str
     width: int
     titles: list[int]  # line numbers
@@ -27,14 +27,14 @@ class Layout(NamedTuple):
     rows: list[Row]  # the first rows of data
 
 
-def find(lines: dict[int, str], options: ReadOptions) -> Layout:
+def find(lines: dict[int, str], options: ReadOptions) -> TextLayout:
     """`lines` maps line numbers to text, without comments and empty rows."""
     separator = options.separator or _find_separator(lines, options.decimal)
     rows = split(lines, separator)
     widths = Counter(len(row.cells) for row in rows if any(map(NUMBER.fullmatch, row.cells)))
     width = max(widths, key=widths.__getitem__, default=0)
     start = _find_first_row(rows if width else [], width)
-    table = Layout(separator, width, [row.line for row in rows[:start]], None, rows[start:])
+    table = TextLayout(separator, width, [row.line for row in rows[:start]], None, rows[start:])
     if options.header is False:
         return table
     above = rows[start - 1] if start else None
@@ -100,7 +100,7 @@ def _find_first_row(rows: list[Row], width: int) -> int:
     raise Unreadable("holds no table of numbers; if its separator is unusual, such as ::, pass --separator")
 
 
-def _text_header(above: Row, table: Layout, lines: dict[int, str], options: ReadOptions) -> Row | None:
+def _text_header(above: Row, table: TextLayout, lines: dict[int, str], options: ReadOptions) -> Row | None:
     """The line above the data with a name for each column, or None if it is a title."""
     line, names = above
     named = _filled_width(names)
@@ -131,7 +131,7 @@ def _text_header(above: Row, table: Layout, lines: dict[int, str], options: Read
     return None
 
 
-def _numbers_are_names(table: Layout) -> bool:
+def _numbers_are_names(table: TextLayout) -> bool:
     """Whether the first row of numbers is a header as pandas writes it."""
     (line, first), below = table.rows[0], table.rows[1:]
     levels = next((i for i, cell in enumerate(first) if cell), 0)

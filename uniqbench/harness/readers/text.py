@@ -15,7 +15,7 @@ from uniqbench.impls.contract import Array
 
 from . import layout
 from .cells import INTEGER, NUMBER, BadCell, matches, to_numbers
-from .layout import SPACES, Layout
+from .layout import SPACES, TextLayout
 from .options import LoadedArray, ReadOptions, Unreadable, check_fits
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2**18
@@ -91,14 +91,14 @@ def _read_lines(path: Path, encoding: str | None) -> Any:
     return compute.split_pattern(pa.scalar(text.rstrip("\n"), pa.large_string()), "\n").values
 
 
-def _find_layout(lines: Any, ignored: Any, options: ReadOptions) -> Layout:
+def _find_layout(lines: Any, ignored: Any, options: ReadOptions) -> TextLayout:
     kept = options.skip_rows + np.flatnonzero(~ignored[options.skip_rows :])[:_SAMPLE_LINES]
     sample = lines.take(kept)
     count = max(10, np.searchsorted(np.cumsum(compute.binary_length(sample)), _SAMPLE_CHARACTERS))
     return layout.find(dict(zip((kept + 1).tolist(), sample[:count].to_pylist(), strict=False)), options)
 
 
-def _commented_names(lines: Any, table: Layout) -> list[str]:
+def _commented_names(lines: Any, table: TextLayout) -> list[str]:
     """The column names in a comment right above the data, where numpy.savetxt writes them."""
     first = table.rows[0].line - 1
     if not first or not (above := lines[first - 1].as_py()).startswith(("#", "%")):
@@ -114,7 +114,7 @@ def _may_be_names(cells: list[str], array: Array) -> bool:
     return integers and (array.dtype.kind == "f" or years or layout.is_counting(cells))
 
 
-def _tokenise(lines: Any, ignored: Any, first_line: int, table: Layout) -> list[Any]:
+def _tokenise(lines: Any, ignored: Any, first_line: int, table: TextLayout) -> list[Any]:
     """Columns of strings, of which the first holds each row's line number."""
     separator, width, escaped = table.separator, table.width, re.escape(table.separator)
     odd_quotes = np.asarray(compute.count_substring(lines, '"')) % 2 == 1

@@ -58,7 +58,7 @@ def test_an_interrupted_validation_reaches_the_report_and_passes_nothing(uniqben
         self.runs[0].tally.outcomes["flat", "pass"] += 5
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(runner._Run, "_collect", interrupt)
+    monkeypatch.setattr(runner.ValidationRun, "_collect", interrupt)
     status, out, _ = uniqbench("run --input pairs.npy --out out --impl thrust --device cpu")
     assert (status, "INCOMPLETE: cut short after 5 cases" in out) == (130, True)
     (run,) = collection.load([Path("out")]).validations

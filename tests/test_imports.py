@@ -24,7 +24,7 @@ ALLOWED = {
     "_import_hook": (),
     "numpy": ("impls", "_api"),
     "torch": ("impls", "_api", "harness"),
-    "testing": ("harness", "validation"),
+    "testing": ("impls", "harness", "validation"),
     "asv_plugin": ("benchmarks",),
     "cli": (*MAPPED, "harness", "__version__"),
     "__init__": ("impls", "_api", "_import_hook", "_overloads", "numpy", "torch"),

@@ -78,7 +78,8 @@ def test_a_bad_candidate_gets_no_time(measure, device, name, status, reason):
 
 def test_a_bad_candidate_does_not_disturb_the_next(measure, device):
     names = ("sorts_in_place", "zeroes_its_input_later", "raises", "right")
-    cells = measure([kernel(name) for name in names], device=device)
+    # The second misbehaves from its 13th call, so it needs that many whatever the load.
+    cells = measure([kernel(name) for name in names], checks=16, device=device)
     assert [cell["status"] for cell in cells] == ["wrong", "wrong", "crashed", "ok"]
 
 

@@ -47,6 +47,11 @@ def check(request, card):
     return run
 
 
+def quick_only_for(names, *quick):
+    """As parameters, of which all but `quick` are left to `make thorough`: the emulator is slow."""
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.thorough) for name in names]
+
+
 def integers(span, rows=ROWS):
     return np.random.default_rng(0).integers(-span // 2, span // 2, rows)
 
@@ -175,7 +180,7 @@ SORTED_INPUTS = {
     ],
     ids=["many-buckets", "long-buckets", "two-levels", "two-levels-of-long-buckets"],
 )
-@pytest.mark.parametrize("name", SORTED_INPUTS)
+@pytest.mark.parametrize("name", quick_only_for(SORTED_INPUTS, "rows-with-tails"))
 def test_bucket_lengths(check, name, tuning):
     check(SORTED_INPUTS[name], EVERYTHING, "sort", **tuning)
 
@@ -188,6 +193,7 @@ def test_bucket_lengths(check, name, tuning):
 @pytest.mark.parametrize(
     "tuning", [TWO_LEVELS, {"bucket_percent": 400, "min_bucket": 10**6}], ids=["two-levels", "long-buckets"]
 )
+@pytest.mark.thorough
 def test_other_outputs_of_a_large_sort(check, options, tuning):
     check(SORTED_INPUTS["floats"], options, "sort", **tuning)
 
@@ -214,7 +220,9 @@ def test_the_keys_of_a_set_are_sorted(check, card, tuning):
 
 @ON_EACH_CARD
 @pytest.mark.parametrize("tuning", [{}, TWO_LEVELS], ids=["one-level", "two-levels"])
-@pytest.mark.parametrize("name", ["heavy-tail", "powers-of-two", "sawtooth", "one-key-and-outliers"])
+@pytest.mark.parametrize(
+    "name", quick_only_for(["heavy-tail", "powers-of-two", "sawtooth", "one-key-and-outliers"], "heavy-tail")
+)
 def test_skewed_and_adversarial_keys(check, card, name, tuning):
     uniform = np.random.default_rng(6).random(25_000)
     x = {
@@ -349,7 +357,7 @@ PAGED = {
 @pytest.mark.parametrize(
     "options", [VALUES, Options(size=700), Options(size=0)], ids=["values", "size", "count"]
 )
-@pytest.mark.parametrize("name", PAGED)
+@pytest.mark.parametrize("name", quick_only_for(PAGED, "crowded", "floats"))
 def test_a_bitmap_in_pages(check, name, options):
     tuning = {"page_rows": 0, "page_bins_per_row": 2**20, "min_page_part": 0, "min_pages": 16}
     check(np.ones_like(PAGED[name]), VALUES)  # so that the outputs are too short
@@ -371,7 +379,7 @@ FEW_KEYS = {
 @pytest.mark.parametrize(
     "options", [EVERYTHING, VALUES, EVERYTHING._replace(size=300)], ids=["everything", "values", "size"]
 )
-@pytest.mark.parametrize("name", FEW_KEYS)
+@pytest.mark.parametrize("name", quick_only_for(FEW_KEYS, "extremes", "rows-with-zeros"))
 def test_few_keys_of_any_range(check, name, options):
     x = FEW_KEYS[name]
     check(np.ones_like(x), options)  # so that the outputs are too short

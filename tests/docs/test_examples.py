@@ -46,11 +46,15 @@ assert_valid.__kwdefaults__.update(profile="quick", tags="shape", jobs=1)
 def template(tmp_path_factory, copy_sources, commit):
     folder = copy_sources(tmp_path_factory.mktemp("template"))
     shutil.copytree(manual.ROOT / "examples", folder / "examples")
-    for name in ("my_kernel.py", "kernel.py"):
+    (folder / "trimesh").mkdir()
+    for name in ("my_kernel.py", "kernel.py", "rows.py"):
         (folder / name).write_text(KERNEL)
     (folder / "Makefile").write_text("all:\n")
     for _ in range(4):
         commit(folder, "A change")
+    subprocess.run(["git", "tag", "4.0.0"], cwd=folder, check=True)
+    (folder / "trimesh/grouping.py").touch()
+    commit(folder, "Add a library's file")
     subprocess.run(["git", "branch", "-M", "main"], cwd=folder, check=True)
 
     pairs = np.random.default_rng(0).integers(0, 9, (300, 2))

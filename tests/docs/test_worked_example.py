@@ -28,7 +28,7 @@ def in_the_demo(tmp_path, monkeypatch):
 def test_the_page_names_the_real_commits():
     subjects = {commit.hash[:8]: commit.subject for commit in git.log(Path(), "HEAD")}
     named = dict(re.findall(r"at (\w{8}) “(.*?)”", SUMMARY))
-    assert len(named) == 3 and named.items() <= subjects.items()
+    assert len(named) == 4 and named.items() <= subjects.items()
 
 
 def test_tracking_finds_the_wrong_commit(uniqbench):

@@ -176,6 +176,8 @@ class Search:
 
 def _pooled(comparisons: Sequence[ComparedCase], rules: Rules) -> ComparedCase:
     """The last comparison, with its wall time estimated from the pairs of them all."""
+    if len(comparisons) == 1:
+        return comparisons[0]  # not a copy, so that the causes that are added to it are stored with it
     samples = {
         role: [process for each in comparisons for process in each["wall"]["samples"][role]] for role in ROLES
     }

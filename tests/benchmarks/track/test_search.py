@@ -37,9 +37,10 @@ class Simulation:
         while len(times) < 20:
             times += [[[self.ratio(old, new)]] for _ in range(4)]
             base = [[[1.0]]] * len(times)
-            if estimate(base, times, 1, Rules.confidence).precise(Rules()):
+            if (found := estimate(base, times, 1, Rules.confidence)).precise(Rules()):
                 break
-        return {"wall": {"samples": {"base": base, "new": times}}}
+        wall = {"ratio": found.ratio, "interval": found.interval, "samples": {"base": base, "new": times}}
+        return {"verdict": found.verdict(Rules()), "wall": wall}
 
     def search(self, every=1):
         search = Search(self, 0.05)

@@ -1,5 +1,6 @@
 """`use_tuned`: which of an unchanged program's calls reach `tuned`."""
 
+import contextvars
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
@@ -42,7 +43,8 @@ def natives():
     [imported_early, torch.Tensor.unique, torch.unique_consecutive, torch.Tensor.unique_consecutive],
     ids=["function", "method", "consecutive", "consecutive_method"],
 )
-def test_answers_as_torch(call, served, device):
+def test_answers_as_torch(call, served, device, monkeypatch):
+    monkeypatch.setattr(_routing, "may_wait", contextvars.ContextVar("unread"))  # GPU calls then wait
     x = X.to(device)
     for inverse, counts, dim in itertools.product((False, True), (False, True), (None, 0, 1, -1)):
         options = {"return_inverse": inverse, "return_counts": counts, "dim": dim}

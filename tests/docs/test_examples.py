@@ -6,6 +6,7 @@ The README's three also run to their end: `compare` here, `validate` in test_wor
 test_wheel.py.
 """
 
+import importlib.util
 import shutil
 import subprocess
 import sys
@@ -45,7 +46,8 @@ assert_valid.__kwdefaults__.update(profile="quick", tags="shape", jobs=1)
 @pytest.fixture(scope="module")
 def template(tmp_path_factory, copy_sources, commit):
     folder = copy_sources(tmp_path_factory.mktemp("template"))
-    shutil.copytree(manual.ROOT / "examples", folder / "examples")
+    for name in ("examples", "tools"):
+        shutil.copytree(manual.ROOT / name, folder / name)
     (folder / "trimesh").mkdir()
     for name in ("my_kernel.py", "kernel.py", "rows.py"):
         (folder / name).write_text(KERNEL)
@@ -84,7 +86,11 @@ def project(template, tmp_path, monkeypatch):
 def stop_before_the_work(monkeypatch):
     def stop(specs=()):
         for name in specs:
-            assert Path(spec.split(name)[0]).is_file() if spec.is_function(name) else spec.load(name)
+            if not spec.is_function(name):
+                assert spec.load(name)
+            else:
+                source = spec.split(name)[0]
+                assert Path(source).is_file() if source.endswith(".py") else importlib.util.find_spec(source)
         raise SystemExit(0)
 
     monkeypatch.setattr(candidates, "_OUR_BUILD", "true")

@@ -23,7 +23,7 @@ def simulated(rng, slowdown, luck=0.03, rules=Rules()):  # noqa: B008
         drift = np.repeat(rng.uniform(1, 2, 2), 3)
         times = drift * rng.lognormal(0, luck, (2, 1)) * rng.choice([1, 3], (2, 6), p=[0.95, 0.05])
         base, new = times[0, :, None], times[1, :, None] * (1 + slowdown)
-        cell.pairs.append({"base": {"wall": base.tolist()}, "new": {"wall": new.tolist()}})
+        cell.pairs.append({"base": base.tolist(), "new": new.tolist()})
         cell.seconds += 1
     return cell.record(1, rules)
 
@@ -87,7 +87,7 @@ def test_the_threshold_moves_the_verdict():
 
 def cell_of(ratios):
     (case,) = cases.of_workloads(["labels"], ["cpu"])
-    pairs = [{"base": {"wall": [[1.0]]}, "new": {"wall": [[ratio]]}} for ratio in ratios]
+    pairs = [{"base": [[1.0]], "new": [[ratio]]} for ratio in ratios]
     return CaseSamples(case, "warm", pairs=pairs, seconds=1e9)
 
 

@@ -70,10 +70,21 @@ def _own_cache(tmp_path_factory):
         yield
 
 
+_test_modules = {}
+
+
+def pytest_collection_finish():
+    _test_modules.update({name: sys.modules[name] for name in sys.modules if name.split(".")[0] == "tests"})
+
+
 @pytest.fixture(autouse=True)
-def _own_import_path(monkeypatch):
-    """Loading a SPEC puts its folder first on the path, which a later test's processes would inherit."""
+def _own_imports(monkeypatch):
+    """Undoes what loading a SPEC in this process does to imports, which is meant for a worker.
+
+    Its folder stays first on the path, and packages in the current folder, such as `tests`, are dropped.
+    """
     monkeypatch.setattr(sys, "path", list(sys.path))
+    sys.modules.update(_test_modules)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -10,7 +10,8 @@ SIZE = "2000"
 
 def arguments(line):
     line = ["cpu" if word == "cuda" else word for word in line]
-    command, *rest = (SIZE if flag == "--size" else word for flag, word in pairwise(["", *line]))
+    smaller = {"--size": SIZE, "--threads": "1"}
+    command, *rest = (smaller.get(flag, word) for flag, word in pairwise(["", *line]))
     more = ["--device", "cpu"] * (command not in ("report", "keep", "list", "init"))
     if command == "validate":
         more += ["--profile", "quick", "--jobs", "1"]

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <list>
 #include <random>
+#include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -61,10 +62,10 @@ public:
         tickets = u64(random()) << 32 | random() | 1;
     }
 
-    // Sets a field of `tuning`, and returns its old value. Shared memory must not change after the first
-    // call.
+    // Sets the seed or a field of `tuning`, and returns its old value. Shared memory must not change after
+    // the first call.
     u64 tune(const char* name, u64 value) {
-        u64* field = tuning.field(name);
+        u64* field = std::string_view(name) == "seed" ? &seed : tuning.field(name);
         if (!field) throw nb::key_error(name);
         u64 old = std::exchange(*field, value);
         apply_limits();

@@ -18,7 +18,9 @@ def card():
 @functools.cache
 def emulated(folder, card):
     folder.mkdir(exist_ok=True)
-    return emulated_gpu.EmulatedDevice(folder, shared_kib=CARDS[card or "t4"].shared_kib)
+    device = emulated_gpu.EmulatedDevice(folder, shared_kib=CARDS[card or "t4"].shared_kib)
+    gpu.host().tune(device.native, "seed", 1)  # the sample, and so the choice of strategy, depends on it
+    return device
 
 
 @pytest.fixture

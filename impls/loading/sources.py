@@ -38,7 +38,9 @@ def import_source(source: str, *, is_operator: bool = False) -> ModuleType:
             sys.dont_write_bytecode = True  # or __pycache__ would appear in the user's folders
         else:
             search_path.put_first(folders, file if file and not package_of(file) else None)
-        return _run_file(file) if file else importlib.import_module(search_path.importable_name(source))
+        if file:
+            return _run_file(file, is_operator)
+        return importlib.import_module(search_path.importable_name(source))
     except (Exception, SystemExit) as error:
         absent = error.name if isinstance(error, ModuleNotFoundError) else None
         raise ImportError(f"cannot import {source}: {type(error).__name__}: {error}", name=absent) from error
@@ -65,11 +67,14 @@ def package_of(file: Path) -> list[str]:
 
 
 @functools.cache
-def _run_file(path: Path) -> ModuleType:
-    """Imports the file: under its own name if that name finds it, and otherwise under a unique one."""
+def _run_file(path: Path, is_operator: bool) -> ModuleType:
+    """Imports the file: under its own name if that name finds it, and otherwise under a unique one.
+
+    An operator's classes are pickled between processes, so its name must not depend on what each has loaded.
+    """
     package = package_of(path)
     name = path.stem
-    if not package and name.isidentifier() and name != "__main__":
+    if not is_operator and not package and name.isidentifier() and name != "__main__":
         known = importlib.util.find_spec(name)
         if known is not None and known.origin is not None and Path(known.origin).resolve() == path:
             return importlib.import_module(name)

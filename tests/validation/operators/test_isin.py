@@ -74,6 +74,18 @@ def test_wrong_kernels_are_caught_shrunk_and_reproduced(validate, write_kernel, 
     assert run_scripts(scripts + mended) == ["asserts"] * len(FAULTS) + ["passes"] * len(FAULTS)
 
 
+@pytest.mark.slow
+def test_two_operator_files_may_have_one_name(validate, write_kernel, tmp_path):
+    copies = [tmp_path / folder / "membership.py" for folder in ("first", "second")]
+    for copy in copies:
+        copy.parent.mkdir()
+        copy.write_text(EXAMPLE.read_text("utf-8"), "utf-8")
+    operators.get(f"{copies[0]}:Isin")
+    kernel = write_kernel(KERNELS, "returns_bytes")
+    verdicts = validate([kernel], ops=[f"{copies[1]}:Isin"], profile="quick", style="numpy", fail_fast=True)
+    assert [finding["law"] for finding in verdicts["findings"]] == ["dtype"]
+
+
 def test_an_answer_on_a_workload_is_checked():
     definition, numpy = operators.get(ISIN), spec.load("numpy:isin", op=ISIN)
     for workload in definition.workloads:

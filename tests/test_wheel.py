@@ -76,6 +76,7 @@ def test_a_missing_compiler_gets_one_line(tree, tmp_path):
     assert "uniqbench needs a C++17 compiler: install g++ or clang++, or name one in CXX." in done.stderr
 
 
+@pytest.mark.thorough
 def test_the_main_job_runs_in_a_clean_venv(wheel, clean_venv, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "200")

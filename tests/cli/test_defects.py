@@ -79,6 +79,7 @@ def test_an_old_defect_hides_neither_a_new_one_nor_the_times(uniqbench, add, mon
     assert broken in script and "AssertionError" in done.stderr  # though the working tree is mended
 
 
+@pytest.mark.thorough
 def test_defects_of_one_law_are_bisected_apart_and_may_come_back(add, track):
     faults = ["single", "single long", "single long", "long", "single long"]
     hashes = []

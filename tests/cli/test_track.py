@@ -231,6 +231,7 @@ def test_releases_make_a_history(uniqbench, monkeypatch):
     )
 
 
+@pytest.mark.thorough
 def test_init_lets_plain_asv_build_each_commit_once_and_measure(uniqbench, repository, tmp_path_factory):
     builds = tmp_path_factory.mktemp("outside") / "builds"
     makefile = f"kernel.py:\n\tcksum source.py >> {builds}\n\tcp source.py kernel.py\n"

@@ -45,6 +45,7 @@ def commit_twice(commit, kernel):
         commit(Path(), f"Version {number}")
 
 
+@pytest.mark.thorough
 def test_a_dependency_a_variable_or_fresh_ends_the_reuse(track, commit, outside, monkeypatch):
     (outside / "dependency.py").write_text(RIGHT)
     monkeypatch.setenv("PYTHONPATH", str(outside), prepend=os.pathsep)

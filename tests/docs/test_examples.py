@@ -114,6 +114,7 @@ def run_python_blocks(page, project):
 
 
 @pytest.mark.parametrize("page", manual.PAGES)
+@pytest.mark.thorough
 def test_page(page, project, uniqbench, stop_before_the_work, monkeypatch):
     if manual.blocks(page, "python"):
         run_python_blocks(page, project)

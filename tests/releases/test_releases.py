@@ -132,7 +132,7 @@ def test_the_progress_of_a_history_opens():
     }
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @with_programs
 def test_its_program_runs(python):
     python("program.py")
@@ -149,7 +149,7 @@ def test_its_command_lines_run(release, python, tmp_path):
     assert implementations and all(name in html for name in implementations)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @with_programs
 def test_its_flags_remain(release, python):
     for command, flags in json.loads((release / "flags.json").read_text()).items():

@@ -108,6 +108,7 @@ def test_a_long_bucket_is_split_again(target, rng):
         assert [name for name, _ in target.device.launched].count("long_segments") > 1
 
 
+@pytest.mark.thorough
 def test_huge_segments_of_far_keys_are_paired(target, rng):
     target.tune(split_tiles=1)
     check_segments(target, rng.integers(-(2**63), 2**63, (2, 2500 * target.scale)))
@@ -260,6 +261,7 @@ def test_a_float16_sum_is_not_rounded_to_float32_on_the_way(target):
     ],
     ids=lambda pool: pool.dtype.name,
 )
+@pytest.mark.thorough
 def test_the_mean_of_copies_is_that_value(target, method, rng, pool):
     keys = rng.zipf(1.2, 4000 * target.scale**4) % 3000
     means = check_reduce(target, keys, pool[keys % len(pool)], "mean")

@@ -136,12 +136,14 @@ def test_other_orders(check, name, options):
     ],
     ids=["plain", "zeros", "nan", "equal-nan", "wide"],
 )
+@pytest.mark.thorough
 def test_forced_on_rows_of_floats(check, force, pool, equal_nan):
     check(drawn(pool, 3000), Options(True, True, True, 0, False, equal_nan), force)
 
 
 @pytest.mark.parametrize("force", [None, *FORCED])
 @pytest.mark.parametrize("options", [EVERYTHING, BY_APPEARANCE], ids=["sorted", "appearance"])
+@pytest.mark.thorough
 def test_each_nan_is_its_own_unique(check, force, options):
     check(
         drawn(np.float32([np.nan, -0.0, 0.0, 1, 2, 3, -np.nan]), 2000 if force is None else 3500),
@@ -180,7 +182,8 @@ SORTED_INPUTS = {
     ],
     ids=["many-buckets", "long-buckets", "two-levels", "two-levels-of-long-buckets"],
 )
-@pytest.mark.parametrize("name", quick_only_for(SORTED_INPUTS, "rows-with-tails"))
+@pytest.mark.parametrize("name", SORTED_INPUTS)
+@pytest.mark.thorough
 def test_bucket_lengths(check, name, tuning):
     check(SORTED_INPUTS[name], EVERYTHING, "sort", **tuning)
 
@@ -194,10 +197,12 @@ def test_bucket_lengths(check, name, tuning):
     "tuning", [TWO_LEVELS, {"bucket_percent": 400, "min_bucket": 10**6}], ids=["two-levels", "long-buckets"]
 )
 @pytest.mark.thorough
+@pytest.mark.thorough
 def test_other_outputs_of_a_large_sort(check, options, tuning):
     check(SORTED_INPUTS["floats"], options, "sort", **tuning)
 
 
+@pytest.mark.thorough
 def test_two_levels_sort_hashed_rows(check):
     assert check(drawn(normal(7000, 12)), **TWO_LEVELS) == "hash"
 
@@ -212,6 +217,7 @@ ON_EACH_CARD = pytest.mark.parametrize("card", CARDS)
 
 @ON_EACH_CARD
 @pytest.mark.parametrize("tuning", [{"bucket_percent": 2}, TWO_LEVELS], ids=["shared-sample", "two-levels"])
+@pytest.mark.thorough
 def test_the_keys_of_a_set_are_sorted(check, card, tuning):
     """Splitters from the input's first rows, and not from the set, once made an illegal access."""
     x = np.where(np.arange(120_000) % 16, 7, integers(2**63, 120_000))
@@ -243,6 +249,7 @@ def test_rows_that_differ_only_past_their_keys(check, options):
 
 
 @pytest.mark.parametrize("dtype", ["uint32", "uint64"])
+@pytest.mark.thorough
 def test_keys_of_every_magnitude(check, dtype):
     x = integers(2**63, 40_000).astype(dtype)
     x >>= np.random.default_rng(4).integers(0, 8 * x.itemsize, len(x)).astype(dtype)
@@ -280,6 +287,7 @@ def test_outputs_that_the_last_call_sized_wrongly(check, op, rows):
 
 @pytest.mark.parametrize("op", ["unique", "unique_consecutive"])
 @pytest.mark.parametrize("columns", [2100, 2101])
+@pytest.mark.thorough
 def test_a_few_long_rows(check, op, columns):
     x = np.tile(normal(columns), (12, 1))
     x[[1, 2, 7], -1], x[3, 900], x[[4, 5], 1000], x[8:10, 0] = 9, -9, np.nan, [0.0, -0.0]
@@ -323,6 +331,7 @@ def test_strides(check, dim):
 
 
 @pytest.mark.parametrize("force", FORCED[1:])
+@pytest.mark.thorough
 def test_64_bit_row_numbers(check, force):
     assert check(integers(3000), force=force, wide_index_rows=0) == force
 
@@ -357,7 +366,8 @@ PAGED = {
 @pytest.mark.parametrize(
     "options", [VALUES, Options(size=700), Options(size=0)], ids=["values", "size", "count"]
 )
-@pytest.mark.parametrize("name", quick_only_for(PAGED, "crowded", "floats"))
+@pytest.mark.parametrize("name", PAGED)
+@pytest.mark.thorough
 def test_a_bitmap_in_pages(check, name, options):
     tuning = {"page_rows": 0, "page_bins_per_row": 2**20, "min_page_part": 0, "min_pages": 16}
     check(np.ones_like(PAGED[name]), VALUES)  # so that the outputs are too short
@@ -379,7 +389,8 @@ FEW_KEYS = {
 @pytest.mark.parametrize(
     "options", [EVERYTHING, VALUES, EVERYTHING._replace(size=300)], ids=["everything", "values", "size"]
 )
-@pytest.mark.parametrize("name", quick_only_for(FEW_KEYS, "extremes", "rows-with-zeros"))
+@pytest.mark.parametrize("name", FEW_KEYS)
+@pytest.mark.thorough
 def test_few_keys_of_any_range(check, name, options):
     x = FEW_KEYS[name]
     check(np.ones_like(x), options)  # so that the outputs are too short

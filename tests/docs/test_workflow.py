@@ -76,7 +76,7 @@ def test_a_regression_fails_the_job_and_its_table_is_posted(
     propose(0.2)
     assert run("Compare") == 1
     posted = summary.read_text("utf-8")
-    assert posted.startswith("An earlier line.\n") and f"`{kernel}@HEAD^ at" in posted
+    assert posted.startswith("An earlier line.\n") and f"`base: {kernel}@HEAD^ at" in posted
     assert "| **slower** |" in posted
 
     if kernel == WORKFLOW["env"]["KERNEL"]:

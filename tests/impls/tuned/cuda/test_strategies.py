@@ -197,7 +197,6 @@ def test_bucket_lengths(check, name, tuning):
     "tuning", [TWO_LEVELS, {"bucket_percent": 400, "min_bucket": 10**6}], ids=["two-levels", "long-buckets"]
 )
 @pytest.mark.thorough
-@pytest.mark.thorough
 def test_other_outputs_of_a_large_sort(check, options, tuning):
     check(SORTED_INPUTS["floats"], options, "sort", **tuning)
 

@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -59,6 +60,7 @@ struct Block {
     const void* params;
     Launch* launch;
     unsigned live, spins = 0, votes = 0;
+    std::optional<unsigned> spins_when_all_started;
     long long cycles = 0;
 };
 static thread_local Block* block;
@@ -149,10 +151,13 @@ static void launch(void (*kernel)(Params), const void* params, unsigned blocks, 
 }
 }  // namespace emulator
 
-// Time stands still until every block that can run has started, so that a roll call does not depend on load.
+// Time stands still until every block that can run has started, and the caller has polled once more and so
+// has seen them all. Otherwise the outcome of a roll call would depend on load.
 static long long clock64() {
     emulator::Block& block = *emulator::block;
-    if (block.launch->blocks_that_waited >= block.launch->workers) block.cycles += 1 << 20;
+    if (block.launch->blocks_that_waited < block.launch->workers) return block.cycles;
+    if (!block.spins_when_all_started) block.spins_when_all_started = block.spins;
+    if (block.spins > *block.spins_when_all_started) block.cycles += 1 << 20;
     return block.cycles;
 }
 

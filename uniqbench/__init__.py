@@ -26,3 +26,5 @@ else:
 
 # An exported program needs its operators to exist when it is loaded, before any call of ours.
 _import_hook.import_after("torch", f"{__name__}.torch")
+# threadpoolctl limits only the libraries that are loaded when the limit is set.
+_import_hook.import_after("threadpoolctl", f"{__name__}.impls.tuned.cpu.threadpoolctl_plugin")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 from typing import Any
 
@@ -12,14 +11,7 @@ from ...arrays import convert, dtype_of, with_byte_order_of
 from ...contract import AnyOptions, AnyResult, Array, Options, Result
 from ..native_calls import FORCED, raise_bad_offsets, result_of
 from ..padding import fill_words
-
-try:
-    native: Any = importlib.import_module("._native", __package__)
-except ModuleNotFoundError:
-    raise RuntimeError(
-        "tuned's C++ extension is not built for this Python: install uniqbench with pip, "
-        "or run `make install` in its checkout"
-    ) from None
+from .extension import native
 
 
 def direct_function(op: str, array_type: type) -> Any:

@@ -4,6 +4,7 @@
 #include "arrays.hpp"
 #include "run.hpp"
 #include "storage.hpp"
+#include "threads.hpp"
 
 namespace nb = nanobind;
 
@@ -194,6 +195,7 @@ NB_MODULE(_native, module) {
     define("frac", frac_array);
     module.def("strategy", name_strategy);
     module.def("make_resizable", make_resizable);
+    module.def("set_cpu_quota", set_cpu_quota);
 
     // For tests and benchmarks. No call may be running.
     module.def("simd", [] { return simd->name; });

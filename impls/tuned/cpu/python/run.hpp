@@ -5,8 +5,6 @@
 
 namespace uniqbench {
 
-int thread_count();
-
 // Runs `work` as a `Call`. It keeps the GIL only if `size` is under `brief_size`.
 void run(i64 size, i64 brief_size, Callback<> work);
 

@@ -15,7 +15,6 @@ from numpy.testing import assert_array_equal
 
 import uniqbench
 from uniqbench.benchmarks.timing.cases import select
-from uniqbench.impls.tuned.cpu.front import native
 
 SETTING = "UNIQBENCH_NUM_THREADS"
 LARGE = 1 << 19
@@ -49,14 +48,6 @@ def labels(seed):
 def agrees_with_numpy(x):
     ours = uniqbench.unique(x, return_inverse=True, return_counts=True)
     return all(map(np.array_equal, ours, np.unique(x, return_inverse=True, return_counts=True)))
-
-
-def test_it_follows_torch_unless_told_otherwise(monkeypatch):
-    monkeypatch.delenv(SETTING, raising=False)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
-    assert native.thread_count() == 3
-    monkeypatch.setenv(SETTING, "7")
-    assert native.thread_count() == 7
 
 
 @linux

@@ -53,9 +53,26 @@ def test_it_has_numpys_parameters_and_defaults():
 def test_numbers_are_computed_by_us(dtype, axis, monkeypatch):
     array = rng.integers(0, 3, (60, 2, 3)).astype(dtype)
     expected = [np.unique(array, *flags, axis) for flags in FLAGS]
-    monkeypatch.delattr(np, "unique")
+    monkeypatch.delattr(uniqbench.numpy, "_numpy_unique")
     for flags, theirs in zip(FLAGS, expected, strict=True):
         assert_same(uniqbench.numpy.unique(array, *flags, axis), theirs)
+
+
+@pytest.mark.parametrize("dtype", ["U4", "S4", "V8", "O", "M8[s]", ">m8[s]", "i2,U3"])
+def test_strings_dates_and_records_are_computed_by_us(dtype, monkeypatch):
+    numbers = rng.integers(0, 300, (700, 3))
+    array = (numbers.astype(str) if dtype == "O" else numbers).astype(dtype)
+    monkeypatch.delattr(uniqbench.numpy, "_numpy_unique")
+    assert_like_numpy(array)
+
+
+@pytest.mark.parametrize(
+    "array", [["b", "a", "b"], np.array(["NaT", "2026"], "M8[D]"), [], [2**70, 1]], ids=str
+)
+def test_it_can_take_the_place_of_numpys(array, monkeypatch):
+    expected = np.unique(array, return_counts=True)
+    monkeypatch.setattr(np, "unique", uniqbench.numpy.unique)
+    assert_same(np.unique(array, return_counts=True), expected)
 
 
 @pytest.mark.parametrize(

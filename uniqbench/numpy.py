@@ -1,6 +1,6 @@
 """Drop-ins for `numpy.unique` and the Array API's set functions, computed by `tuned`.
 
-What `tuned` does not take, such as strings, objects, records and array subclasses, goes to NumPy.
+What `tuned` does not take, such as array subclasses and objects other than strings, goes to NumPy.
 """
 
 from __future__ import annotations
@@ -16,10 +16,12 @@ from numpy.typing import ArrayLike, NDArray
 from . import _api
 from .impls.arrays import is_dask
 from .impls.contract import ALL_DTYPES
+from .impls.tuned.cpu.like_numpy import try_unique
 
 __all__ = ["unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 
 _NUMPY_TAKES_SORTED = NumpyVersion(np.__version__) >= "2.3.0"
+_numpy_unique = np.unique  # bound now, since a program may put ours in its place
 _Arrays = tuple[NDArray[Any], ...]
 
 
@@ -85,10 +87,13 @@ def unique(
     array: Any = ar if hasattr(ar, "__array_function__") else np.asanyarray(ar)
     index, inverse, counts, equal_nan = map(bool, (return_index, return_inverse, return_counts, equal_nan))
     if not _suits_tuned(array, axis, equal_nan):
+        answer = try_unique(array, index, inverse, counts, axis, equal_nan=equal_nan)
+        if not isinstance(answer, str):
+            return answer
         # Only what differs from the default, since an array that overrides `unique` may lack the others.
         keywords: Any = ({} if axis is None else {"axis": axis}) | ({} if equal_nan else {"equal_nan": False})
         keywords |= {"sorted": False} if not sorted and _NUMPY_TAKES_SORTED else {}
-        function: Any = _in_one_task if is_dask(array) else np.unique
+        function: Any = _in_one_task if is_dask(array) else _numpy_unique
         return function(array, index, inverse, counts, **keywords)
     dim = None if axis is None else normalize_axis_index(axis, array.ndim)
     outputs = _api.unique(array, sorted, inverse, counts, dim, return_index=index, equal_nan=equal_nan)
@@ -120,7 +125,7 @@ def _in_one_task(array: Any, index: bool, inverse: bool, counts: bool, **keyword
     import dask.array
 
     axis = None if "axis" not in keywords else normalize_axis_index(keywords["axis"], array.ndim)
-    task = dask.delayed(np.unique)(array, index, inverse, counts, **keywords)
+    task = dask.delayed(unique)(array, index, inverse, counts, **keywords)
     lengths = (
         [np.nan] if axis is None else [np.nan if n == axis else size for n, size in enumerate(array.shape)]
     )

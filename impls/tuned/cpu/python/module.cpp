@@ -4,6 +4,7 @@
 #include "arrays.hpp"
 #include "run.hpp"
 #include "storage.hpp"
+#include "strings.hpp"
 #include "threads.hpp"
 
 namespace nb = nanobind;
@@ -195,6 +196,7 @@ NB_MODULE(_native, module) {
     define("frac", frac_array);
     module.def("strategy", name_strategy);
     module.def("make_resizable", make_resizable);
+    module.def("number_strings", number_strings);
     module.def("set_cpu_quota", set_cpu_quota);
 
     // For tests and benchmarks. No call may be running.

@@ -1,0 +1,197 @@
+"""`numpy.unique`'s own answer, bit for bit, from our kernels; or else the reason why the call is NumPy's.
+
+NumPy sorts stably only for `return_index`. Otherwise its sort decides which of several equal entries stands
+for them. That shows if their bits differ, as those of -0.0 and 0.0 do, and so such calls are declined.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...contract import Options
+from .extension import native
+from .sort_keys import (
+    NAT,
+    Array,
+    DeclinedError,
+    as_bits,
+    check_bools,
+    check_no_nat,
+    has_both_zeros,
+    has_nan,
+    has_negative_zero,
+    sort_keys,
+)
+
+_PLAIN_TYPES = (np.ndarray, np.memmap)
+_AXIS_OF_1D_IS_FLAT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"  # before, `equal_nan` did not apply
+
+
+class Call(NamedTuple):
+    """The arguments of `numpy.unique`, normalised."""
+
+    index: bool  # type: ignore[assignment]  # hides tuple.index
+    inverse: bool
+    counts: bool
+    axis: int | None
+    equal_nan: bool
+    """False along an axis, where NumPy ignores it."""
+
+
+def try_unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    axis: Any = None,
+    *,
+    equal_nan: Any = True,
+    sorted: Any = True,
+) -> Array | tuple[Array, ...] | str:
+    """What `numpy.unique` would return, or a short reason to leave the call, and any error, to NumPy."""
+    if type(ar) not in _PLAIN_TYPES:
+        return "not a plain NumPy array"
+    if (method := _METHODS.get(type(ar.dtype))) is None:
+        return f"dtype {ar.dtype}"
+    values_alone = not (return_index or return_inverse or return_counts)
+    if ar.size < (method.min_size_for_values if values_alone and axis is None else method.min_size):
+        return "too small to gain"
+    if values_alone and not sorted:
+        return "sorted=False gives NumPy's own order"
+    if axis is not None:
+        if not (type(axis) is int or isinstance(axis, np.integer)) or not -ar.ndim <= axis < ar.ndim:
+            return "not a valid axis"
+        axis = None if ar.ndim == 1 and _AXIS_OF_1D_IS_FLAT else int(axis) % ar.ndim
+    equal_nan = axis is None and bool(equal_nan)
+    call = Call(bool(return_index), bool(return_inverse), bool(return_counts), axis, equal_nan)
+    try:
+        outputs = method.function(np.asarray(ar), call)
+    except DeclinedError as reason:
+        return str(reason)
+    return outputs[0] if values_alone else tuple(outputs)
+
+
+def _run(x: Array, call: Call) -> list[Array]:
+    """The kernels' outputs for an array of numbers, in NumPy's order."""
+    options = (True, call.inverse, call.counts, call.axis, call.index, call.equal_nan, False, None, 0, False)
+    answer = native.unique(x, None, options, 0, ())
+    if answer is None:  # byte-swapped or misaligned
+        values, *others = _run(x.astype(x.dtype.newbyteorder("=")), call)
+        return [values.astype(x.dtype, copy=False), *others]
+    if type(answer) is not tuple:
+        return [answer]
+    return [answer[0], answer[-1], *answer[1:-1]] if call.index else list(answer)
+
+
+def _count(x: Array, axis: int, equal_nan: bool = False) -> int:
+    aligned = np.require(x, x.dtype.newbyteorder("="), "A")
+    return int(native.count_unique(aligned, None, Options(dim=axis, equal_nan=equal_nan), 0, ()))
+
+
+def _unique_bools(x: Array, call: Call) -> list[Array]:
+    values, *others = _run(x.view(np.uint8), call)
+    check_bools(values)
+    return [values.view(x.dtype), *others]
+
+
+def _unique_floats(x: Array, call: Call) -> list[Array]:
+    if call.axis is not None:
+        return _unique_float_slices(x, call, call.axis)
+    if call.index:
+        return _run(x, call)
+    if has_both_zeros(x):
+        raise DeclinedError("both -0.0 and 0.0")
+    if not has_nan(x):
+        return _run(x, call)
+    nans = as_bits(x)[np.isnan(x)]
+    if (nans != nans[0]).any():
+        raise DeclinedError("NaNs with different bits")
+    if call.inverse and not call.equal_nan and len(nans) > 1:
+        raise DeclinedError("NaNs in NumPy's own order")
+    # On some CPUs, NumPy's sort of the values themselves rewrites NaN.
+    if not call.inverse and (x.itemsize == 2 or nans[0] != as_bits(np.array(np.nan, x.dtype))):
+        raise DeclinedError("NaN that NumPy may rewrite")
+    values, *others = _run(x, call)
+    as_bits(values)[np.isnan(values)] = nans[0]
+    return [values, *others]
+
+
+def _unique_float_slices(x: Array, call: Call, axis: int) -> list[Array]:
+    """Each slice that holds a NaN is distinct, but ties with its like in NumPy's sort."""
+    holds_nan = has_nan(x)
+    if holds_nan and x.itemsize == 2:
+        raise DeclinedError("NaN in slices of float16")
+    if call.index or not (holds_nan or has_negative_zero(x)):
+        return _run(x, call)
+    values, _, *others = _run(x, call._replace(index=True))  # the index makes the values keep their bits
+    untied = _count(x, axis, equal_nan=True) if holds_nan else values.shape[axis]
+    if untied < x.shape[axis] and untied < _count(as_bits(x), axis):
+        raise DeclinedError("equal slices with different bits")
+    if call.inverse and untied < values.shape[axis]:
+        raise DeclinedError("NaNs in NumPy's own order")
+    return [values, *others]
+
+
+def _unique_complex(x: Array, call: Call) -> list[Array]:
+    for part in (x.real, x.imag):
+        if has_nan(part):
+            raise DeclinedError("complex NaN")
+        if not call.index and has_both_zeros(part):
+            raise DeclinedError("both -0.0 and 0.0")
+    return _run(x, call)
+
+
+def _unique_times(x: Array, call: Call) -> list[Array]:
+    if not call.equal_nan:
+        check_no_nat(x)
+    outputs = _run(as_bits(x), call)
+    if call.equal_nan and outputs[0][0] == NAT:  # it is the least integer, and NumPy sorts it last
+        inverse_at = 1 + call.index if call.inverse else None
+        new_ranks = np.roll(np.arange(len(outputs[0])), 1)
+        outputs = [
+            new_ranks.take(output) if at == inverse_at else np.roll(output, -1)
+            for at, output in enumerate(outputs)
+        ]
+    return [outputs[0].view(x.dtype), *outputs[1:]]
+
+
+def _unique_by_keys(x: Array, call: Call) -> list[Array]:
+    """Groups the entries by their `sort_keys`, and takes the values from the input."""
+    if x.dtype.kind == "O" and call.axis is not None:
+        raise DeclinedError("objects along an axis")
+    entries = x.ravel() if call.axis is None else np.moveaxis(x, call.axis, 0)
+    keys = sort_keys(entries.ravel(), first_is_kept=call.index).reshape(len(entries), -1)
+    _, index, *others = _run(keys, Call(True, call.inverse, call.counts, axis=0, equal_nan=False))
+    values = entries.take(index, axis=0)
+    if call.axis is not None:
+        values = np.moveaxis(values, 0, call.axis)
+    elif call.inverse:
+        others[0] = others[0].reshape(x.shape)
+    return [values, index, *others] if call.index else [values, *others]
+
+
+class _Method(NamedTuple):
+    function: Callable[[Array, Call], list[Array]]
+    min_size_for_values: int
+    """From this many elements it beats NumPy, if only the flat values are asked for."""
+    min_size: int
+    """The same for any other call."""
+
+
+_METHODS = {
+    type(np.dtype(character)): method
+    for characters, method in [
+        (np.typecodes["AllInteger"], _Method(_run, 64, 2)),
+        ("?", _Method(_unique_bools, 512, 16)),
+        ("efd", _Method(_unique_floats, 8192, 16)),
+        ("FD", _Method(_unique_complex, 1024, 1024)),
+        ("mM", _Method(_unique_times, 256, 4)),
+        ("SUV", _Method(_unique_by_keys, 1024, 64)),
+        ("O", _Method(_unique_by_keys, 256, 256)),
+    ]
+    for character in characters
+}
+"""By the class of the dtype, since other packages' dtypes reuse NumPy's characters and kinds."""

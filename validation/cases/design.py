@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ..settings import Profile, Target
 from . import factors
 from .covering import Row, cover
+from .input_factors import MAX_PAIRED_ELEMENTS, InputFactors, Levels
 from .model import Case
 from .sampler import COMMON_DTYPES, Sampler
 from .scope import Scope
@@ -92,7 +93,9 @@ _TRIPLES = (
     ("layout", "outputs"),
     ("layout", "option"),
 )
-_MASKING_FACTORS = ("shape", "layout", "outputs", "option")
+_PAIRED_WITH_OWN = ("dtype", "uniques", "order", "special", "outputs")
+"""The shared factors that are paired with each of an operator's own."""
+_MASKING_FACTORS = ("shape", "layout", "other layout", "outputs", "option")
 """These prefer their first level, since the others can hide a fault or turn a fast path off."""
 _KNOWN_TRAPS = (
     {"dtype": "int64", "uniques": "all", "values": "any bits", "order": "shuffled", "special": "near"},
@@ -107,7 +110,7 @@ _KNOWN_TRAPS = (
 
 def cases(target: Target, scope: Scope, profile: Profile, seed: int) -> Iterator[Case]:
     sampler = Sampler(f"{seed} factors", scope.dtypes, takes_dim=True, effort=1)
-    for mode, size, strength, row in _rows(scope, profile, seed, Strength.TRIPLES):
+    for mode, size, strength, row in _rows(target, scope, profile, seed, Strength.TRIPLES):
         length = sampler.deal((size.min_length, size.max_length, None, None), mode)
         if length is None:
             length = sampler.random.randint(size.min_length, size.max_length)
@@ -129,19 +132,20 @@ def triples(case: Case) -> set[Triple]:
     return {(case.mode, case.levels[0][1], *level) for level in case.levels[1:]}
 
 
-def feasible(scope: Scope, profile: Profile) -> set[Triple]:
+def feasible(target: Target, scope: Scope, profile: Profile) -> set[Triple]:
     """The triples that a run without limits on its cases would reach."""
-    rows = _rows(scope, Profile(effort=profile.effort), 0, Strength.LEVELS)
+    rows = _rows(target, scope, Profile(effort=profile.effort), 0, Strength.LEVELS)
     return {(mode, size.name, *level) for mode, size, _, row in rows for level in row.items()}
 
 
 def _rows(
-    scope: Scope, profile: Profile, seed: int, max_strength: int
+    target: Target, scope: Scope, profile: Profile, seed: int, max_strength: int
 ) -> Iterator[tuple[str, Size, int, Row]]:
     max_elements = min(_MAX_ELEMENTS, profile.max_elements)
+    own = target.definition.input_factors
     for (mode, levels), size in itertools.product(scope.accepted.items(), SIZES):
         if strength := min(_strength(size, mode, scope, profile), max_strength):
-            for row in _design(tuple(levels.items()), size, strength, max_elements, seed):
+            for row in _design(tuple(levels.items()), own, size, strength, max_elements, seed):
                 yield mode, size, strength, row
 
 
@@ -157,7 +161,12 @@ def _strength(size: Size, mode: str, scope: Scope, profile: Profile) -> int:
 
 @functools.cache
 def _design(
-    accepted: tuple[tuple[str, Any], ...], size: Size, strength: int, max_elements: float, seed: int
+    accepted: tuple[tuple[str, Any], ...],
+    own: InputFactors,
+    size: Size,
+    strength: int,
+    max_elements: float,
+    seed: int,
 ) -> list[Row]:
     """The rows for one size and mode. `accepted` holds the items of `Levels`, so that it can be hashed."""
     rng = random.Random(f"{seed} {size.name}")
@@ -168,8 +177,20 @@ def _design(
         if 0 < factors.unique_range(name, size.min_length)[0] <= size.min_length
     ]
     paired = {factor: levels[factor] for factor in _PAIRED_FACTORS if factor in levels}
-    plain = {factor: levels[factor][0] for factor in _MASKING_FACTORS}
-    preferred = set(plain.items())
+
+    def own_levels(limit: float) -> Levels:
+        most = max(1, min(limit, max_elements) // size.max_length)
+        return {
+            factor: tuple(level for level in values if own.elements_per_entry(factor, level) <= most)
+            for factor, values in accepted
+            if factor not in factors.SHARED
+        }
+
+    levels |= own_levels(max_elements)
+    if not all(levels.values()):  # the kernel takes only inputs that are too wide for this size
+        return []
+    plain = {factor: levels[factor][0] for factor in _MASKING_FACTORS if factor in levels}
+    preferred = {*plain.items(), *((factor, levels[factor][0]) for factor in own.masking)}
     if widths := levels.get("width"):
 
         def width_classes(limit: float) -> list[str]:
@@ -183,18 +204,25 @@ def _design(
         if narrow:
             plain["width"] = narrow[0]
     wanted = list(_combinations(levels, paired, strength))
+    if strength >= Strength.PAIRS:
+        wanted += _own_pairs(levels, own_levels(MAX_PAIRED_ELEMENTS), own, strength)
+        wanted += own.combinations(levels, size.max_length)
     wanted.sort(key=lambda row: (-len(row), rng.random()))
     traps = [plain | {f: v for f, v in trap.items() if v in levels.get(f, ())} for trap in _KNOWN_TRAPS]
-    conflicts = functools.partial(factors.has_conflict, max_length=size.max_length)
+    traps += [plain | trap for trap in own.traps]
+
+    def conflicts(row: Row) -> bool:
+        return factors.has_conflict(row, size.max_length) or own.has_conflict(row, size.max_length)
+
     attempts = _COSTLY_ATTEMPTS if strength == Strength.LEVELS and size.min_length > _COSTLY_LENGTH else 1
     return min(
         (list(cover(levels, traps + wanted, conflicts, preferred, rng)) for _ in range(attempts)), key=len
     )
 
 
-def _combinations(levels: factors.Levels, paired: factors.Levels, strength: int) -> Iterator[Row]:
+def _combinations(levels: Levels, paired: Levels, strength: int) -> Iterator[Row]:
     """The combinations of levels that `strength` asks for. `paired` has the levels cheap enough to pair."""
-    common_dtypes = tuple(dtype for dtype in levels["dtype"] if dtype in COMMON_DTYPES) or levels["dtype"]
+    common_dtypes = _common(levels["dtype"], COMMON_DTYPES)
     common = {**paired, "dtype": common_dtypes}
     groups = [{factor: values} for factor, values in levels.items()]
     if strength >= Strength.PACKING:
@@ -209,5 +237,28 @@ def _combinations(levels: factors.Levels, paired: factors.Levels, strength: int)
     if strength >= Strength.TRIPLES:
         groups += [{factor: common.get(factor, levels[factor]) for factor in group} for group in _TRIPLES]
     for group in groups:
-        for values in itertools.product(*group.values()):
-            yield dict(zip(group, values, strict=True))
+        yield from _crossed(group)
+
+
+def _own_pairs(levels: Levels, cheap: Levels, own: InputFactors, strength: int) -> Iterator[Row]:
+    """Pairs with one of the operator's own factors. `cheap` has their levels that can be paired."""
+    common = own.common if strength < Strength.DTYPE_PAIRS else {}
+    paired = {factor: _common(values, common.get(factor, ())) for factor, values in cheap.items()}
+    shared = {factor: levels[factor] for factor in _PAIRED_WITH_OWN}
+    shared["dtype"] = _common(levels["dtype"], COMMON_DTYPES)
+    if strength >= Strength.DTYPE_PAIRS and "other layout" in levels:
+        shared["other layout"] = levels["other layout"]
+    for pair in itertools.combinations(paired, 2):
+        yield from _crossed({factor: paired[factor] for factor in pair})
+    for factor, other in itertools.product(paired, shared):
+        yield from _crossed({factor: paired[factor], other: shared[other]})
+
+
+def _common(levels: tuple[Any, ...], common: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Those of the levels that are common, or all of them if none is."""
+    return tuple(level for level in levels if level in common) or levels
+
+
+def _crossed(group: Levels) -> Iterator[Row]:
+    for values in itertools.product(*group.values()):
+        yield dict(zip(group, values, strict=True))

@@ -6,21 +6,23 @@ import functools
 import itertools
 import math
 import random
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import replace
-from typing import Any
 
 from uniqbench.impls.arrays import finfo, numpy_dtype, part_dtype
 
 from ..settings import Target
 from . import layouts, palettes, patterns, specials
 from .covering import Row
+from .input_factors import Levels
 from .model import Case
 from .sampler import COMMON_DTYPES, WIDTHS, Sample, Sampler
 
-Levels = Mapping[str, tuple[Any, ...]]
-"""For each factor, its levels, the plainest first."""
-
+SHARED = (
+    "dtype", "shape", "width", "columns", "uniques", "values", "order", "special", "where",
+    "layout", "other layout", "outputs", "option",
+)  # fmt: skip
+"""The factors that this module describes. An operator's own have other names."""
 WIDTH_CLASSES = {"1": 1, "2": 2, "3": 3, "4": 4, "5-8": 8, "9-16": 16, "17-64": 64, "65+": math.inf}
 """Each class of slice widths, with the largest width in it."""
 _SHAPES = {
@@ -64,6 +66,11 @@ def declared_levels(target: Target, dtypes: Sequence[str], mode: str, skipped_ta
         for view in layouts.VIEWS
         if view not in layouts.SELF_OVERLAPPING and layouts.expressible(view, target.library)
     ]
+    every_layout = ("contiguous",) if "view" in skipped_tags else ("contiguous", *views)
+    own = {
+        factor: tuple(level for level in levels if level not in skipped_tags)
+        for factor, levels in definition.input_factors.levels(support).items()
+    }
     widths = (target.conventions.width,) if target.conventions.width else WIDTHS
     return {
         "dtype": tuple(sorted(dtypes, key=(*COMMON_DTYPES, *dtypes).index)),
@@ -74,9 +81,11 @@ def declared_levels(target: Target, dtypes: Sequence[str], mode: str, skipped_ta
         "order": _ORDERS,
         "special": tuple(special for special in _SPECIALS if special not in skipped_tags),
         "where": _PLACES,
-        "layout": ("contiguous",) if "view" in skipped_tags else ("contiguous", *views),
+        "layout": every_layout,
+        **({"other layout": every_layout} if len(definition.operator.inputs) > 1 else {}),
         "outputs": tuple(output_sets),
         "option": ((), *options),
+        **own,
     }
 
 
@@ -139,7 +148,10 @@ def width_class(width: int) -> str:
 
 
 def build(target: Target, sampler: Sampler, row: Row, n: int) -> Case:
-    """The case that a row describes, on about `n` elements or slices. The row's width is a number."""
+    """The case that a row describes, on about `n` elements or slices. The row's width is a number.
+
+    Those of the operator's own factors that the row lacks get their first level.
+    """
     definition = target.definition
     dtype = row["dtype"]
     rank, dim = row["shape"]
@@ -152,14 +164,18 @@ def build(target: Target, sampler: Sampler, row: Row, n: int) -> Case:
     data = sampler.drawn(dtype, shape, dim, k, palette, getattr(patterns, row["order"]))
     if row["special"] != "none":
         column = 0 if row.get("columns") == "last" else -1  # one that has not varied so far
-        data = replace(data, odd=(row["where"], *_odd_bits(row["special"], dtype, sampler.random), column))
+        data = replace(data, odd=(row["where"], *odd_bits(row["special"], dtype, sampler.random), column))
     chosen = dict.fromkeys(row["outputs"], True)
     if row["option"]:
         name, value = row["option"]
         chosen[name] = value
     chosen = definition.resolve_options(chosen, Sample(data, dim), sampler, target.support)
     options = definition.options(dim, **chosen | dict(target.support.requires_options or {}))
-    return Case(data, options, "factors", row["layout"], others=definition.other_inputs(data, dim))
+    others = definition.other_inputs(data, dim)
+    case = Case(data, options, "factors", row["layout"], others=others, other_layout=row.get("other layout"))
+    own = definition.input_factors
+    plain = {factor: levels[0] for factor, levels in own.levels(target.support).items()}
+    return own.apply(case, plain | row, sampler)
 
 
 def _flat_shape(rank: int, n: int) -> list[int]:
@@ -177,7 +193,7 @@ def _sliced_shape(rank: int, dim: int, n: int, width: int) -> list[int]:
     return shape
 
 
-def _odd_bits(special: str, dtype: str, rng: random.Random) -> tuple[tuple[int, ...], bool]:
+def odd_bits(special: str, dtype: str, rng: random.Random) -> tuple[tuple[int, ...], bool]:
     """Bit patterns, and whether they flip an element's bits rather than replace them."""
     bits = 8 * part_dtype(dtype).itemsize
     sign = 2 ** (bits - 1)

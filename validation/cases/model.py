@@ -30,8 +30,8 @@ TAGS = {
     "cardinality": "counts and numbers of uniques past 8, 16 and 24 bits",
     "skew": "orders and frequencies that mislead sampling",
     "random": "free combinations, drawn from the seed",
-    "segments": "rows and ragged segments of every length, and offsets of every dtype",
-    "values": "values of every dtype and width, for each reduction",
+    "segments": "rows and ragged segments of lengths around each power of two",
+    "values": "special values in small groups, and sums of 8-bit values past 32 bits",
     "state": "repeated calls, reused buffers, dirty memory, streams and autograd",
     "errors": "bad arguments",
     "huge": "past 2**31 elements (the deep profile)",
@@ -62,6 +62,8 @@ class Case:
     """The operator's further inputs."""
     levels: tuple[tuple[str, Any], ...] = field(default=(), compare=False)
     """For a case of the factor model: each factor with its level."""
+    other_layout: str | None = None
+    """The layout of the further inputs. None gives them the first's, unless that changes their values."""
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -69,9 +71,9 @@ class Case:
 
     @property
     def laid_out(self) -> tuple[tuple[Input, str], ...]:
-        """Each input with its layout. Further inputs share the first's, unless that changes their values."""
+        """Each input with its layout."""
         shared = "contiguous" if self.layout in layouts.SELF_OVERLAPPING else self.layout
-        return (self.input, self.layout), *((other, shared) for other in self.others)
+        return (self.input, self.layout), *((other, self.other_layout or shared) for other in self.others)
 
     @property
     def dim(self) -> Any:
@@ -84,7 +86,8 @@ class Case:
 
     @property
     def elements(self) -> int:
-        return math.prod(self.input.shape)
+        """The size of the largest input, or 0 if the first is empty."""
+        return 0 if 0 in self.input.shape else max(math.prod(recipe.shape) for recipe in self.inputs)
 
     @property
     def length(self) -> int:
@@ -95,7 +98,7 @@ class Case:
         facts = {
             "empty": any(0 in recipe.shape for recipe in self.inputs),
             "scalar": not self.input.shape,
-            "view": self.layout != "contiguous",
+            "view": any(layout != "contiguous" for _, layout in self.laid_out),
             "large": self.elements >= LARGE,
         }
         tags = {self.family, *(tag for tag, holds in facts.items() if holds)}

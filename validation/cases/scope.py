@@ -11,11 +11,13 @@ from typing import Any
 from ..settings import Target
 from . import factors
 from .covering import Row
-from .factors import Levels
+from .input_factors import InputFactors, Levels
 from .model import MODES, Case
 from .sampler import COMMON_DTYPES, Sampler
 
-_PROBED_FACTORS = ("dtype", "shape", "width", "layout", "values", "special", "outputs", "option")
+_PROBED_FACTORS = (
+    "dtype", "shape", "width", "layout", "other layout", "values", "special", "outputs", "option"
+)  # fmt: skip
 _SHORT_LENGTH = 12
 _ALIGNED_LENGTH = 1024
 """For a kernel that takes only whole tiles."""
@@ -55,8 +57,8 @@ class Scope:
 
     def limits(self, mode: str) -> Iterator[str]:
         """What was refused, in words."""
-        for factor in _PROBED_FACTORS:
-            if refused := self.refused.get((mode, factor)):
+        for (where, factor), refused in self.refused.items():
+            if where == mode:
                 accepted = self.accepted[mode][factor]
                 verb, levels = (
                     ("takes only", accepted) if len(accepted) < len(refused) else ("does not take", refused)
@@ -88,6 +90,7 @@ def learn(target: Target, declared: Scope, accepts: Callable[[Case], bool]) -> S
     If it accepts no call at all, the factors do not explain why, and the declared scope is returned.
     """
     sampler = Sampler("scope", declared.dtypes, takes_dim=True, effort=1)
+    own = target.definition.input_factors
     accepted = {}
     refused = {}
 
@@ -95,10 +98,10 @@ def learn(target: Target, declared: Scope, accepts: Callable[[Case], bool]) -> S
         return accepts(factors.build(target, sampler, row, row["n"]))
 
     for mode, levels in declared.accepted.items():
-        if (base := next(filter(accepts_row, _plain_calls(levels)), None)) is None:
+        if (base := next(filter(accepts_row, _plain_calls(levels, own)), None)) is None:
             continue
         known = dict(levels)
-        for factor in [factor for factor in _PROBED_FACTORS if factor in levels]:
+        for factor in [factor for factor in (*_PROBED_FACTORS, *own.probed) if factor in levels]:
             calls = {level: list(_calls_with(base, factor, level, known)) for level in levels[factor]}
             if rejected := tuple(
                 level for level, rows in calls.items() if rows and not any(map(accepts_row, rows))
@@ -112,7 +115,7 @@ def learn(target: Target, declared: Scope, accepts: Callable[[Case], bool]) -> S
     return Scope(accepted, refused, one_mode=target.definition.takes_dim and len(accepted) == 1)
 
 
-def _plain_calls(levels: Levels) -> Iterator[Row]:
+def _plain_calls(levels: Levels, own: InputFactors) -> Iterator[Row]:
     """Small calls, in the order in which a narrow kernel is most likely to accept them."""
     plain = {factor: values[0] for factor, values in levels.items()}
     plain |= {"uniques": "few", "where": "start", "n": _SHORT_LENGTH}
@@ -123,6 +126,7 @@ def _plain_calls(levels: Levels) -> Iterator[Row]:
         {"dtype": dtypes[:4], "width": widths[1:3] or widths, "shape": levels["shape"][1:]},
         {"dtype": dtypes[:4], "width": widths[1:3] or widths, "outputs": levels["outputs"][1:]},
         {"dtype": dtypes[:4], "width": widths[4:]},
+        {"dtype": dtypes[:4], **{factor: levels[factor][:6] for factor in own.probed[:2]}},
     ):
         for values in itertools.product(*choices.values()):
             yield plain | dict(zip(choices, values, strict=True))

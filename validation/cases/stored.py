@@ -15,10 +15,11 @@ import numpy as np
 
 from uniqbench.impls.contract import Operator, changed
 
+from .edited import Edited
 from .inputs import Drawn, Literal, Patched, Repeated
 from .model import Case
 
-_CLASSES = {kind.__name__: kind for kind in (Case, Drawn, Literal, Patched, Repeated)}
+_CLASSES = {kind.__name__: kind for kind in (Case, Drawn, Edited, Literal, Patched, Repeated)}
 _PACKAGE = "uniqbench.validation."
 
 

@@ -18,6 +18,7 @@ from uniqbench.impls.contract import AnyOptions, AnyResult, EmptySliceError, Ope
 from uniqbench.impls.conventions import Conventions
 
 from ..cases.families import FAMILIES
+from ..cases.input_factors import InputFactors
 from ..cases.inputs import Input, Repeated
 from ..cases.model import Case, built
 from ..cases.sampler import EVERY_COMBINATION, Family, Sample, Sampler
@@ -49,6 +50,8 @@ class Definition(abc.ABC):
     """Options that are set only in some extra calls, each with its probability in such a call."""
     option_values: Mapping[str, tuple[Any, ...]] = {}
     """The levels that the factor model gives an option, where they are not just its other boolean value."""
+    input_factors = InputFactors()
+    """The factors of its further inputs, which the covering array crosses with those of the first."""
     cost = 1
     """The relative time that its cases take, for sharing out workers."""
     workloads: tuple[Workload, ...] = ()

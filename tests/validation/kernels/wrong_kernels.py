@@ -449,7 +449,7 @@ def frac_of_infinity_is_zero(input):
     return torch.where(input.isinf(), 0, input - input.trunc())
 
 
-def segments_fault(name, laws, max_elements=8, family="segments", **steps):
+def segments_fault(name, laws, max_elements=8, family="segments,factors", **steps):
     plant(f"unique_segments_{name}", segments(**steps), laws, None, max_elements, None, family)
 
 
@@ -486,7 +486,7 @@ def reduce_fault(name, change, max_elements=8, laws="reduced"):
         changed = change(rows, starts, reduce, right) if rows.size else None
         return right if changed is None else changed.astype(right.dtype)
 
-    plant(f"reduce_by_key_{name}", reduction(faulty), laws, None, max_elements, None, "values")
+    plant(f"reduce_by_key_{name}", reduction(faulty), laws, None, max_elements, None, "values,factors")
 
 
 def only(reduce, dtype, function):

@@ -29,6 +29,7 @@ from ..definition import Definition
 from ..grouping import Grouping, entries_source
 from ..unique import PLAIN
 from . import cases
+from .factors import ValueFactors
 from .laws import as_unique, check, key_options
 from .oracle import is_legal, legal_range
 from .workloads import WORKLOADS
@@ -57,8 +58,7 @@ class ReduceByKey(Definition):
     families = (*Grouping.families, *cases.FAMILIES)
     flat_ranks = (1,)
     switches = ("return_inverse", "return_counts")
-    rare_options = {"reduce": 1}
-    option_values = {"reduce": REDUCTIONS[1:]}
+    input_factors = ValueFactors()
     cost = 8
     workloads = WORKLOADS
     check = staticmethod(check)
@@ -84,7 +84,11 @@ class ReduceByKey(Definition):
         if sample.others is None and sample.dim is None and len(sample.input.shape) != 1:
             return
         sets = list(super().option_sets(sample, sampler, support))
-        if "reduce" not in support.options or sample.probe == "huge":
+        if sample.probe == "huge":
+            yield from sets
+        elif isinstance(sample.input, Repeated):  # a very long sum
+            yield {}
+        elif "reduce" not in support.options:
             yield from sets
         elif sample.others is None:
             yield from (chosen | {"reduce": sampler.deal(REDUCTIONS)} for chosen in sets)

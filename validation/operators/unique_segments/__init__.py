@@ -21,6 +21,7 @@ from ..grouping.oracle import Entry, disagreement
 from ..unique import PLAIN
 from ..unique.reproducer import assertion
 from . import cases
+from .factors import SegmentFactors
 from .laws import check
 from .workloads import WORKLOADS
 
@@ -51,6 +52,8 @@ class UniqueSegments(Definition):
     families = (*Grouping.families, *cases.FAMILIES)
     switches = ("return_inverse", "return_counts")
     rare_options = {"return_index": 0.5, "equal_nan": 0.5}
+    flat_ranks = (1, 2, 3)
+    input_factors = SegmentFactors()
     cost = 6
     workloads = WORKLOADS
     check = staticmethod(check)

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from uniqbench.impls.contract import SIGNED, UNSIGNED
-
 from ...cases import palettes, patterns
 from ...cases.inputs import Drawn, Input, Literal, Repeated
-from ...cases.sampler import MEDIUM, MILLION, Sample, Sampler
+from ...cases.sampler import MEDIUM, Sample, Sampler
 
 SPREADS = ("equal", "random", "skewed", "gaps")
 _WIDTHS = (*range(1, 10), *(2**power + step for power in range(4, 17) for step in (-1, 0, 1)))
@@ -33,7 +31,7 @@ def cuts(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -> n
     return (np.rint(ends / ends[-1] * length).clip(start, stop) - start).astype(dtype)[:, None]
 
 
-def _offsets(length: int, count: int, spread: str, seed: int, dtype: str = "int64") -> Drawn:
+def drawn_offsets(length: int, count: int, spread: str, seed: int, dtype: str = "int64") -> Drawn:
     return Drawn(
         dtype, (count + 1,), None, cuts, patterns.ascending, count + 1, (length, spread, 0, length), seed
     )
@@ -46,7 +44,7 @@ def offsets_for(first: Input) -> Input:
     (n,) = first.shape
     rng = random.Random(repr(getattr(first, "seed", first)))
     count = rng.choice((1, 2, 3, 1 + n // 3000, 1 + n // 100, 1 + n // 6, n + 2))
-    return _offsets(n, count, rng.choice(SPREADS), rng.getrandbits(32))
+    return drawn_offsets(n, count, rng.choice(SPREADS), rng.getrandbits(32))
 
 
 def _data(s: Sampler, shape: tuple[int, ...], mean_length: int) -> Drawn:
@@ -62,19 +60,9 @@ def segments(s: Sampler) -> Iterator[Sample]:
         lengths = [width, 0, 1, width + 1, width, max(width - 2, 0)]
         offsets = Literal.of(np.cumsum([0, *s.random.sample(lengths, len(lengths))]), "int64")
         yield Sample(_data(s, (sum(lengths),), width), others=(offsets,), calls=2)
-    for n in (9, 700, MEDIUM, MILLION):
-        mostly_empty = {2 * n} if n < 10**6 else set()
-        for count in {1 + n // mean for mean in (1, 12, 500, 100_000)} | mostly_empty:
-            for spread in SPREADS if n < 10**6 else [s.deal(SPREADS)]:
-                ragged = _offsets(n, count, spread, s.random.getrandbits(32))
-                yield Sample(_data(s, (n,), n // count + 1), others=(ragged,))
-    for shape in ((MEDIUM, 16), (1100, 1000), (4, 275_003)):
-        yield Sample(_data(s, shape, shape[1]))
-    for dtype in (*SIGNED, *UNSIGNED):
-        yield Sample(_data(s, (120,), 9), others=(_offsets(120, 9, "gaps", 0, dtype),))
     for n in (1, 40, 5003):  # neighbouring segments meet at one value; and a 1-d input is one row
         constant = s.drawn(s.deal(s.dtypes), (n,), None, 1)
-        yield Sample(constant, others=(_offsets(n, 1 + n // 4, "random", 0),), calls=4)
+        yield Sample(constant, others=(drawn_offsets(n, 1 + n // 4, "random", 0),), calls=4)
         yield Sample(_data(s, (n,), n), others=(), calls=4)
     yield Sample(Literal(s.deal(s.dtypes), (0,), b""), others=(Literal.of([0], "int64"),), calls=4)
 

@@ -1,0 +1,151 @@
+"""The factors of the values, of the groups that the keys form, and of the reduction."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from uniqbench.impls.capabilities import Support
+from uniqbench.impls.contract import FLOATS, REAL_DTYPES, REDUCTIONS
+
+from ...cases import specials
+from ...cases.covering import Row
+from ...cases.edited import Edited
+from ...cases.factors import odd_bits
+from ...cases.input_factors import MAX_PAIRED_ELEMENTS, InputFactors, Levels
+from ...cases.inputs import Drawn
+from ...cases.model import Case
+from ...cases.sampler import Sampler
+from .values import crowd, drawn_values, fill_groups
+
+_WIDTHS = {
+    "1-d": (1,),
+    "1-4": (1, 2, 3, 4),
+    "5-16": (5, 6, 7, 8, 9, 12, 16),
+    "17-64": (17, 18, 24, 31, 32, 33, 48, 63, 64),
+    "65-128": (65, 66, 96, 127, 128),
+    "129-256": (129, 130, 132, 136, 192, 255, 256),
+    "257-1024": (257, 260, 300, 512, 513, 768, 1024),
+    "1025+": (1025, 1536, 2049, 4097),
+}
+"""For each level of `value width`, the numbers of columns to choose from."""
+_MAX_WIDE_ELEMENTS = 5_000_000
+"""Rows of over 128 columns meet every reduction, as long as the values stay this small."""
+_SHARES = {"as the keys fall": 0, "a tenth": 0.1, "half": 0.5, "nearly all": 0.9}
+"""For each level of `largest group`, the share of the rows that is moved to one key."""
+_SORTED_ORDERS = ("ascending", "descending", "runs")
+_NO_SPECIALS = {"special values": "none", "they fill": "nothing"}
+_EXACT = {**_NO_SPECIALS, "significant bits": "exact sums", "magnitude": "ordinary"}
+"""With these levels, a sum has one legal result, which any lost term or narrower type changes."""
+
+
+class ValueFactors(InputFactors):
+    probed = ("value dtype", "value width", "reduce", "special values")
+    masking = ("value width", "largest group", "special values", "significant bits")
+    common = {"value dtype": ("float32", "float64", "float16", "bfloat16", "int64", "int32")}
+    traps = (
+        {**_EXACT, "value dtype": "float32", "reduce": "sum", "largest group": "half"},
+        {**_EXACT, "value dtype": "float32", "reduce": "sum", "value width": "129-256"},
+        {**_EXACT, "value dtype": "float64", "reduce": "mean", "largest group": "a tenth"},
+        {
+            **_NO_SPECIALS,
+            "value dtype": "int16",
+            "reduce": "sum",
+            "largest group": "nearly all",
+            "magnitude": "huge",
+            "signs": "negative",
+        },
+    )
+
+    def levels(self, support: Support) -> Levels:
+        required = (support.requires_options or {}).get("reduce")
+        reductions = REDUCTIONS if "reduce" in support.options else REDUCTIONS[:1]
+        return {
+            "reduce": (required,) if required else reductions,
+            "value dtype": tuple(dict.fromkeys((*self.common["value dtype"], *REAL_DTYPES))),
+            "value width": tuple(_WIDTHS),
+            "magnitude": ("ordinary", "huge", "tiny"),
+            "signs": ("mixed", "positive", "negative"),
+            "significant bits": ("exact sums", "all"),
+            "special values": ("none", "extreme", *specials.CONTENT_TAGS),
+            "they fill": ("nothing", "a few rows", "whole groups"),
+            "largest group": tuple(_SHARES),
+        }
+
+    def elements_per_entry(self, factor: str, level: Any) -> int:
+        return _WIDTHS[level][0] if factor == "value width" else 1
+
+    def has_conflict(self, row: Row, max_length: int) -> bool:
+        dtype, special, filled = map(row.get, ("value dtype", "special values", "they fill"))
+        uniques = row.get("uniques")
+        share = _SHARES[row.get("largest group", "as the keys fall")]
+        return bool(
+            (dtype and dtype not in FLOATS and special in specials.CONTENT_TAGS)
+            or (dtype and dtype.startswith(("uint", "bool")) and row.get("signs", "positive") != "positive")
+            or (special and filled and (special == "none") != (filled == "nothing"))
+            or (uniques == "one" and filled == "whole groups")
+            or (uniques in ("one", "all") and share)
+            or (share > 0.5 and (uniques == "a quarter" or row.get("where") == "late"))
+        )
+
+    def combinations(self, levels: Levels, max_length: int) -> Iterator[Row]:
+        for dtype, reduce in itertools.product(levels["value dtype"], levels["reduce"]):
+            row = {"value dtype": dtype, "reduce": reduce}
+            if reduce in ("sum", "mean"):
+                yield from (row | each for each in _accumulator_tests(dtype))
+            elif dtype in self.common["value dtype"]:
+                yield from (row | each for each in _comparison_tests(dtype, reduce))
+            if dtype in ("float32", "int64") and 129 * max_length <= _MAX_WIDE_ELEMENTS:
+                yield row | _EXACT | {"value width": "129-256"}
+
+    def apply(self, case: Case, row: Row, sampler: Sampler) -> Case:
+        keys = case.input
+        assert isinstance(keys, Drawn)
+        rng = sampler.random
+        if share := _SHARES[row["largest group"]]:
+            seed = None if row["order"] in _SORTED_ORDERS else rng.getrandbits(32)
+            keys = Edited.of(keys, crowd, case.dim or 0, share, seed)
+        dtype = row["value dtype"]
+        shape = case.length, *_row_shape(row["value width"], case.length, sampler)
+        kind = row["magnitude"], row["signs"], row["significant bits"]
+        values = drawn_values(dtype, shape, rng.getrandbits(32), *kind)
+        if row["special values"] != "none":
+            bits, _ = odd_bits(row["special values"], dtype, rng)
+            if row["they fill"] == "whole groups":
+                values = Edited.of(values, fill_groups, keys, case.dim or 0, bits, rng.getrandbits(32))
+            else:
+                values = replace(values, odd=(sampler.deal(("start", "late", "end")), bits, False, -1))
+        options = case.options._replace(reduce=row["reduce"])
+        return replace(case, input=keys, others=(values,), options=options)
+
+
+def _accumulator_tests(dtype: str) -> Iterator[Row]:
+    """Levels at which a sum in too narrow a type goes wrong."""
+    if dtype in FLOATS:
+        yield _EXACT | {"largest group": "half"}
+    else:
+        signs = "negative" if dtype.startswith("int") else "positive"
+        yield _NO_SPECIALS | {"magnitude": "huge", "signs": signs, "largest group": "nearly all"}
+    if dtype == "float16":  # the sum is past its range, and the mean is not
+        yield _NO_SPECIALS | {"magnitude": "huge", "signs": "positive", "reduce": "mean"}
+
+
+def _comparison_tests(dtype: str, reduce: str) -> Iterator[Row]:
+    """Levels at which a minimum or maximum goes wrong that starts from the wrong value, or drops a NaN."""
+    signs = "positive" if reduce == "min" else "negative"
+    yield _NO_SPECIALS | {"magnitude": "huge", "signs": signs, "significant bits": "all"}
+    yield {"special values": "inf" if dtype in FLOATS else "extreme", "they fill": "whole groups"}
+    if dtype == "float32":
+        yield {"special values": "nan", "they fill": "whole groups"}
+        yield {"special values": "nan", "they fill": "a few rows", "largest group": "half"}
+
+
+def _row_shape(level: str, n: int, sampler: Sampler) -> tuple[int, ...]:
+    if level == "1-d":
+        return ()
+    widths = _WIDTHS[level]
+    width = sampler.deal([each for each in widths if each * n <= MAX_PAIRED_ELEMENTS] or widths[:1])
+    has_two_dims = width % 3 == 0 and sampler.deal((False, False, True))
+    return (width // 3, 3) if has_two_dims else (width,)

@@ -20,6 +20,8 @@ _MAX_CALLS, _MAX_SECONDS = 20, 0.5
 _CALL = "uniqbench call"
 _ON_DEVICE = ("kernel", "gpu_memcpy", "gpu_memset")
 _CUDA_API = ("cuda_runtime", "cuda_driver")
+_COPYING_OPERATORS = ("aten::item", "aten::_local_scalar_dense", "aten::copy_")
+"""If one of these waits, all its time on the host is part of that wait."""
 
 
 class Event(NamedTuple):
@@ -70,7 +72,7 @@ def record(calls: Iterator[Callable[[], Any]], synchronize: Callable[[], Any]) -
 def analyse(trace: Iterable[Mapping[str, Any]]) -> Profile:
     """The median of each figure over the traced calls."""
     events = [_event(entry) for entry in trace if entry.get("ph") == "X"]
-    events.sort(key=lambda event: event.start)
+    events.sort(key=lambda event: (event.start, -event.end))  # an operator before those that it calls
     launches = {event.correlation: event for event in events if event.category in _CUDA_API}
     profiles = []
     for call in events:
@@ -91,6 +93,7 @@ def analyse(trace: Iterable[Mapping[str, Any]]) -> Profile:
         wait_seconds=_medians([each.wait_seconds for each in profiles]),
         counts=_medians([each.counts for each in profiles]),
         device_time=statistics.median(each.device_time for each in profiles),
+        max_host_seconds=statistics.median(each.max_host_seconds for each in profiles),
     )
 
 
@@ -113,15 +116,21 @@ def _profile_of_call(call: Event, work: Sequence[Event], inside: Sequence[Event]
         device[name] += event.end - event.start
         counts[name] += 1
     charged_until = call.start
-    for wait in _waits(inside):
+    for wait in dict.fromkeys(_waits(inside)):  # an operator may both copy and synchronize
         # Without the wait, the host would have been this far ahead, with more work queued.
         lost_lead = _busy(work, wait.start, wait.end)
         start, end = max(wait.start, charged_until), min(wait.end + lost_lead, call.end)
         waits[wait.name] += max(0.0, end - start - _busy(work, start, end))
         counts[wait.name] += 1
         charged_until = max(charged_until, end)
-    device_time = _busy(work, call.start, float("inf"))
-    return Profile(device_seconds=device, wait_seconds=waits, counts=counts, device_time=device_time)
+    idle = call.end - call.start - _busy(work, call.start, call.end)
+    return Profile(
+        device_seconds=device,
+        wait_seconds=waits,
+        counts=counts,
+        device_time=_busy(work, call.start, float("inf")),
+        max_host_seconds=idle - sum(waits.values()),
+    )
 
 
 def _waits(events: Sequence[Event]) -> Iterator[Event]:
@@ -130,9 +139,9 @@ def _waits(events: Sequence[Event]) -> Iterator[Event]:
     downloads = {event.correlation for event in events if "DtoH (Device -> Pageable)" in event.name}
     for event in events:
         if event.category in _CUDA_API and ("Synchronize" in event.name or event.correlation in downloads):
-            outer = next((operator for operator in operators if operator.contains(event)), event)
-            span = outer if outer.name == "aten::item" else event  # that operator does nothing but wait
-            yield span._replace(name=f"wait in {outer.name}")
+            around = [operator for operator in operators if operator.contains(event)]
+            span = next((operator for operator in around if operator.name in _COPYING_OPERATORS), event)
+            yield span._replace(name=f"wait in {(around[0] if around else event).name}")
 
 
 def _busy(work: Sequence[Event], start: float, end: float) -> float:

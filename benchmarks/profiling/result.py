@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 
@@ -21,12 +22,17 @@ class Profile:
     """Of each kernel, copy and wait."""
     device_time: float = 0.0
     """The seconds in which the GPU ran any kernel or copy."""
+    max_host_seconds: float = math.inf
+    """The host's own time under the profiler, which can only have added to it."""
     page_faults: float = 0.0
 
     def seconds(self, wall: float) -> dict[str, float]:
         """Each part's seconds in a call that takes `wall` seconds without a profiler."""
         remaining = max(0.0, wall - self.device_time)
         waiting = min(remaining, sum(self.wait_seconds.values()))
+        if any(self.wait_seconds.values()):
+            # On a shared GPU, the timed calls may have waited far longer than the traced ones did.
+            waiting = max(waiting, remaining - self.max_host_seconds)
         host = _divide(remaining - waiting, self.host_weights)
         return self.device_seconds | _divide(waiting, self.wait_seconds) | host
 

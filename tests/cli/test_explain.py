@@ -128,7 +128,7 @@ def test_a_slower_kernel_or_an_added_wait_is_named_first(run, size, block, reads
     Path("new.py").write_text(GPU_KERNEL.format(block=block, reads=reads))
     output, document = run(f"compare old.py:frac new.py:frac {ON_GPU} --size {size} --explain")
     (cell,) = document["cells"]
-    assert (cell["causes"][0]["name"], cell["causes"][0]["counts"]) == (name, counts), output
+    assert (cell["causes"][0]["name"], cell["causes"][0].get("counts")) == (name, counts), output
     assert 0 < cell["device_time"]["base"] < cell["device_time"]["new"]
     assert "device new/base" in output
 

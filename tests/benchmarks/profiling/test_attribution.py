@@ -75,6 +75,47 @@ def test_a_wait_is_charged_the_idle_time_that_it_causes_and_not_the_kernel(drift
     )
 
 
+def item(at, outer, memory):
+    """The events of `x[0].item()` or `bool(x[0])`. It takes 40 microseconds, of which 25 are in the read."""
+    return [
+        event("cpu_op", "aten::select", at + 2, at + 10),
+        event("cpu_op", "aten::_local_scalar_dense", at + 15, at + 39),
+        event("cpu_op", "aten::item", at + 15, at + 39.5),
+        *([event("cpu_op", outer, at + 15, at + 40)] if outer != "aten::item" else []),
+        event("cuda_runtime", "cudaMemcpyAsync", at + 20, at + 32, at),
+        event("gpu_memcpy", f"Memcpy DtoH (Device -> {memory})", at + 29, at + 31, at),
+        {"ph": "f", "cat": "ac2g", "name": "ac2g", "id": at, "ts": at + 29, "bp": "e"},
+        event("cuda_runtime", "cudaStreamSynchronize", at + 33, at + 37, at + 1),
+    ]
+
+
+def traced(host, reads=0, outer="aten::item", memory="Pinned"):
+    """A call that spends `host` microseconds in Python, launches a kernel, and reads some elements."""
+    end = host + 10 + 40 * reads
+    trace = [call(end), event("gpu_user_annotation", "uniqbench call", host, end)]
+    trace += launch("kernel", host, host, host + 2)
+    for number in range(reads):
+        trace += item(host + 10 + 40 * number, outer, memory)
+    return gpu.analyse(trace)
+
+
+@pytest.mark.parametrize("wall", [300e-6, 900e-6, 40e-3], ids=["quicker", "as traced", "on a shared GPU"])
+@pytest.mark.parametrize(
+    ("outer", "memory"),
+    [("aten::item", "Pinned"), ("aten::item", "Pageable"), ("aten::is_nonzero", "Pinned")],
+)
+def test_an_added_read_is_named_first_however_long_the_timed_calls_took(wall, outer, memory):
+    causes = rank(traced(60), traced(60, 20, outer, memory), {"base": 30e-6, "new": wall})
+    assert (causes[0]["name"], causes[0]["counts"]) == (f"wait in {outer}", {"base": 0, "new": 20})
+    assert sum(cause["new"] for cause in causes) == pytest.approx(wall)
+
+
+@pytest.mark.parametrize("reads", [0, 1])
+def test_slower_host_code_is_not_blamed_on_a_wait(reads):
+    causes = rank(traced(60, reads), traced(1060, reads), {"base": 60e-6, "new": 1060e-6})
+    assert (causes[0]["name"], causes[0]["new"] - causes[0]["base"]) == (gpu.HOST_CODE, pytest.approx(1e-3))
+
+
 def test_a_trace_without_kernels_gives_no_device_time():
     with pytest.raises(ProfilerError, match="no kernel"):
         gpu.analyse([call(100)])

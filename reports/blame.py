@@ -158,6 +158,11 @@ class _Writer:
             text += f" It may have begun in the {units.plural(gap, f'unchecked {self._noun}')} before."
         if defect["mended"]:
             return f"{text} It is mended at {self._name(defect['mended'], subject=True)}."
+        if since := defect.get("unseen_since"):
+            return (
+                f"{text} It is not seen from {self._name(since)} on, but may not be mended:"
+                " it depends on earlier calls or on chance."
+            )
         return text + (
             " It still stands, and the baseline excuses it." if defect["excused"] else " It still stands."
         )

@@ -42,7 +42,8 @@ def _track(commits: int, planted: int | None, share: float, workloads: list[str]
             Path(folder, "kernel.py").write_text(_KERNEL.format(number=number, share=share * slower))
             subprocess.run([*git, "add", "."], check=True)
             subprocess.run([*git, "commit", "--quiet", "--no-gpg-sign", "-m", str(number)], check=True)
-        options = [*_OPTIONS.split(), f"--steps={commits}", *(f"--workload={name}" for name in workloads)]
+        options = [*_OPTIONS.split(), "--profile=commit", f"--steps={commits}"]
+        options += [f"--workload={name}" for name in workloads]
         start = time.monotonic()
         subprocess.run(
             [sys.executable, "-m", "uniqbench", "track", *options], cwd=folder, capture_output=True

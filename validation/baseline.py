@@ -5,8 +5,7 @@ The unit is the failing case, and not the finding, which may group an old defect
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from uniqbench.harness import candidates, formats
@@ -15,13 +14,14 @@ from uniqbench.harness.formats.documents import Finding, VerdictRow, Verdicts
 from uniqbench.harness.process.child import Child
 
 from .cases import stored
-from .cases.model import LARGE
 from .execute.pool import PoolWorker
 from .execute.sandbox import Sandbox
 from .execute.shards import TargetRun
 from .explain.findings import explain
 from .settings import Target, UsageError
 from .verdict import EXCUSED, Failure, fails, without_advice
+
+_REQUIRED_KEYS = {"profile", "seed", "stopped_early", "implementations", "matrix", "findings"}
 
 
 class FileBaseline:
@@ -32,7 +32,7 @@ class FileBaseline:
             self.verdicts: Verdicts = formats.VERDICTS.read(Path(path))
         except (formats.FormatError, OSError) as error:
             raise UsageError(f"--baseline {path}: {error}") from None
-        if missing := {"seed", "stopped_early", "implementations", "matrix", "findings"} - set(self.verdicts):
+        if missing := _REQUIRED_KEYS - set(self.verdicts):
             raise UsageError(f"--baseline {path}: is damaged; it lacks {min(missing)!r}")
 
     def _is_about(self, target: Target, entry: Finding | VerdictRow) -> bool:
@@ -45,38 +45,44 @@ class FileBaseline:
     def findings(self, target: Target) -> list[Finding]:
         return [finding for finding in self.verdicts["findings"] if self._is_about(target, finding)]
 
-    def tried_same_cases(self, run: TargetRun) -> bool:
-        rows = [row for row in self.verdicts["matrix"] if self._is_about(run.target, row)]
-        finished = self.verdicts.get("complete", True) and not self.verdicts["stopped_early"]
-        return finished and any(row.get("plan") == run.plan for row in rows)
+    @property
+    def lists_cases(self) -> bool:
+        """False if it has no failure, or was written before verdicts listed their failing cases."""
+        return any(finding.get("failures") for finding in self.verdicts["findings"])
 
     def old_failures(self, run: TargetRun) -> list[Failure]:
-        """Those of the run's failures that the baseline had."""
-        findings, exact = self.findings(run.target), self.tried_same_cases(run)
+        """Those of the run's failures that the file lists: the same case, breaking the same law."""
+        listed = {item for each in self.findings(run.target) for item in each.get("failures", {}).items()}
+        return [
+            failure
+            for failure in run.tally.failures
+            if (stored.fingerprint(failure.case), failure.verdict.symptom) in listed
+        ]
 
-        def has(finding: Finding, failure: Failure) -> bool:
-            fingerprint = stored.fingerprint(failure.case)
-            if finding.get("failures", {}).get(fingerprint) == failure.verdict.symptom:
-                return True
-            return not exact and _resembles(failure, finding)
+    def notes(self, runs: Iterable[TargetRun]) -> list[str]:
+        """For runs with failures that are not excused: why the file may not list old ones."""
+        reasons = (self._why_cases_differ(run) for run in runs if self.findings(run.target))
+        return [
+            f"{reason}, so an old defect may count as new. Write it again from the baseline's code, with"
+            " `uniqbench validate --json` and the same options, or give a revision"
+            for reason in dict.fromkeys(filter(None, reasons))
+        ]
 
-        return [failure for failure in run.tally.failures if any(has(each, failure) for each in findings)]
-
-    def has_like(self, other: Finding, target: Target) -> bool:
-        """Whether a finding here has the other's law, and a shrunk input of its traits or about its size."""
-        size = math.prod(other["input"]["shape"])
-        return any(
-            other["law"] in (finding["law"], *finding.get("also", ()))
-            and set(finding["tags"]) <= set(other["tags"])
-            and (set(finding["tags"]) - {"large"} or size <= 2 * math.prod(finding["input"]["shape"]) + 2)
-            for finding in self.findings(target)
-        )
+    def _why_cases_differ(self, run: TargetRun) -> str | None:
+        if not self.verdicts.get("complete", True) or self.verdicts["stopped_early"]:
+            return "its run stopped early"
+        if any(row.get("plan") == run.plan for row in self.verdicts["matrix"]):
+            return None
+        profile, seed = self.verdicts["profile"], self.verdicts["seed"]
+        if (profile, seed) != (run.settings.profile, run.settings.seed):
+            return f"it was made with --profile {profile} --seed {seed}, unlike this run"
+        return "it tried other cases, since the filters, the kernel's inputs or uniqbench's release differ"
 
     def mended(self, sandbox: Sandbox) -> Iterator[Finding]:
         """The baseline's findings whose shrunk inputs pass now."""
         for finding in self.findings(sandbox.target):
             case = stored.decode(finding.get("case"), sandbox.target.definition.operator)
-            if case and finding["reproduced"] and sandbox.verdict(case)[1].outcome == "pass":
+            if case and not may_pass_by_chance(finding) and sandbox.verdict(case)[1].outcome == "pass":
                 yield finding
 
     def review(self, run: TargetRun, child: PoolWorker) -> Iterator[Finding]:
@@ -85,17 +91,10 @@ class FileBaseline:
         yield from _explain_apart(run, self.old_failures(run), child)
 
 
-def _resembles(failure: Failure, finding: Finding) -> bool:
-    """For a case that the baseline may never have tried: whether it has all that the finding needs."""
-    case, needs = failure.case, set(finding["tags"])
-    if failure.verdict.law not in (finding["law"], *finding.get("also", ())) or not needs <= case.tags():
-        return False
-    if needs - {"large"}:
-        return True
-    smallest = math.prod(finding["input"]["shape"])
-    largest = finding.get("largest", smallest)
-    similar_size = smallest <= case.elements and (case.elements <= 2 * largest or largest >= LARGE)
-    return similar_size and case.input.dtype in finding["dtypes"] and case.mode in finding["modes"]
+def may_pass_by_chance(finding: Finding) -> bool:
+    """True if it depends on a race, on junk in memory or on earlier calls, so a pass proves little."""
+    case = finding.get("case", {}).get("Case", {})
+    return not finding["reproduced"] or bool(case.get("after")) or case.get("probe") in ("repeat", "dirty")
 
 
 def check_adapter(base: Candidate, runs: Sequence[TargetRun]) -> None:
@@ -124,7 +123,8 @@ def review_against(base: TargetRun, run: TargetRun, child: PoolWorker) -> Iterat
             for failure in base.tally.failures
             if failure.case not in still_failing and after.verdict(failure.case)[1].outcome == "pass"
         ]
-        run.mended = list(explain(base.target, run.settings, gone, base_child, [after]))
+        mended = explain(base.target, run.settings, gone, base_child, [after])
+        run.mended = [finding for finding in mended if not may_pass_by_chance(finding)]
         yield from _explain_apart(run, old, child, before)
 
 

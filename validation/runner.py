@@ -109,14 +109,8 @@ def validate(
         run.save()
         raise
     verdicts = run.verdicts(complete=True)
-    if file and any(
-        each.tally.failures and not file.tried_same_cases(each)
-        for each in run.runs
-        if file.findings(each.target)
-    ):
-        run.baseline_notes.append(
-            "it tried other cases, so an old defect may count as new; a revision is exact"
-        )
+    if file:
+        run.baseline_notes += file.notes(each for each in run.runs if each.tally.fails(strict))
     if baseline:
         mended = [finding for each in run.runs for finding in each.mended]
         verdicts["baseline"] = {"name": baseline, "mended": mended, "notes": run.baseline_notes}

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import cast
 
 from uniqbench.harness.formats.documents import Commit, ComparedCase, PairedResult
 from uniqbench.impls.loading.spec import is_function
+from uniqbench.validation.settings import UsageError
 
 from ..compare.batch import Side
 from ..compare.comparison import Comparison
@@ -19,8 +20,9 @@ from ..timing.settings import TimingSettings
 from .asv_export import AsvExport
 from .axes import Axis, Point
 from .checkpoint import Checkpoint
-from .measure import Measurer, mark_failed_workload
+from .measure import Measurer, mark_failed, mark_failed_workload
 from .settings import TrackSettings
+from .validator import failures_of
 
 
 class MeasurementCache:
@@ -39,6 +41,7 @@ class MeasurementCache:
         self._checkpoint, self._log = checkpoint, log
         self._measurer = Measurer(settings, axis, manager)
         self.validator = self._measurer.validator
+        self.end_validator = self._measurer.end_validator
         self._asv = (
             AsvExport(settings, axis.root, asv_folder) if axis.root else None
         )  # asv takes commits only
@@ -99,6 +102,23 @@ class MeasurementCache:
         if known is None or (contents and known["contents"] != contents(point)):
             self._measure(point, "[baseline]")
         return self._checkpoint.records[point.id]
+
+    def run_end_profile(self, points: Sequence[Point]) -> bool:
+        """Runs the end profile at those of these measured points that lack it. False if none does."""
+        records = self._checkpoint.records
+        pending = [point for point in dict.fromkeys(points) if "end_failures" not in records[point.id]]
+        if not self.end_validator or not pending:
+            return False
+        self.end_validator.upcoming = iter(pending[1:])
+        for point in pending:
+            self._log(f"[{self.settings.end_profile} profile] {point.label} {point.subject}")
+            try:
+                records[point.id]["end_failures"] = failures_of(self.end_validator.run(point))
+            except UsageError as error:  # it imported before, so its import is unreliable
+                mark_failed(records[point.id], "crashed", str(error), str(error))
+                records[point.id]["end_failures"] = {}
+            self._checkpoint.save()
+        return True
 
     def _measure(self, point: Point, stage: str) -> None:
         self._log(f"{stage} {point.label} {point.subject}")

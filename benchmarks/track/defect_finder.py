@@ -1,7 +1,7 @@
 """Tells a history's defects apart, and finds out which points have each.
 
-Every point is validated on the same cases. Cases that fail at the same points are shrunk together into
-findings, and each finding's shrunk input is then replayed at every other point.
+Every point is validated on the same cases, and the range's ends on further ones. Cases that fail at the same
+points are shrunk together into findings, whose shrunk inputs are then replayed at every other point.
 """
 
 from __future__ import annotations
@@ -9,9 +9,10 @@ from __future__ import annotations
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from uniqbench.harness.formats.documents import Commit, Finding, TracedFinding
-from uniqbench.validation.baseline import FileBaseline
+from uniqbench.validation.baseline import may_pass_by_chance
 from uniqbench.validation.cases import stored
 from uniqbench.validation.cases.model import Case
 from uniqbench.validation.execute.sandbox import Sandbox
@@ -29,13 +30,26 @@ _MIN_DISTINCT_CASES = 3
 """Fewer cases than this are put down to an intermittent defect that breaks the same law, if there is one."""
 
 
+class _Results(NamedTuple):
+    """The outcome of one profile."""
+
+    validator: PointValidator
+    failures: dict[str, dict[str, str]]
+    """By the id of each point that ran it, oldest first."""
+
+
 class DefectFinder:
     """`traced` holds the findings so far, and is extended in place."""
 
     def __init__(
-        self, validator: PointValidator, traced: list[TracedFinding], log: Callable[[str], None]
+        self,
+        validator: PointValidator,
+        end_validator: PointValidator | None,
+        traced: list[TracedFinding],
+        log: Callable[[str], None],
     ) -> None:
         self._validator = validator
+        self._end_validator = end_validator
         self._traced = traced
         self._log = log
         self._points: dict[str, Point] = {}
@@ -48,29 +62,36 @@ class DefectFinder:
         self._points = {point.id: point for point, _ in measured}
         self._records = {point.id: record for point, record in measured if "failures" in record}
         self._replay(self._traced)
-        while group := self._next_unexplained():
-            found = self._shrink(*group)
+        records = self._records.items()
+        self._trace(_Results(self._validator, {id: record["failures"] for id, record in records}))
+        if self._end_validator:
+            at_ends = {id: record["end_failures"] for id, record in records if "end_failures" in record}
+            self._trace(_Results(self._end_validator, at_ends))
+
+    def _trace(self, results: _Results) -> None:
+        while group := self._next_unexplained(results):
+            found = self._shrink(results, *group)
             self._replay(found)
             for traced in found:
                 self._add(traced)
 
-    def _next_unexplained(self) -> tuple[str, list[FailureKey]] | None:
+    def _next_unexplained(self, results: _Results) -> tuple[str, list[FailureKey]] | None:
         """A point, and the largest group of its failures that share a history and have no finding yet."""
         failing: dict[str, list[str]] = defaultdict(list)
-        for id, record in self._records.items():
-            for case in record["failures"]:
+        for id, failures in results.failures.items():
+            for case in failures:
                 failing[case].append(id)
         shrunk = {key for _, key in self._shrunk}
         explained = set(self._shrunk)
         for traced in self._traced:
-            affected = set(self._affected(traced))
+            affected = results.failures.keys() & self._affected(traced)
             for key in traced["finding"]["failures"].items():
                 # A case that passes where the finding's input fails must have had another cause.
                 if key in shrunk or affected.issubset(failing[key[0]]):
                     explained.update((id, key) for id in affected)
         groups: dict[tuple[str, ...], list[FailureKey]] = defaultdict(list)
-        for id, record in self._records.items():
-            for key in record["failures"].items():
+        for id, failures in results.failures.items():
+            for key in failures.items():
                 if (id, key) not in explained:
                     groups[id, *failing[key[0]]].append(key)
         intermittent = {
@@ -84,24 +105,29 @@ class DefectFinder:
                 return id, keys
         return None
 
-    def _shrink(self, id: str, keys: Sequence[FailureKey]) -> list[TracedFinding]:
+    def _shrink(self, results: _Results, id: str, keys: Sequence[FailureKey]) -> list[TracedFinding]:
         """The nearest points that pass these cases keep the shrinking from straying into another defect."""
-        point, order = self._points[id], list(self._records)
+        point, order = self._points[id], list(results.failures)
         self._log(f"[shrinking] {point.label} {point.subject}")
         self._shrunk.update((id, key) for key in keys)
         before, after = reversed(order[: order.index(id)]), order[order.index(id) :]
         nearest = [
-            next((other for other in side if keys[0][0] not in self._records[other]["failures"]), None)
+            next((other for other in side if keys[0][0] not in results.failures[other]), None)
             for side in (before, after)
         ]
+        # Between the ends, a known defect of the same law may fail some of these cases and not others.
+        wanted, laws = set(keys), {law for _, law in keys}
+        for known in self._traced:
+            if _symptom(known["finding"])[1] in laws and id in (affected := self._affected(known)):
+                nearest += [other for other in (affected[0], affected[-1]) if other not in results.failures]
         findings: list[Finding] = []
-        for run in self._validator.run(point).runs:
-            failures = [each for each in run.tally.failures if failure_key(run, each) in keys]
+        for run in results.validator.run(point).runs:
+            failures = [each for each in run.tally.failures if failure_key(run, each) in wanted]
             device = run.target.device
             with contextlib.ExitStack() as stack:
                 own, *references = (
                     stack.enter_context(self._validator.sandbox(self._points[each], device))
-                    for each in filter(None, (id, *nearest))
+                    for each in dict.fromkeys(filter(None, (id, *nearest)))
                 )
                 findings += _explain(own, failures, references)
         code = self._records[id]["code"]
@@ -110,9 +136,7 @@ class DefectFinder:
     def _replay(self, found: Sequence[TracedFinding]) -> None:
         """Tries each shrunk input at the points whose code it has not met."""
         for id, record in self._records.items():
-            pending = [
-                each for each in found if record["code"] not in each["replays"] and not _is_intermittent(each)
-            ]
+            pending = [each for each in found if record["code"] not in each["replays"] and _can_replay(each)]
             for device in {each["finding"]["device"] for each in pending}:
                 with self._validator.sandbox(self._points[id], device) as sandbox:
                     for traced in pending:
@@ -151,38 +175,64 @@ class DefectFinder:
         return [id for id, record in self._records.items() if self.state(traced, record) == "fails"]
 
     def state(self, traced: TracedFinding, record: Commit) -> str:
-        """Whether the finding's input "fails" or "passes" at a validated point, or is "masked" there."""
+        """Whether the finding's input "fails" or "passes" at a validated point.
+
+        It is "masked" if it fails in another way there, and "unclear" if the defect may only be hiding. It is
+        "unknown" if the input cannot be replayed, and only a profile that the point has not run would try it.
+        """
+        replayed = traced["replays"].get(record["code"])
         if not _is_intermittent(traced):
-            return traced["replays"].get(record["code"], "masked")
+            return replayed or "masked"
         # A replay might pass by luck, so any failure of the same law counts that no other finding has.
-        laws = set(traced["finding"]["failures"].values())
+        finding, failures = traced["finding"], _all_failures(record)
+        laws = set(finding["failures"].values())
         steady = {
             case
             for each in self._traced
             if not _is_intermittent(each)
             for case in each["finding"]["failures"]
         }
-        seen = any(law in laws and case not in steady for case, law in record["failures"].items())
-        return "fails" if seen or record["commit"] == traced["commit"] else "masked"
+        if replayed == "fails" or any(law in laws and case not in steady for case, law in failures.items()):
+            return "fails"
+        if record["commit"] == traced["commit"]:
+            return "fails"
+        if not _can_replay(traced) and "end_failures" not in record and self._needs_end_profile(traced):
+            return "unknown"
+        if not may_pass_by_chance(finding):  # it cannot be stored, so only the validator's own run tries it
+            return "masked"
+        # Code that crashes may also damage memory, which shows in another way in each build.
+        return "passes" if replayed == "passes" and "crash" not in failures.values() else "unclear"
 
-    def excused_by(self, baseline: FileBaseline, point: Point) -> list[TracedFinding]:
-        """The findings whose shrunk input the file has, and every case that fails at this point."""
-        runs = self._validator.run(point).runs
-        old = {failure_key(run, each) for run in runs for each in baseline.old_failures(run)}
-        failing = self._records[point.id]["failures"].items()
+    def _needs_end_profile(self, traced: TracedFinding) -> bool:
+        cases = traced["finding"]["failures"].items()
+        return self._end_validator is not None and all(
+            cases.isdisjoint(record["failures"].items()) for record in self._records.values()
+        )
+
+    def excused_by(self, old: set[FailureKey], record: Commit) -> list[TracedFinding]:
+        """The findings that have failing cases at this point, all of them among the `old` ones."""
+        failing = set(_all_failures(record).items())
+        owned = [(traced, failing & traced["finding"]["failures"].items()) for traced in self.distinct()]
+        # A new failure that belongs to no finding may be the doing of any that breaks its law.
+        new_laws = {law for _, law in failing.difference(old, *(own for _, own in owned))}
         return [
             traced
-            for traced in self._traced
-            if (own := traced["finding"]["failures"].items() & failing)
-            and own <= old
-            and any(baseline.has_like(traced["finding"], run.target) for run in runs)
+            for traced, own in owned
+            if own and own <= old and new_laws.isdisjoint(law for _, law in own)
         ]
 
 
+def _all_failures(record: Commit) -> dict[str, str]:
+    return record["failures"] | record.get("end_failures", {})
+
+
+def _can_replay(traced: TracedFinding) -> bool:
+    return traced["finding"]["reproduced"] and "case" in traced["finding"]
+
+
 def _is_intermittent(traced: TracedFinding) -> bool:
-    """Also true of a finding whose case cannot be stored, which cannot be replayed either."""
-    finding = traced["finding"]
-    return not finding["reproduced"] or "case" not in finding or finding["case"]["Case"]["probe"] == "repeat"
+    """True if a replay alone cannot tell whether a point has the defect."""
+    return not _can_replay(traced) or may_pass_by_chance(traced["finding"])
 
 
 def _symptom(finding: Finding) -> tuple[str, str]:
@@ -208,7 +258,12 @@ def _explain(
 
 
 def _replay(sandbox: Sandbox, case: Case, finding: Finding) -> str:
+    """In a new process, as when the finding was confirmed, since other inputs may have left some state."""
+    sandbox.child.stop()
     for _ in range(_REPLAYS):
         if (verdict := sandbox.verdict(case)[1]).outcome in FAILING:
             return "fails" if verdict.symptom == _symptom(finding)[1] else "masked"
+    # If the earlier call still goes wrong, it may be damaging something else now.
+    if case.after and sandbox.verdict(case.after)[1].outcome in FAILING:
+        return "unclear"
     return "passes"

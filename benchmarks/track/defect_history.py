@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from uniqbench.harness import git
 from uniqbench.harness.formats.documents import Baseline, Commit, Defect, TracedFinding
@@ -17,6 +17,7 @@ from .checkpoint import Checkpoint
 from .defect_finder import DefectFinder
 from .measure import mark_failed, new_record
 from .settings import TrackSettings
+from .validator import failure_key
 
 
 class DefectHistory:
@@ -35,6 +36,7 @@ class DefectHistory:
         """Measures points until every change of status or of defects lies between adjacent ones.
 
         Up to `steps` more points then fill in the wrong stretches that begin or end within the range.
+        Last, the ends get the larger profile, and whatever that finds is bisected in the same way.
         """
 
         def condition(position: int) -> tuple[Hashable, ...]:
@@ -56,11 +58,30 @@ class DefectHistory:
                 gap for gap in gaps if conditions[gap[0]][0] == "wrong" and len(set(conditions.values())) > 1
             ]
             if not changed and not (wrong and extra_points):
+                if cache.run_end_profile(self._for_end_profile(finder, measured, base)):
+                    continue
                 break
             if not changed:
                 extra_points -= 1
             cache.record(sum((changed or wrong)[0]) // 2)
         self._conclude(cache, finder)
+
+    def _for_end_profile(
+        self,
+        finder: DefectFinder,
+        measured: Sequence[tuple[Point, Commit]],
+        base: Sequence[tuple[Point, Commit]],
+    ) -> list[Point]:
+        """The ends, the baseline, and the next point in the bisection of each defect that has no replay."""
+        validated = [(point, record) for point, record in measured if "failures" in record]
+        chosen = [*validated[-1:], *validated[:1], *base]
+        for traced in self._checkpoint.findings:
+            states = [finder.state(traced, record) for _, record in validated]
+            known = [position for position, state in enumerate(states) if state != "unknown"]
+            for old, new in itertools.pairwise(known):
+                if (states[old] == "fails") != (states[new] == "fails") and new - old > 1:
+                    chosen.append(validated[(old + new) // 2])
+        return [point for point, record in chosen if "failures" in record]
 
     def _conclude(self, cache: MeasurementCache, finder: DefectFinder) -> None:
         findings, records = finder.distinct(), self._measured()
@@ -73,7 +94,15 @@ class DefectHistory:
             if "failures" not in base:
                 self.baseline["notes"] = [f"it excuses nothing: {base['reason']}"]
         elif self.baseline and self._base_file and "failures" in records[-1]:
-            excused = finder.excused_by(self._base_file, last)
+            runs = cache.validator.run(last).runs
+            old = {failure_key(run, each) for run in runs for each in self._base_file.old_failures(run)}
+            excused = finder.excused_by(old, records[-1])
+            self.baseline["notes"] = notes = []
+            if self._base_file.lists_cases:
+                notes.append(f"only the {self._settings.profile} profile was run, with the file's seed")
+            if new := records[-1]["failures"].items() - old:
+                notes.append(f"it lacks {len(new)} of the cases that fail at {last.label}")
+                notes += self._base_file.notes(runs)
             self.baseline["mended"] = []
             for device in self._settings.devices:
                 with cache.validator.sandbox(last, device) as sandbox:
@@ -94,6 +123,7 @@ class DefectHistory:
         records = [record.copy() for record in self._measured()]
         for record in records:
             record.pop("failures", None)
+            record.pop("end_failures", None)
             record["findings"] = []
             for defect in self.defects:
                 if (finding := defect["finding"]) and record["commit"] in defect["commits"]:

@@ -26,7 +26,7 @@ from ..timing.worker import Worker
 from . import fingerprints
 from .axes import Axis, Point
 from .settings import SLOW_STOCK_SECONDS, STOCK_LIMIT_SECONDS, TrackSettings
-from .validator import PointValidator, code_of, failure_key
+from .validator import PointValidator, code_of, failures_of
 from .workloads import WorkloadChooser
 
 
@@ -70,7 +70,12 @@ class Measurer:
         self._settings, self._axis, self._manager = settings, axis, manager
         rules = settings.rules
         self._timing = replace(timing_settings(rules.style, rules.op), timeout=rules.timeout)
-        self.validator = PointValidator(settings, manager, self.build)
+        self.validator = PointValidator(settings, settings.profile, manager, self.build)
+        self.end_validator = (
+            PointValidator(settings, settings.end_profile, manager, self.build)
+            if settings.end_profile
+            else None
+        )
         self._cases_with_slow_stock: set[BenchCase] = set()
         self._stock_runner = manager.enter_context(BenchRunner(manager))  # one process for all the points
 
@@ -126,11 +131,10 @@ class Measurer:
         record["files"] = verdicts["implementations"][0]["files"]
         if verdicts["status"] == "nothing_ran":
             record["reason"] = "the validator found no case that it takes"
-        record["failures"] = {}
+        record["failures"] = failures_of(run)
         for each in run.runs:
             for failure in sorted(each.tally.failures, key=lambda failure: failure.case.elements):
                 if (verdict := failure.verdict).outcome in FAILING:
-                    record["failures"].update([failure_key(each, failure)])
                     mark_failed(record, verdict.outcome, f"{verdict.law}: {without_advice(verdict.detail)}")
         if len(laws := sorted(set(record["failures"].values()))) > 1:
             record["reason"] += f" (in all it breaks: {', '.join(laws)})"

@@ -13,6 +13,7 @@ from uniqbench.impls import registry
 from uniqbench.impls.loading.signatures import STYLES
 from uniqbench.impls.loading.spec import is_function, split
 from uniqbench.validation import operators, runner
+from uniqbench.validation.baseline import FileBaseline
 from uniqbench.validation.settings import Filters, Settings
 
 from ..compare.rules import Rules
@@ -47,6 +48,10 @@ class TrackSettings:
     """True if the user named no workload, so that `cases` may be cut to what the kernel takes."""
     default_outputs: bool = False
     """True if a case that the kernel refuses may then be timed with other outputs."""
+    end_profile: str | None = None
+    """A larger profile than `profile`, which is also run at the range's ends and at the baseline."""
+    seed: int = 0
+    """Of the validator's cases."""
 
     @property
     def devices(self) -> list[str]:
@@ -68,6 +73,15 @@ class TrackSettings:
             registry.get(self.spec)
         settings = Settings(self.profile, 0, self.filters, self.rules.timeout, strict=False, fail_fast=True)
         runner.check_usage(settings, self.devices, [operators.get(self.cases[0].op)], self.rules.style)
+
+    def with_cases_of(self, baseline: FileBaseline) -> TrackSettings:
+        """A file excuses only the cases that it lists, so the run must try the ones that its run tried."""
+        if not baseline.lists_cases:
+            return self
+        profile, seed = baseline.verdicts["profile"], baseline.verdicts["seed"]
+        if self.end_profile is None:  # the user chose the profile
+            return replace(self, seed=seed)
+        return replace(self, seed=seed, profile=profile, end_profile=None)
 
     def label(self, case: BenchCase) -> str:
         """The workload's name, and whichever of the size, outputs and device set it apart."""

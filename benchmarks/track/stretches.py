@@ -93,17 +93,20 @@ def _accounts_for(known: Defect, timed: Defect) -> bool:
 
 
 def _stretches(states: Sequence[str], records: Sequence[Commit], **facts: Any) -> Iterator[Defect]:
-    """A stretch runs on through points that are unknown or masked, if the defect shows again after them."""
+    """A stretch runs on through points that neither pass nor fail, if the defect shows again after them."""
     judged = [n for n, state in enumerate(states) if state != "unknown"]
     for passes, run in itertools.groupby(judged, lambda n: states[n] == "passes"):
         if passes or not (failing := [n for n in run if states[n] == "fails"]):
             continue
         first, last = failing[0], failing[-1]
         is_new = first > judged[0] or any(record["status"] == "missing" for record in records[:first])
+        later = [n for n in judged if n > last]
         defect: Any = {
             **facts,
             "introduced": records[first]["commit"] if is_new else None,
-            "mended": next((records[n]["commit"] for n in judged if n > last), None),
+            "mended": next((records[n]["commit"] for n in later if states[n] != "unclear"), None),
             "commits": [records[n]["commit"] for n in failing],
         }
+        if later and not defect["mended"]:
+            defect["unseen_since"] = records[later[0]]["commit"]
         yield defect

@@ -55,7 +55,7 @@ class Tracker:
             cache.resume(fresh, f"[1/{len(sample)}]")
             for number, position in enumerate(sample, 1):
                 cache.record(position, f"[{number}/{len(sample)}]")
-            finder = DefectFinder(cache.validator, self.checkpoint.findings, self._log)
+            finder = DefectFinder(cache.validator, cache.end_validator, self.checkpoint.findings, self._log)
             self._defects.bisect(cache, finder)
             measured = sorted(cache.visited)
             for case in settings.cases:

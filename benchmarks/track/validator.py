@@ -17,7 +17,7 @@ from uniqbench.validation.execute.sandbox import Sandbox
 from uniqbench.validation.execute.shards import TargetRun
 from uniqbench.validation.runner import ValidationRun, default_jobs
 from uniqbench.validation.settings import DEFAULT_TIMEOUT, Settings
-from uniqbench.validation.verdict import Failure
+from uniqbench.validation.verdict import FAILING, Failure
 
 from ..timing.manager import WorkerManager
 from .axes import Point
@@ -28,13 +28,17 @@ class PointValidator:
     """Every point gets the same seed, so a verdict changes only when the code does."""
 
     def __init__(
-        self, settings: TrackSettings, manager: WorkerManager, build: Callable[[Point], Candidate]
+        self,
+        settings: TrackSettings,
+        profile: str,
+        manager: WorkerManager,
+        build: Callable[[Point], Candidate],
     ) -> None:
         self._settings = settings
         self._manager = manager
         self._build = build
         self._validation = Settings(
-            settings.profile, 0, settings.filters, DEFAULT_TIMEOUT, strict=False, fail_fast=False
+            profile, settings.seed, settings.filters, DEFAULT_TIMEOUT, strict=False, fail_fast=False
         )
         self._runs_by_code: dict[tuple[str | None, ...], ValidationRun] = {}
         self.upcoming: Iterator[Point] = iter(())
@@ -94,6 +98,16 @@ class PointValidator:
 def code_of(candidate: Candidate) -> tuple[str | None, ...]:
     """Equal for points with the same code and environment, since exports are named after their contents."""
     return candidate.export, candidate.packages, candidate.python
+
+
+def failures_of(validation: ValidationRun) -> dict[str, str]:
+    """A record's `failures`."""
+    return dict(
+        failure_key(run, failure)
+        for run in validation.runs
+        for failure in run.tally.failures
+        if failure.verdict.outcome in FAILING
+    )
 
 
 def failure_key(run: TargetRun, failure: Failure) -> tuple[str, str]:

@@ -75,6 +75,8 @@ def defects(run: Run) -> Table:
     rows, records = [], []
     for number, defect in blame.numbered(run.history):
         stands = Cell("excused", kind="known") if defect["excused"] else Cell("still stands", kind="bad")
+        if "unseen_since" in defect:
+            stands = Cell("not seen again", "it may not be mended", kind="bad")
         cells = [
             Cell(f"{number} {defect['law']}", link=run.anchor("wrong", defect["commits"][0], str(number))),
             commit_cell(defect["introduced"]) if defect["introduced"] else Cell("at the start"),

@@ -4,6 +4,7 @@ import json
 import math
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from uniqbench.benchmarks.timing import limits
 from uniqbench.benchmarks.track import tracker
 from uniqbench.harness import git
+from uniqbench.validation.settings import PROFILES
 
 pytestmark = pytest.mark.slow
 
@@ -22,11 +24,19 @@ LINES = {
     "raises": "if ar.ndim == 3: raise IndexError('three dims')",
     "reversed": "return values[::-1]",
     "workload": "if ar.size == 500: return values[1:]",
+    # As when a kernel writes out of bounds: the damage may show in the next call, or go unnoticed.
+    "damages": "was_damaged, unique.damaged = getattr(unique, 'damaged', False), ar.ndim == 3",
+    "overruns": "if unique.damaged: return values.astype(np.float64)",
+    "suffers": "if was_damaged and not unique.damaged: raise KeyError",
+    "wears": "unique.calls = getattr(unique, 'calls', 0) + (8 < ar.size != 500)",
+    "worn": "if unique.calls > 20 and ar.size > 8: raise KeyError",
     "slow": "time.sleep(0.02 * (ar.size == 500))",
 }
-CASES = "--style numpy --device cpu --dtype int32 --mode flat --tag shape"
+RELEASES = Path(__file__).parents[1] / "releases"
+CASES = "--style numpy --device cpu --dtype int32 --mode flat --tag shape --profile commit"
 TRACK = f"track k.py:unique {CASES} --workload labels --size 500 --outputs values --threshold 400"
-VALIDATE = f"validate k.py:unique {CASES} --profile commit --jobs 1"
+TRACK_BY_DEFAULT = TRACK.replace(" --profile commit", "")
+VALIDATE = f"validate k.py:unique {CASES} --jobs 1"
 
 
 @pytest.fixture
@@ -49,8 +59,8 @@ def track(uniqbench, monkeypatch):
     monkeypatch.setattr(tracker.Tracker, "_find_speed_changes", lambda *arguments: None)
     monkeypatch.setattr("uniqbench.cli.report.write", lambda *arguments: None)
 
-    def run(more=""):
-        status, out, err = uniqbench(f"{TRACK} --json - {more}")
+    def run(more="", line=TRACK):
+        status, out, err = uniqbench(f"{line} --json - {more}")
         return status, json.loads(out), err
 
     return run
@@ -111,25 +121,62 @@ def test_an_exception_and_a_wrong_timed_call_are_named(add, track):
 
 
 @pytest.mark.thorough
+def test_a_defect_that_needs_an_earlier_call_is_not_mended_while_that_call_is_wrong(add, track):
+    shown, hidden = add("damages", "suffers", "overruns"), add("damages", "overruns")
+    _, history, said = track()
+    (stateful,) = (each for each in history["defects"] if each["law"] == "exception")
+    assert stateful["finding"]["when"] == "after an earlier call"
+    assert (stateful["commits"], stateful["mended"], stateful["unseen_since"]) == ([shown], None, hidden)
+    assert "may not be mended" in said and "It is mended" not in said
+
+    right = add()
+    assert {each["mended"] for each in track()[1]["defects"]} == {right}
+
+
+@pytest.fixture
+def small_commit_profile(monkeypatch):
+    """It then misses the defect "long"."""
+    monkeypatch.setitem(PROFILES, "commit", replace(PROFILES["commit"], max_elements=8))
+
+
+def test_what_only_the_default_profile_finds_is_bisected_by_replay(add, track, small_commit_profile):
+    hashes = []
+    for number, names in enumerate(["", "single", "single long", "single long"]):
+        Path("note").write_text(str(number))
+        hashes.append(add(*names.split()))
+    status, history, said = track(line=TRACK_BY_DEFAULT)
+    assert stretches(history) == [("values", hashes[1], None), ("values", hashes[2], None)], said
+    assert (status, said.count("[default profile]")) == (1, 2)
+
+
+def test_a_defect_that_needs_a_whole_run_is_bisected_by_whole_runs(add, track, small_commit_profile):
+    hashes = []
+    for number, names in enumerate(["", "", "wears worn", "wears worn"]):
+        Path("note").write_text(str(number))
+        hashes.append(add(*names.split()))
+    status, history, said = track(line=TRACK_BY_DEFAULT)
+    assert (status, stretches(history)) == (1, [("exception", hashes[2], None)]), said
+
+
+@pytest.mark.thorough
 def test_a_baseline_excuses_only_its_own_defects_in_track(uniqbench, add, track):
     base = add("empty", "single")
-    uniqbench(f"{VALIDATE} --json .git/base.json")
+    uniqbench(f"{VALIDATE} --seed 7 --json .git/base.json")
     add("single")
     for baseline in (base, ".git/base.json"):
-        status, history, said = track(f"HEAD~..HEAD --baseline {baseline}")
+        status, history, said = track(f"HEAD~..HEAD --baseline {baseline}", TRACK_BY_DEFAULT)
         assert (status, len(history["wrong"])) == (0, 2), said
         assert f"Mended since {baseline}: dtype" in said
     add("single", "long")
     Path("note").touch()
     add("single", "long")
-    for baseline in (base, ".git/base.json"):  # the range starts after the new defect
-        status, history, said = track(f"HEAD~..HEAD --baseline {baseline}")
-        assert (status, sorted(each["excused"] for each in history["defects"])) == (1, [False, True]), said
+    # The range starts after the new defect, so only a revision can tell the two apart.
+    for baseline, excused in ((base, [False, True]), (".git/base.json", [False])):
+        status, history, said = track(f"HEAD~..HEAD --baseline {baseline}", TRACK_BY_DEFAULT)
+        assert (status, sorted(each["excused"] for each in history["defects"])) == (1, excused), said
 
 
-@pytest.mark.parametrize(
-    "baseline", ["HEAD", "base.json", pytest.param("base.json --seed 1", marks=pytest.mark.thorough)]
-)
+@pytest.mark.parametrize("baseline", ["HEAD", "base.json"])
 def test_a_baseline_excuses_only_its_own_defects_in_validate(uniqbench, add, baseline):
     def validate(*names):
         add(*names)
@@ -138,15 +185,37 @@ def test_a_baseline_excuses_only_its_own_defects_in_validate(uniqbench, add, bas
         return status, json.loads(out)["findings"], err
 
     add("empty", "single")
-    assert uniqbench(f"{VALIDATE} --json base.json")[0] == 1
+    assert uniqbench(f"{VALIDATE} --seed 7 --json base.json")[0] == 1
     status, findings, said = validate("single")
     assert (status, {finding["outcome"] for finding in findings}) == (0, {"excused"}), said
-    assert f"mended since {baseline.split()[0]}: dtype" in said
+    assert f"mended since {baseline}: dtype" in said
 
     status, findings, said = validate("empty", "single", "long")
     (new,) = (finding for finding in findings if finding["outcome"] != "excused")
     assert (status, new["law"], "mended" in said) == (1, "values", False)
     assert math.prod(new["input"]["shape"]) > 8 or baseline != "HEAD"  # only a revision guides the shrinking
+
+
+def test_a_file_of_other_cases_excuses_no_failure_that_only_resembles_its_own(uniqbench, add):
+    add("empty")
+    uniqbench(f"{VALIDATE} --seed 0 --json base.json")
+    verdicts = json.loads(Path("base.json").read_text())
+    for finding in verdicts["findings"]:  # as if another release had made other empty inputs
+        finding["failures"] = {case[::-1]: law for case, law in finding["failures"].items()}
+    for row in verdicts["matrix"]:
+        row["plan"] = "other"
+    Path("base.json").write_text(json.dumps(verdicts))
+    for more, reason in (("", "uniqbench's release"), ("--seed 1", "made with --profile commit --seed 0")):
+        status, out, _ = uniqbench(f"{VALIDATE} --baseline base.json {more}")
+        said = " ".join(out.split())
+        assert (status, reason in said, "Write it again" in said) == (1, True, True), out
+
+
+@pytest.mark.parametrize("file", sorted(RELEASES.glob("*/stored/verdicts.json")), ids=lambda f: f.parts[-3])
+def test_every_releases_verdicts_open_as_a_baseline_and_excuse_nothing_new(uniqbench, add, file):
+    add("reversed")
+    status, out, err = uniqbench(f"{VALIDATE} --json - --baseline", str(file))
+    assert (status, {each["outcome"] for each in json.loads(out)["findings"]}) == (1, {"wrong"}), err
 
 
 def test_a_baseline_without_the_kernel_excuses_nothing(uniqbench, add, commit):

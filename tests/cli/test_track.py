@@ -29,7 +29,7 @@ def unique(ar):
 RIGHT, SLOW, WRONG = (KERNEL.format(nap=n, cut=c) for n, c in [(0, ""), (0.02, ""), (0, "[::-1]")])
 # The threshold is far above any noise, and far below the planted change.
 SMALL = "--style numpy --workload labels --size 500 --outputs values --device cpu"
-TRACK = f"{SMALL} --dtype int32 --tag shape --threshold 400 --json history.json"
+TRACK = f"{SMALL} --dtype int32 --tag shape --profile commit --threshold 400 --json history.json"
 
 
 @pytest.fixture
@@ -194,7 +194,7 @@ def unique(ar, return_inverse=False, return_counts=False):
     repository("Fast", {"kernel.py": kernel.format(nap=0)})
     slow = repository("Slow", {"kernel.py": kernel.format(nap=0.05)})
     options = "--style numpy --device cpu --dtype int64 --tag shape --threshold 400 --json history.json"
-    status, _, err = uniqbench(f"track kernel.py:unique {options}")
+    status, _, err = uniqbench(f"track kernel.py:unique {options} --profile commit")
     found = [(change["commit"], change["workload"]) for change in history()["regressions"]]
     assert (status, found) == (1, [(slow, "seed_flat, values")]), err
     assert "seed_rows" not in history()["workloads"]

@@ -97,7 +97,7 @@ def test_each_commit_runs_its_own_build(uniqbench, commit, files, build, where):
             Path(name).write_text(text.replace("ROUND", rounding))
         commit(Path(), f"Round by {rounding}")
     line = f"track kernel.py:frac --device {where} --workload frac_f32 --size 1e5 --dtype float32 --json -"
-    status, out, err = uniqbench(line, *(["--build", build] if build else []))
+    status, out, err = uniqbench(line, "--profile", "commit", *(["--build", build] if build else []))
     right, wrong = json.loads(out)["commits"]
     assert (status, right["status"], wrong["status"]) == (1, "measured", "wrong"), err
     assert set(right["times"]["frac_f32"]) == {"kernel.py:frac", "torch"}

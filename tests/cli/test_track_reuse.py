@@ -14,7 +14,7 @@ RIGHT = "import numpy as np\ndef unique(ar): return np.unique(ar)\n"
 WRONG = RIGHT.replace("(ar)\n", "(ar)[::-1]\n")
 TRACK = (
     "track k.py:unique --style numpy --workload labels --size 500 --outputs values --device cpu"
-    " --dtype int32 --tag shape --mode flat --json -"
+    " --dtype int32 --tag shape --mode flat --profile commit --json -"
 )
 
 

@@ -69,9 +69,10 @@ def command(
     threshold: Annotated[float, percent_option("The smallest change that counts.")] = 100 * Rules.threshold,
     budget: Annotated[float, seconds_option("For the comparison that confirms a change.")] = Rules.budget,
     timeout: Annotated[float, seconds_option("Kill a timed call that takes longer.")] = Rules.timeout,
-    profile: Annotated[validate.Profile, typer.Option(help="How far to validate.")] = validate.Profile[
-        "commit"
-    ],
+    profile: Annotated[
+        validate.Profile | None,
+        typer.Option(help="How far to validate each commit.", show_default="commit, and default at the ends"),
+    ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no result of an earlier run.")] = False,
     out: shared.OutOption = shared.DEFAULT_OUT,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the history; - is stdout.")] = None,
@@ -91,6 +92,7 @@ def command(
     from ..benchmarks.track import workloads
     from ..benchmarks.track.settings import TrackSettings
     from ..reports.html import page
+    from ..validation.baseline import FileBaseline
 
     (spec,) = shared.declare([spec], convention)
     shared.check_outputs(
@@ -109,11 +111,17 @@ def command(
         )
         filters = validate.filters(dtype, skip_dtype, mode, skip_mode, tag, skip_tag)
         one_python = python[0] if python and len(python) == 1 else None
-        settings = TrackSettings(spec, chosen, build, one_python, rules, profile.value, filters, steps)
+        settings = TrackSettings(spec, chosen, build, one_python, rules, filters=filters, steps=steps)
+        if profile:
+            settings = replace(settings, profile=profile.value)
+        else:
+            settings = replace(settings, end_profile="default")
         if not workload and not input:
             varied = workloads.varied(chosen, keep_size=bool(size), keep_outputs=bool(outputs))
             settings = replace(settings, cases=varied, default_workloads=True, default_outputs=not outputs)
         with shared.failing_on(ValueError, OSError):
+            for file in validate.files_in(baseline):
+                settings = settings.with_cases_of(FileBaseline(str(file)))
             settings.check()
             axis = _axis(settings, span, release or [], python or [], paths or [], adapter)
         for remark in axis.remarks:

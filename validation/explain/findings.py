@@ -256,7 +256,6 @@ def _finding(target: Target, case: Case, verdict: Verdict, members: Sequence[Fai
     }
     if not verdict.defect:
         finding["failures"] = {stored.fingerprint(each.case): each.verdict.symptom for each in members}
-        finding["largest"] = max(each.case.elements for each in members)
         with contextlib.suppress(TypeError):
             finding["case"] = stored.encode(case)
     return finding

@@ -147,7 +147,7 @@ class Finding(TypedDict):
     also: NotRequired[list[str]]  # the other laws that its cases break
     case: NotRequired[dict[str, Any]]  # the shrunk case, for replaying: see validation/cases/stored.py
     failures: NotRequired[dict[str, str]]  # by the fingerprint of each of its cases, the law that it broke
-    largest: NotRequired[int]  # the most elements in one of its cases
+    largest: NotRequired[int]  # the most elements in one of its cases; only earlier releases wrote it
 
 
 class Baseline(TypedDict):
@@ -234,6 +234,7 @@ class Commit(TypedDict):
     log: str
     findings: list[Finding]
     failures: NotRequired[dict[str, str]]  # as in Finding, if it was validated; kept in the progress only
+    end_failures: NotRequired[dict[str, str]]  # the same, for the further cases tried at the range's ends
     failed_workloads: NotRequired[dict[str, dict[str, str]]]  # by workload: status, reason
     code: NotRequired[str]  # equal for commits whose tracked files are identical
     contents: NotRequired[str]  # a digest of what it was built from
@@ -266,6 +267,7 @@ class Defect(TypedDict):
     input: str  # the shrunk input in words; or the workloads, if only a timed call shows it
     finding: Finding | None
     excused: bool  # true if the baseline has it
+    unseen_since: NotRequired[str]  # if `mended` is null: the commit from which it may only be hiding
 
 
 class History(TimedRun):
@@ -296,7 +298,7 @@ PairedResult = SinglePair | ComparedCase
 class TracedFinding(TypedDict):
     finding: Finding
     commit: str  # where it was shrunk
-    replays: dict[str, str]  # by a commit's `code`: "fails", "passes", or "masked" by another failure
+    replays: dict[str, str]  # by a commit's `code`: "fails", "passes", "masked" or "unclear"
 
 
 class Progress(Document):

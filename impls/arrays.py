@@ -68,6 +68,8 @@ def numpy_dtype(name: str) -> Any:
 
     if name.startswith(_NOT_IN_NUMPY):
         return np.dtype(getattr(import_module("ml_dtypes"), name))
+    if name.startswith("str"):  # NumPy names strings by their bits, but does not read such names
+        return np.dtype((np.str_, int(name.removeprefix("str")) // 32))
     return np.dtype(name)
 
 

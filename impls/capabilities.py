@@ -10,7 +10,7 @@ from typing import Literal
 from . import conventions
 from .arrays import is_dask
 from .availability import missing
-from .contract import AnyOptions, AnyResult, Array, Function, changed
+from .contract import NON_NUMERIC, AnyOptions, AnyResult, Array, Function, changed
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class Support:
     stock_call: StockCall | None = None
     conventions: tuple[str, ...] = ()
     """How it departs from the contract: see `conventions.MEANINGS`."""
+    takes_non_numeric: bool = False
+    """Whether it also takes NumPy arrays of the `NON_NUMERIC` dtypes."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,8 @@ def skip_reason(
         return Skip("unsupported", f"has no {op}")
     if reason := missing(device, (backend.library, *backend.requires)):
         return Skip("unavailable", reason)
-    if dtype is not None and dtype not in support.dtypes:
+    further_dtypes = NON_NUMERIC if support.takes_non_numeric else ()
+    if dtype is not None and dtype not in support.dtypes and not dtype.startswith(further_dtypes):
         return Skip("unsupported", f"does not take {dtype}")
     if options is not None:
         if lacking := sorted(changed(options).keys() - support.options):

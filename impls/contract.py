@@ -19,6 +19,8 @@ FLOAT8 = ("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz")
 COMPLEX = ("complex64", "complex128")
 REAL_DTYPES = ("bool", *SIGNED, *UNSIGNED, *FLOATS)
 ALL_DTYPES = (*REAL_DTYPES, *FLOAT8, *COMPLEX)
+NON_NUMERIC = ("str", "datetime64")
+"""How the names of the NumPy dtypes start that `unique` is timed on, though they are outside the contract."""
 
 
 class Options(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 from uniqbench.harness import candidates
 from uniqbench.impls import registry
 from uniqbench.impls.capabilities import Implementation
-from uniqbench.impls.contract import AnyResult, Array
+from uniqbench.impls.contract import NON_NUMERIC, AnyResult, Array
 
 from . import outputs
 from .cases import BenchCase
@@ -18,17 +18,22 @@ from .cases import BenchCase
 class Binding:
     """The default implementation is called as users call it: the public function, on tensors.
 
-    Every other one gets its own library's arrays.
+    Every other one gets its own library's arrays. Strings and dates are NumPy's arrays for all.
     """
 
-    def __init__(self, candidate: candidates.Candidate, impl: Implementation, case: BenchCase) -> None:
+    def __init__(
+        self, candidate: candidates.Candidate, impl: Implementation, case: BenchCase, dtype: str
+    ) -> None:
         self._impl, self._case, self._operator = impl, case, case.operator
         self._options, backend = self._operator.options_type(**case.options()), impl.backends[case.device]
         self._public: Callable[..., Any] | None = None
-        if impl.origin == "ours" and registry.is_default(impl.name):
-            self._public = getattr(candidates.public_functions(candidate), self._operator.name)
-        self.library = "torch" if self._public else backend.library
+        self.library = backend.library
         """Whose arrays it takes."""
+        if dtype.startswith(NON_NUMERIC):
+            self.library = "numpy"
+        elif impl.origin == "ours" and registry.is_default(impl.name):
+            self._public = getattr(candidates.public_functions(candidate), self._operator.name)
+            self.library = "torch"
         self.uses_xla = "jax" in (backend.library, *backend.requires)
         self.traceable = bool(self._public) and case.device == "cpu"
         """Whether `memory.traced` sees all that it allocates."""

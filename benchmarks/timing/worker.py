@@ -101,8 +101,9 @@ class Worker:
         self._unchecked = _FIRST_UNCHECKED_VARIANT
         self._pace = 0.0  # the seconds that the last call took, with the making of its input
         self._heap_prepared = False
-        self.admit(case, arrays.dtype_of(self._variants.first[0]), self._variants.first[0].shape)
-        self.device, self._binding = case.device, Binding(self._candidate, self._impl, case)
+        dtype = arrays.dtype_of(self._variants.first[0])
+        self.admit(case, dtype, self._variants.first[0].shape)
+        self.device, self._binding = case.device, Binding(self._candidate, self._impl, case, dtype)
         self._before_call = timer.flusher(case.device) if flushed else lambda: None
         if case.device == "cpu":
             return None

@@ -30,7 +30,13 @@ IMPLEMENTATION = Implementation(
         "cpu": Backend(
             "numpy",
             {
-                "unique": Support(_unique, NUMPY_DTYPES, NUMPY_OPTIONS, stock_call=StockCall("np.unique")),
+                "unique": Support(
+                    _unique,
+                    NUMPY_DTYPES,
+                    NUMPY_OPTIONS,
+                    stock_call=StockCall("np.unique"),
+                    takes_non_numeric=True,
+                ),
                 "frac": Support(
                     _frac,
                     ("float16", "float32", "float64"),

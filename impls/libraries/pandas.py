@@ -20,19 +20,21 @@ def unique(
     import pandas as pd
 
     if not (return_inverse or return_counts):
-        return np.sort(pd.unique(ar.ravel())) if sorted else pd.unique(ar.ravel())
+        values = pd.unique(ar.ravel()).astype(ar.dtype, copy=False)
+        return np.sort(values) if sorted else values
     codes, values = pd.factorize(ar.ravel(), sort=sorted, use_na_sentinel=False)
     return (
-        values,
+        values.astype(ar.dtype, copy=False),
         *[codes.reshape(ar.shape)] * return_inverse,
         *([np.bincount(codes)] if return_counts else []),
     )
 
 
+_SUPPORT = support(unique, "numpy", NUMPY_DTYPES, takes_non_numeric=True)
 IMPLEMENTATION = Implementation(
     "pandas",
     "pandas.unique; pandas.factorize for the inverse and counts",
     "library",
-    {"cpu": Backend("numpy", {"unique": support(unique, "numpy", NUMPY_DTYPES)}, requires=("pandas",))},
+    {"cpu": Backend("numpy", {"unique": _SUPPORT}, requires=("pandas",))},
     style="numpy",
 )

@@ -36,12 +36,16 @@ def unique(
         others.append(ranks.to_numpy().astype(np.int64).reshape(ar.shape if axis is None else -1))
     if return_counts:
         others.append(groups["len"].to_numpy().astype(np.int64))
-    values = np.moveaxis(values, 0, axis or 0)
+    values = np.moveaxis(values.astype(ar.dtype, copy=False), 0, axis or 0)
     return (values, *others) if others else values
 
 
 _SUPPORT = support(
-    unique, "numpy", [dtype for dtype in NUMPY_DTYPES if dtype != "float16"], max_elements=2**31
+    unique,
+    "numpy",
+    [dtype for dtype in NUMPY_DTYPES if dtype != "float16"],
+    max_elements=2**31,
+    takes_non_numeric=True,
 )
 IMPLEMENTATION = Implementation(
     "polars",

@@ -27,7 +27,7 @@ def unique(
         values, counts = column.value_counts().flatten()
     else:
         values = column.unique()
-    values = values.to_numpy(zero_copy_only=False, writable=True)
+    values = values.to_numpy(zero_copy_only=False, writable=True).astype(ar.dtype, copy=False)
     if not (return_inverse or return_counts):
         return np.sort(values) if sorted else values
     order = np.argsort(values) if sorted else np.arange(len(values))
@@ -40,7 +40,9 @@ def unique(
     return values[order], *others
 
 
-_SUPPORT = support(unique, "numpy", [dtype for dtype in NUMPY_DTYPES if dtype != "float16"])
+_SUPPORT = support(
+    unique, "numpy", [dtype for dtype in NUMPY_DTYPES if dtype != "float16"], takes_non_numeric=True
+)
 IMPLEMENTATION = Implementation(
     "pyarrow",
     "pyarrow's unique, value_counts and dictionary_encode; NumPy sorts the uniques",

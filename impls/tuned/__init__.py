@@ -10,13 +10,14 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..arguments import check_arguments
 from ..arrays import dtype_of, is_dask, library_of
 from ..availability import missing_package
 from ..capabilities import Backend, Implementation, Support
-from ..contract import OPERATORS, AnyOptions, AnyResult, Array, Options, check_dtype
+from ..contract import NON_NUMERIC, OPERATORS, AnyOptions, AnyResult, Array, Options, Result, check_dtype
 from ..lazy_import import import_module
 from .keys import codec_for
 from .native_calls import FORCED, result_of
@@ -92,6 +93,12 @@ def _front(backend: str) -> Any:
     return import_module(f".{backend}.front", __name__)
 
 
+def _unique_on_cpu(x: Array, options: Options) -> Result:
+    """As `run`, but strings and dates take the path that `uniqbench.numpy` gives them."""
+    numeric = not dtype_of(x).startswith(NON_NUMERIC)
+    return run("unique", x, options) if numeric else _front("cpu").unique_non_numeric(x, options)
+
+
 def _implementation(force: str | None) -> Implementation:
     operators = {
         op: Support(functools.partial(run, op, force=force), operator.dtypes, operator.options)
@@ -103,6 +110,8 @@ def _implementation(force: str | None) -> Implementation:
         "cuda": Backend("torch", operators, requires=("cupy",)),
     }
     if force is None:
+        unique = replace(operators["unique"], function=_unique_on_cpu, takes_non_numeric=True)
+        backends["cpu"] = replace(backends["cpu"], operators=operators | {"unique": unique})
         return Implementation("tuned", "ours: picks a strategy from the data", "ours", backends)
     return Implementation(f"tuned-{force}", f"tuned, using {force} wherever it can", "ours", backends)
 

@@ -34,7 +34,8 @@ def test_the_main_job_on_a_users_array_then_report_and_keep(uniqbench, monkeypat
 def test_the_overview_feeds_every_section_and_repeats_no_case():
     overview = cases.overview(["cpu"])
     assert len(set(overview)) == len(overview)
-    assert {case.group for case in overview} == {w.group for w in cases.select(["all"])} - {"adversarial"}
+    left_out = {"adversarial", "non_numeric"}
+    assert {case.group for case in overview} == {w.group for w in cases.select(["all"])} - left_out
     assert {case.outputs for case in overview if case.workload == "seed_rows"} == set(cases.OUTPUTS)
     assert len({case.size for case in overview if case.workload == "labels"}) > 2
 

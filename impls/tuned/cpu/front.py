@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from typing import Any
 
@@ -12,6 +13,7 @@ from ...contract import AnyOptions, AnyResult, Array, Options, Result
 from ..native_calls import FORCED, raise_bad_offsets, result_of
 from ..padding import fill_words
 from .extension import native
+from .like_numpy import try_unique
 
 
 def direct_function(op: str, array_type: type) -> Any:
@@ -32,6 +34,18 @@ def run(op: str, x: Array, options: AnyOptions, other: Array | None, force: str 
     if not isinstance(x, np.ndarray):
         return result._make([None if output is None else _to_tensor(output) for output in result])
     return with_byte_order_of(x, result)
+
+
+def unique_non_numeric(x: Array, options: Options) -> Result:
+    """For timing `uniqbench.numpy` on strings and dates, with NumPy's options."""
+    flags = (options.return_index, options.return_inverse, options.return_counts)
+    answer = try_unique(x, *flags, options.dim, equal_nan=options.equal_nan)
+    if isinstance(answer, str):
+        raise NotImplementedError(f"left to NumPy: {answer}")
+    if not isinstance(answer, tuple):
+        return Result(answer)
+    fields = ["values", *itertools.compress(["first", "inverse", "counts"], flags)]
+    return Result(**dict(zip(fields, answer, strict=True)))
 
 
 def strategy(x: Array, options: Options) -> str:

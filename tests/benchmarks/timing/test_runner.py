@@ -219,13 +219,23 @@ def test_a_cap_is_marked(measure):
     assert measure(["naive"], size=10**6)[0]["status"] == "capped"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("workload", "outputs"), [("strings", "both"), ("datetimes", "values")])
+def test_strings_and_dates_are_timed_for_those_that_take_them(measure, workload, outputs):
+    names = ["tuned", "numpy", "pandas", "polars", "pyarrow", "torch"]
+    cells = measure(names, workload=workload, size=2000, outputs=outputs)
+    assert [cell["status"] for cell in cells] == ["ok"] * 5 + ["unsupported"]
+
+
 def test_tuned_is_called_through_the_public_function_on_tensors(monkeypatch):
     import torch
 
     calls = []
     monkeypatch.setattr(uniqbench, "unique", lambda x, **options: calls.append((type(x), options)))
     variant = dataclasses.replace(registry.get("numpy"), name="tuned-hash", origin="ours")
-    binding = Binding(Candidate("tuned-hash", "tuned-hash"), variant, case("voxels", outputs="counts"))
+    binding = Binding(
+        Candidate("tuned-hash", "tuned-hash"), variant, case("voxels", outputs="counts"), "float64"
+    )
     binding.bind([arrays.convert(np.eye(2), binding.library, "cpu")])()
     assert calls == [(torch.Tensor, {"return_counts": True, "dim": 0, "impl": "tuned-hash"})]
 

@@ -119,7 +119,18 @@ def test_only_the_very_bytes_that_passed_go_unchecked(tmp_path, monkeypatch):
         assert answers.problem(case, [x], answer, tmp_path, 0) == "checked"
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", ">i4", "bool"])
+@pytest.mark.parametrize("name", ["strings", "datetimes"])
+def test_answers_for_strings_and_dates_are_checked(name, tmp_path):
+    (case,), x = cases.of_workloads([name], ["cpu"], [50], ["counts"]), generate(name, 50)
+    values, counts = np.unique(x, return_counts=True)
+    assert answers.problem(case, [x], Result(values, counts=counts), tmp_path, 0) is None
+    coarser = values.astype("U2" if name == "strings" else "M8[h]")
+    for wrong in (values[::-1], values[:, None], coarser, coarser.astype(x.dtype)):
+        assert answers.problem(case, [x], Result(wrong, counts=counts), tmp_path, 0)
+    assert answers.problem(case, [x], Result(values, counts=counts + 1), tmp_path, 0)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", ">i4", "bool", "U3", "M8[s]"])
 def test_a_saved_input_keeps_its_values_and_layout(tmp_path, dtype):
     x = np.asfortranarray(np.arange(6).reshape(3, 2)).astype(numpy_dtype(dtype))
     inputs.save([x], tmp_path)

@@ -73,6 +73,17 @@ def wide_rows(rng: Generator, n: int) -> Data:
     return _drawn_from(rng, rng.integers(0, 50000, (_part(n, 64), 64), np.int32), _part(n, 16))
 
 
+def words(rng: Generator, n: int) -> Data:
+    letters = rng.integers(ord("a"), ord("z") + 1, (5000, 11), np.uint32)
+    letters[np.arange(11) >= rng.integers(3, 12, (5000, 1))] = 0
+    return _drawn_from(rng, letters.view("U11").ravel(), n)
+
+
+def timestamps(rng: Generator, n: int) -> Data:
+    minutes = rng.integers(0, 30 * 24 * 60, n).astype("timedelta64[m]")
+    return np.datetime64("2024-01-01", "ns") + minutes
+
+
 def photo(_rng: Generator, _n: int) -> Data:
     from matplotlib import cbook, image
 

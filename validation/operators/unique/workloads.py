@@ -43,6 +43,11 @@ WORKLOADS = (
         _real("tokens", "the words of pydoc_data as int64 token ids", g.tokens, None),
     ),
     *grouped(
+        "non_numeric",
+        Workload("strings", "<U11, from 5000 random words of 3 to 11 letters", g.words),
+        Workload("datetimes", "datetime64[ns], whole minutes within 30 days", g.timestamps),
+    ),
+    *grouped(
         "adversarial",
         _ordered("sorted", "ascending int64 over a wide range, half of them repeats", g.ascending),
         _ordered("reversed", "descending int64 over a wide range, half of them repeats", g.descending),

@@ -133,12 +133,16 @@ def test_random_arrays_get_numpys_bits(dtype, any_size):
         ([[-0.0, 1], [0, 2], [-0.0, 1]], "f8", {"axis": np.int8(0), "return_inverse": True}),
         (["2026", "NaT", "1900", "NaT"], "M8[D]", {"return_inverse": True, "return_counts": True}),
         (["NaT", "NaT"], "m8[s]", {"return_index": True}),
-        ([3, 1, 3], "i8", {"return_counts": True, "sorted": False}),
     ],
 )
 def test_special_values_are_served_where_numpys_bits_are_known(values, dtype, options, any_size):
     x = np.array(values, dtype)
     assert described(try_unique(x, **options)) == described(np.unique(x, **options))
+
+
+def test_sorted_false_is_served_where_numpy_sorts_anyway(any_size):
+    values, counts = try_unique(np.array([3, 1, 3]), return_counts=True, sorted=False)
+    assert (values.tolist(), counts.tolist()) == ([1, 3], [1, 2])
 
 
 class Text(str):

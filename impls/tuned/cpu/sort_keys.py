@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ Array: TypeAlias = NDArray[Any]
 NAT = np.iinfo(np.int64).min
 _NARROWED_FROM = 40_000  # characters; fewer do not repay the passes that narrow them
 _FOLDED_ROWS = 64
+_SAMPLED_PAIRS = 32
 
 
 class DeclinedError(Exception):
@@ -73,12 +75,23 @@ def _bits_by_column(matrix: Array) -> Array:
 
 
 def _string_ranks(objects: Array) -> Array:
+    if _seem_distinct_and_sorted(objects):  # NumPy's sort then takes less time than a dictionary
+        raise DeclinedError("strings that are sorted already")
     if (numbered := native.number_strings(objects)) is None:
         raise DeclinedError("objects other than str")
     strings, codes = numbered
     ranks = np.empty(len(strings), np.int64)
     ranks[sorted(range(len(strings)), key=strings.__getitem__)] = np.arange(len(strings))
     return ranks.take(codes)
+
+
+def _seem_distinct_and_sorted(objects: Array) -> bool:
+    """Judged by evenly spaced pairs of neighbours."""
+    step = len(objects) // _SAMPLED_PAIRS
+    if step < 2:
+        return False
+    sample = itertools.chain.from_iterable(zip(objects[::step], objects[1::step], strict=False))
+    return all(type(a) is type(b) is str and a < b for a, b in itertools.pairwise(sample))
 
 
 def _record_columns(field: Array, first_is_kept: bool) -> list[Array]:

@@ -165,6 +165,7 @@ class Text(str):
         (np.zeros(2, [("x", ml_dtypes.float8_e4m3b11fnuz)]), {}, "dtype float8"),
         (np.zeros(2, "i4,O"), {}, "dtype object"),
         (np.zeros(2, "i4,(2,)i4"), {}, "a field that is an array"),
+        (np.arange(100, 400).astype(str).astype(object), {}, "sorted already"),
         (np.array(["a", None]), {}, "other than str"),
         (np.array(["a", Text("a")], object), {}, "other than str"),
         (np.array([["a"], ["b"]], object), {"axis": 0}, "along an axis"),

@@ -41,17 +41,43 @@ class MaxCases(NamedTuple):
 @dataclass(frozen=True)
 class Profile:
     max_elements: float = math.inf
+    """In any one input."""
+    max_flat_length: float = math.inf
     max_slices: float = math.inf
+    paired_sizes: tuple[tuple[str, str], ...] | None = None
+    """The modes and size classes at which pairs of levels are covered. The others get each level once.
+
+    None gives each size class its full strength.
+    """
+    skipped_sizes: tuple[str, ...] = ()
+    family_budget: float = math.inf
+    """The most that the families may cost, counted in small calls. The factors and borders come on top."""
     max_cases: MaxCases = MaxCases(None, 400, 36)  # noqa: RUF009
     effort: int = 1
     """Scales the number of cases that are drawn from the seed."""
     huge: bool = False
     """Whether inputs of more than 2**31 elements are tried."""
 
+    @property
+    def is_full(self) -> bool:
+        return self.paired_sizes is None
+
+    def max_length(self, mode: str) -> float:
+        return min(self.max_elements, self.max_flat_length if mode == "flat" else self.max_slices)
+
 
 PROFILES = {
-    "quick": Profile(max_elements=70_001, max_slices=5003, max_cases=MaxCases(450, 24, 3)),
-    "commit": Profile(max_elements=300_007, max_slices=12_001, max_cases=MaxCases(300, 24, 3)),
+    "quick": Profile(max_elements=70_001, max_slices=5003, paired_sizes=(), max_cases=MaxCases(450, 24, 3)),
+    "commit": Profile(
+        max_elements=5_000_000,
+        max_flat_length=1_200_000,
+        max_slices=150_000,
+        # A short, a medium and a large size: most kernels have a path for each.
+        paired_sizes=(("flat", "2^4"), ("flat", "2^12"), ("flat", "2^17"), ("dim", "2^9"), ("dim", "2^15")),
+        skipped_sizes=("2^16", "2^19"),
+        family_budget=5000,
+        max_cases=MaxCases(None, 24, 3),
+    ),
     "default": Profile(),
     "deep": Profile(max_cases=MaxCases(None, 20_000, 1000), effort=3, huge=True),
 }

@@ -151,8 +151,8 @@ def _coverage(document: Verdicts) -> Iterator[str]:
     if len(lines) > _MAX_COVERAGE_LINES:
         lines = {"in all": coverage(document["matrix"])}
     yield from (f"coverage: {name}: {line}" for name, line in lines.items())
-    if lines and PROFILES[document["profile"]].max_cases.never is not None:
-        yield "this profile misses the paths that kernels keep for large inputs: run the default one too"
+    if lines and not PROFILES[document["profile"]].is_full:
+        yield "this profile leaves out the largest inputs and many combinations: run the default one too"
 
 
 def _skips(document: Verdicts) -> Iterator[str]:

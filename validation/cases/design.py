@@ -150,13 +150,15 @@ def _rows(
 
 
 def _strength(size: Size, mode: str, scope: Scope, profile: Profile) -> int:
-    if size.max_length > (profile.max_elements if mode == "flat" else profile.max_slices):
+    if size.max_length > profile.max_length(mode) or size.name in profile.skipped_sizes:
         return Strength.NOTHING
     strength = size.flat_strength if mode == "flat" else size.dim_strength
     has_spare_time = scope.one_mode and (mode == "flat" or size.max_length < _COSTLY_LENGTH)
     if profile.effort > 1 or has_spare_time:
         strength += 1
-    return strength if profile.max_cases.never is None else min(strength, Strength.LEVELS)
+    if profile.paired_sizes is None:
+        return strength
+    return min(strength, Strength.PAIRS if (mode, size.name) in profile.paired_sizes else Strength.LEVELS)
 
 
 @functools.cache

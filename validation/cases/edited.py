@@ -14,7 +14,7 @@ from .inputs import Drawn, wrap
 
 @dataclass(frozen=True, kw_only=True)
 class Edited(Drawn):
-    """Reproducers quote `edit`, so it may use NumPy and nothing else."""
+    """Reproducers quote `edit` and the functions that it calls, so they may use NumPy and nothing else."""
 
     edit: Callable[..., None]
     """Changes the whole array in place, before the window is cut from it."""
@@ -42,7 +42,8 @@ class Edited(Drawn):
             if isinstance(argument, Drawn):
                 lines += [argument.source(), "related = x"]
             arguments.append("related" if isinstance(argument, Drawn) else repr(argument))
-        lines += [self._unedited.source(), inspect.getsource(self.edit)]
+        helpers = filter(inspect.isfunction, inspect.getclosurevars(self.edit).globals.values())
+        lines += [self._unedited.source(), *map(inspect.getsource, (*helpers, self.edit))]
         lines.append(wrap(f"{self.edit.__name__}(x, {', '.join(arguments)})"))
         if self.window is not None:
             lines.append(f"x = x[{', '.join(f'{start}:{stop}' for start, stop in self.window)}].copy()")

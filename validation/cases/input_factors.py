@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from uniqbench.impls.capabilities import Support
 
@@ -31,6 +33,10 @@ class InputFactors:
     """For a factor with many levels, those that are paired at every size. The rest are paired at a few."""
     traps: Sequence[Row] = ()
     """Combinations of levels that are tried at every size."""
+    at_borders: Mapping[str, tuple[Any, ...]] = {}
+    """The levels that the `borders` cases take in turn. Any other factor has its first level there."""
+    divide: Callable[[Case, np.ndarray], Case] | None = None
+    """If the further inputs divide a 1-d first one into segments: the case with these inner offsets."""
 
     def levels(self, support: Support) -> Levels:
         return {}

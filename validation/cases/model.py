@@ -20,6 +20,7 @@ LARGE = 2**15
 """An input of this many elements or more has the tag `large`."""
 TAGS = {
     "factors": "combinations of size, width, dtype, uniques, odd values and more, by a covering array",
+    "borders": "runs, NaNs, zeros and the one break in a sorted order, where kernels cut their input",
     "special": "extremes, special values and sentinels of each dtype",
     "shape": "ranks 0 to 5 with every dim, and zero-sized dims",
     "outputs": "every combination of outputs and options",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
+import math
 import random
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 
 from uniqbench.impls.arrays import LIBRARIES
 from uniqbench.impls.capabilities import Support
@@ -12,7 +13,7 @@ from uniqbench.impls.contract import REAL_DTYPES
 
 from .. import defects
 from ..settings import PROFILES, Profile, Settings, Target
-from . import design, layouts
+from . import borders, design, layouts
 from .model import Case
 from .sampler import WIDTHS, Family, Sampler
 from .scope import Scope
@@ -27,6 +28,11 @@ _COSTLY_INVERSE_ELEMENTS = 5000
 _MAX_ELEMENTS_OUT_OF_SCOPE = 300
 _MAX_COMPILED_WIDTH = 300
 """The widest slices for a backend that compiles, since compile time grows with the width."""
+_DESIGNED = ("factors", "borders")
+"""The families whose size a profile sets by their strength, and which its budget therefore leaves whole."""
+_ELEMENTS_PER_SMALL_CALL = 20_000
+"""This many elements cost about as much as the fixed part of a call and its checks."""
+_REPEATING_PROBE_COST = 5
 
 
 def dtypes_for(target: Target, settings: Settings) -> list[str]:
@@ -43,7 +49,8 @@ def cases_for(target: Target, settings: Settings, scope: Scope) -> list[Case]:
 
     def in_scope(case: Case) -> bool:
         # A scope learnt from a few calls may be too narrow, so a full run still tries small cases outside it.
-        return (max_cases is None and case.elements <= _MAX_ELEMENTS_OUT_OF_SCOPE) or scope.admits(case)
+        is_full = profile.is_full and max_cases is None
+        return (is_full and case.elements <= _MAX_ELEMENTS_OUT_OF_SCOPE) or scope.admits(case)
 
     cases = [
         case
@@ -51,6 +58,7 @@ def cases_for(target: Target, settings: Settings, scope: Scope) -> list[Case]:
         if _fits(case, profile, target) and in_scope(case) and wanted_case(case, target, settings)
     ]
     cases = _limit_costly_inverses(cases, target.support, settings.seed)
+    cases = _within_budget(cases, profile.family_budget, settings.seed)
     witnesses = [
         defect.witness
         for defect in defects.known_for(target)
@@ -59,10 +67,16 @@ def cases_for(target: Target, settings: Settings, scope: Scope) -> list[Case]:
     return witnesses + _arrange(cases, max_cases, settings.seed)
 
 
+def feasible(target: Target, scope: Scope, profile: Profile) -> set[design.Triple]:
+    """The triples that a run without limits on its cases would reach."""
+    return design.feasible(target, scope, profile) | borders.feasible(target, scope)
+
+
 def _all_cases(target: Target, scope: Scope, profile: Profile, seed: int) -> Iterator[Case]:
     if not scope.dtypes:
         return
     yield from design.cases(target, scope, profile, seed)
+    yield from borders.cases(target, scope, profile, seed)
     widths = scope.accepted.get("dim", {}).get("width", WIDTHS)
     for family in target.definition.families:
         sampler = Sampler(
@@ -135,7 +149,8 @@ def _fits(case: Case, profile: Profile, target: Target) -> bool:
     too_wide = slices > 0 and case.elements > _MAX_COMPILED_WIDTH * slices
     if too_wide and target.compilation != "never" and not profile.huge:
         return False
-    return case.elements <= profile.max_elements and slices <= profile.max_slices
+    length = case.length if case.mode == "flat" else slices
+    return case.elements <= profile.max_elements and length <= profile.max_length(case.mode)
 
 
 def _size_class(case: Case) -> int:
@@ -155,23 +170,58 @@ def _limit_costly_inverses(cases: Sequence[Case], support: Support, seed: int) -
     return [case for case in cases if case not in dropped]
 
 
-def _balanced(cases: Sequence[Case], limit: int, seed: int) -> list[Case]:
-    """A cross-section, half of it from the covering design."""
-    designed = _cross_section([case for case in cases if case.levels], limit // 2, seed)
-    return _cross_section([case for case in cases if not case.levels], limit - len(designed), seed) + designed
-
-
-def _cross_section(cases: Sequence[Case], limit: int, seed: int) -> list[Case]:
-    """At most `limit` cases, taken in turn from every family, mode, probe and size class."""
-    if len(cases) <= limit:
+def _within_budget(cases: Sequence[Case], budget: float, seed: int) -> list[Case]:
+    """All the designed cases, and a cross-section of the others that costs at most `budget`."""
+    if math.isinf(budget):
         return list(cases)
+    others = _cross_section([case for case in cases if case.family not in _DESIGNED], budget, seed, _cost)
+    return [*(case for case in cases if case.family in _DESIGNED), *others]
+
+
+def _cost(case: Case) -> float:
+    """Roughly how many small calls take as long. It is never timed, so that the seed alone decides a plan."""
+    once = 1 + sum(math.prod(recipe.shape) for recipe in case.inputs) / _ELEMENTS_PER_SMALL_CALL
+    return once if case.probe == "once" else _REPEATING_PROBE_COST * once
+
+
+def _balanced(cases: Sequence[Case], limit: int, seed: int) -> list[Case]:
+    """A cross-section, half of it from the covering array."""
+    covering = _cross_section([case for case in cases if case.family == "factors"], limit // 2, seed)
+    others = [case for case in cases if case.family != "factors"]
+    return _cross_section(others, limit - len(covering), seed) + covering
+
+
+def _cross_section(
+    cases: Sequence[Case], budget: float, seed: int, cost: Callable[[Case], float] = lambda case: 1
+) -> list[Case]:
+    """Shares the budget equally among the strata: every family, mode, probe and size class.
+
+    Within a stratum, each input is tried once before any is tried with other options.
+    """
     shuffled = list(range(len(cases)))
     random.Random(seed).shuffle(shuffled)
-    strata: dict[tuple[object, ...], list[int]] = {}
+    calls: Counter[object] = Counter()
+    turn = {}
     for position in shuffled:
-        case = cases[position]
-        kind = case.input.dtype if case.family == "special" else (case.probe, _size_class(case) // 2)
-        strata.setdefault((case.family, case.mode, kind), []).append(position)
-    turns = (position for turn in itertools.zip_longest(*strata.values()) for position in turn)
-    taken = itertools.islice((position for position in turns if position is not None), limit)
+        calls[cases[position].inputs] += 1
+        turn[position] = calls[cases[position].inputs]
+
+    spent: dict[object, float] = {}
+    share_needed = {}
+    for position in sorted(turn, key=turn.__getitem__):
+        stratum = _stratum(cases[position])
+        spent[stratum] = spent.get(stratum, 0) + cost(cases[position])
+        share_needed[position] = spent[stratum]
+
+    taken = []
+    for position in sorted(share_needed, key=share_needed.__getitem__):
+        budget -= cost(cases[position])
+        if budget < 0:
+            break
+        taken.append(position)
     return [cases[position] for position in sorted(taken)]
+
+
+def _stratum(case: Case) -> tuple[object, ...]:
+    kind = case.input.dtype if case.family == "special" else (case.probe, _size_class(case) // 2)
+    return case.family, case.mode, kind

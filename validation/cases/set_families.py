@@ -30,6 +30,8 @@ _TALL_RANGES = [
     for row in ((16, 17), (27, 27), (32, 32), (32, 33), (21, 21, 22), (22, 21, 22), (17, 16, 16, 16))
 ]
 _TABLE_BITS = (7, 8, 10, 12, 15, 16, 20, 22, 24, 31, 32, 33, 53, 63, 64)
+_COLLIDING_ROWS = 320_000
+"""Among so many random rows, a 32-bit hash has 12 collisions on average, and none once in 150,000 seeds."""
 
 
 def width(s: Sampler) -> Iterator[Sample]:
@@ -115,10 +117,13 @@ def cardinality(s: Sampler) -> Iterator[Sample]:
             yield s.entries(s.deal(s.common_dtypes), limit + 40, axis, 9, None, patterns.one_hot)
     for k in (2**power + step for power in (8, 10, 12, 16) for step in (0, 1)):
         yield s.entries(s.deal(s.common_dtypes[::2]), LONG, None, k, ramp, patterns.shuffled)
-    # So many distinct rows that a 32-bit hash collides.
-    if columns := next((columns for columns in s.widths if 5 <= columns <= 8), None):
-        distinct = 270_000, (palettes.any_bits, None), patterns.shuffled
-        yield Sample(s.drawn(s.deal(s.common_dtypes), (270_000, columns), 0, *distinct), 0)
+    # A kernel may hash only some dtypes, and only the rows that are too wide to pack into 64 or 128 bits.
+    widths = [columns for columns in s.widths if columns <= 5] or s.widths[:1]
+    for dtype in s.common_dtypes:
+        rows = _COLLIDING_ROWS, widths[-1]
+        yield Sample(
+            s.drawn(dtype, rows, 0, _COLLIDING_ROWS, (palettes.any_bits, None), patterns.shuffled), 0
+        )
     # A float32 counter stops at 2**24.
     dtype = s.deal(s.among(lambda dtype: dtype == "int32"))
     yield s.entries(dtype, 2**24 + 3, None, 1, ramp, patterns.ascending)

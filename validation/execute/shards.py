@@ -14,7 +14,7 @@ from typing import Any
 from uniqbench.harness.formats.documents import Finding
 from uniqbench.harness.process.child import Child, Crashed
 
-from ..cases import design, plan, stored
+from ..cases import plan, stored
 from ..cases.model import Case
 from ..cases.scope import Scope, learn
 from ..explain.findings import traits
@@ -74,7 +74,7 @@ class TargetRun:
             if self._cases is None:
                 scope = _learn_scope(sandbox, tally)
                 self._cases = plan.cases_for(target, settings, scope)
-                tally.feasible = design.feasible(target, scope, PROFILES[settings.profile])
+                tally.feasible = plan.feasible(target, scope, PROFILES[settings.profile])
         cases = [case for case in self._cases if (case.probe == "huge") == (shard is None)]
         by_input = [list(group) for _, group in itertools.groupby(cases, lambda case: case.input)]
         own_cases = list(itertools.chain(*(by_input if shard is None else by_input[shard :: self.shards])))

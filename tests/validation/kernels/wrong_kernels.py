@@ -112,6 +112,34 @@ def splits_at_tiles(left, right):
     return differs(left, right) | (np.arange(1, len(left) + 1) % 1024 == 0)
 
 
+def thread_starts(n, threads=4):
+    """Where each thread's part starts, but for the first. Short inputs get one thread."""
+    return np.arange(1, threads) * -(-n // threads) if n >= 2**15 else np.arange(0)
+
+
+def checks_each_part_for_order(keys):
+    if keys.shape[1] > 1 or keys.dtype.itemsize < 4:
+        return sort_rows(keys)
+    parts = np.split(keys[:, 0], thread_starts(len(keys)))
+    return in_place(keys) if all((part[:-1] <= part[1:]).all() for part in parts) else sort_rows(keys)
+
+
+def joins_parts_by_bytes(concerned):
+    """Compares bytes across the threads' borders, where the row before the border is `concerned`."""
+
+    def differ(right, left):
+        fresh = differs(right, left)
+        at = thread_starts(len(left) + 1) - 1
+        by_bytes = differs(bits(right[at]), bits(left[at]))
+        fresh[at] = np.where(concerned(left[at]).any(axis=1), by_bytes, fresh[at])
+        return fresh
+
+    def consecutive(input, return_inverse=False, return_counts=False, dim=None):
+        return select(pipeline(input, dim, order=in_place, differ=differ), return_inverse, return_counts)
+
+    return consecutive
+
+
 # Keys that lose something.
 plant("int64_through_float64", on("iu", lambda rows: rows.astype(np.float64)), "values order")
 plant("int64_narrowed", on("i", lambda rows: rows.astype(np.int32)), "values order")
@@ -146,7 +174,7 @@ plant(
     same_hash(lambda w: np.random.default_rng(1).integers(0, 2**64, w, np.uint64) | np.uint64(1), 32),
     "values order",
     max_elements=None,
-    family="factors",
+    family="cardinality",
 )
 plant("first_256_columns", with_steps(key=lambda rows: rows[:, :256]), "values order", max_elements=4096)
 
@@ -177,6 +205,14 @@ plant(
     "values",
 )
 plant("tile_seams", with_steps(differ=splits_at_tiles), "values", max_elements=2048)
+plant(
+    "sorted_test_skips_borders",
+    with_steps(order=checks_each_part_for_order),
+    "values order",
+    "large",
+    max_elements=None,
+    family="borders",
+)
 
 
 @fault("values", "nan")
@@ -426,6 +462,17 @@ def consecutive_sorts(input, return_inverse=False, return_counts=False, dim=None
 @fault("runs", wrap=as_written, max_elements=2048)
 def consecutive_tile_seams(input, return_inverse=False, return_counts=False, dim=None):
     return select(pipeline(input, dim, order=in_place, differ=splits_at_tiles), return_inverse, return_counts)
+
+
+plant("consecutive_joins_nans", joins_parts_by_bytes(np.isnan), "runs", "nan", None, family="borders")
+plant(
+    "consecutive_splits_zeros",
+    joins_parts_by_bytes(lambda rows: rows == 0),
+    "runs",
+    "negative-zero",
+    None,
+    family="borders",
+)
 
 
 @fault("fraction", wrap=as_written, max_elements=1)

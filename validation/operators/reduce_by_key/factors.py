@@ -45,6 +45,7 @@ class ValueFactors(InputFactors):
     probed = ("value dtype", "value width", "reduce", "special values")
     masking = ("value width", "largest group", "special values", "significant bits")
     common = {"value dtype": ("float32", "float64", "float16", "bfloat16", "int64", "int32")}
+    at_borders = {"reduce": REDUCTIONS, "value dtype": ("float32", "float64", "int64")}
     traps = (
         {**_EXACT, "value dtype": "float32", "reduce": "sum", "largest group": "half"},
         {**_EXACT, "value dtype": "float32", "reduce": "sum", "value width": "129-256"},

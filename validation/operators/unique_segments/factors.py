@@ -15,7 +15,7 @@ from uniqbench.impls.contract import SIGNED, UNSIGNED
 from ...cases.covering import Row
 from ...cases.edited import Edited
 from ...cases.input_factors import InputFactors, Levels
-from ...cases.inputs import Drawn
+from ...cases.inputs import Drawn, Literal
 from ...cases.model import Case
 from ...cases.sampler import Sampler
 from .cases import SPREADS, drawn_offsets
@@ -37,10 +37,16 @@ class SegmentFactors(InputFactors):
     probed = ("offsets dtype",)
     masking = ("offsets dtype", "overlap")
     common = {"offsets dtype": ("int64", "int32")}
+    at_borders = {"segment length": ("all",)}  # so that the segment's cuts are the input's
     traps = (
         {"segment length": "2-8", "lengths": "gaps", "uniques": "few"},
         {"segment length": "33-256", "lengths": "skewed", "overlap": "touching"},
     )
+
+    @staticmethod
+    def divide(case: Case, inner: np.ndarray) -> Case:
+        (offsets,) = case.others
+        return replace(case, others=(Literal.of(np.r_[0, inner, case.length], offsets.dtype),))
 
     def levels(self, support: Support) -> Levels:
         return {

@@ -64,7 +64,7 @@ def levels(size, mode):
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in (1, 2))])
 def test_every_level_meets_every_size_in_both_modes(plan, seed):
-    cases = [case for case in plan(REAL_DTYPES, "default", seed) if case.levels]
+    cases = [case for case in plan(REAL_DTYPES, "default", seed) if case.family == "factors" and case.levels]
     for size, mode in [
         *((size, "flat") for size in SIZES),
         *((s, "dim") for s in SIZES if s.name in ALONG_A_DIM),
@@ -79,7 +79,11 @@ def test_every_level_meets_every_size_in_both_modes(plan, seed):
 
 
 def test_inputs_and_options_are_what_their_levels_say(plan):
-    cases = [case for case in plan(ALL_DTYPES, "default") if case.levels and case.elements < 20_000]
+    cases = [
+        case
+        for case in plan(ALL_DTYPES, "default")
+        if case.family == "factors" and case.levels and case.elements < 20_000
+    ]
     for case in cases:
         row, x, options = dict(case.levels), built(case.input), case.options
         assert (x.dtype.name, (x.ndim, case.dim), case.layout) == (row["dtype"], row["shape"], row["layout"])
@@ -106,7 +110,11 @@ def test_padding_uses_values_that_a_double_cannot_hold(plan):
 @pytest.mark.slow
 def test_faults_in_large_paths_are_caught(plan):
     implementation = spec.load(f"{SOURCE}:unique_first_8_columns")
-    cases = [case for case in plan(REAL_DTYPES, "default", 0, implementation) if case.levels]
+    cases = [
+        case
+        for case in plan(REAL_DTYPES, "default", 0, implementation)
+        if case.family == "factors" and case.levels
+    ]
     cases = [case for case in cases if 2**15 < case.length < 2**18]
 
     def caught(name, body):

@@ -32,7 +32,7 @@ def test_each_dtypes_inputs_are_rebuilt_exactly_by_their_source(plan, dtype):
 
 def test_the_deep_profile_has_every_family_and_every_combination_of_options(plan):
     cases = plan(["int64", "int8"], "deep")
-    families = {"factors", *(family.__name__ for family in operators.get("unique").families)}
+    families = {"factors", "borders", *(family.__name__ for family in operators.get("unique").families)}
     assert {case.family for case in cases} == families <= TAGS.keys()
     assert max(case.elements for case in cases) > 2**32
     assert len({frozenset(changed(case.options)) - {"fill_value"} for case in cases}) == 2**9

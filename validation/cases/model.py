@@ -18,6 +18,17 @@ from .inputs import Input, Repeated
 MODES = ("flat", "dim")
 LARGE = 2**15
 """An input of this many elements or more has the tag `large`."""
+INPUT_TAGS = {
+    "nan": "any input that holds a NaN",
+    "inf": "any input that holds an infinity",
+    "negative-zero": "any input that holds -0.0",
+    "subnormal": "any input that holds a subnormal",
+    "empty": "any input with no elements",
+    "scalar": "any 0-d input",
+    "view": "any input that is not a plain contiguous array",
+    "large": f"any input of {LARGE:,} elements or more",
+}
+"""The tags that a case of any family may have."""
 TAGS = {
     "factors": "combinations of size, width, dtype, uniques, odd values and more, by a covering array",
     "borders": "runs, NaNs, zeros and the one break in a sorted order, where kernels cut their input",
@@ -37,14 +48,7 @@ TAGS = {
     "errors": "bad arguments",
     "huge": "past 2**31 elements (the deep profile)",
     "witness": "the inputs that show a library's known defects",
-    "nan": "any input that holds a NaN",
-    "inf": "any input that holds an infinity",
-    "negative-zero": "any input that holds -0.0",
-    "subnormal": "any input that holds a subnormal",
-    "empty": "any input with no elements",
-    "scalar": "any 0-d input",
-    "view": "any input that is not a plain contiguous array",
-    "large": f"any input of {LARGE:,} elements or more",
+    **INPUT_TAGS,
 }
 
 

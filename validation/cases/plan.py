@@ -14,7 +14,7 @@ from uniqbench.impls.contract import REAL_DTYPES
 from .. import defects
 from ..settings import PROFILES, Profile, Settings, Target
 from . import borders, design, layouts
-from .model import Case
+from .model import INPUT_TAGS, Case
 from .sampler import WIDTHS, Family, Sampler
 from .scope import Scope
 
@@ -54,7 +54,7 @@ def cases_for(target: Target, settings: Settings, scope: Scope) -> list[Case]:
 
     cases = [
         case
-        for case in _all_cases(target, scope, profile, settings.seed)
+        for case in _all_cases(target, scope, settings)
         if _fits(case, profile, target) and in_scope(case) and wanted_case(case, target, settings)
     ]
     cases = _limit_costly_inverses(cases, target.support, settings.seed)
@@ -72,13 +72,25 @@ def feasible(target: Target, scope: Scope, profile: Profile) -> set[design.Tripl
     return design.feasible(target, scope, profile) | borders.feasible(target, scope)
 
 
-def _all_cases(target: Target, scope: Scope, profile: Profile, seed: int) -> Iterator[Case]:
+def _all_cases(target: Target, scope: Scope, settings: Settings) -> Iterator[Case]:
+    """Each family has its own random stream, so leaving one out changes no other."""
     if not scope.dtypes:
         return
-    yield from design.cases(target, scope, profile, seed)
-    yield from borders.cases(target, scope, profile, seed)
+    profile = PROFILES[settings.profile]
+    seed = settings.seed
+    tags = settings.filters.tags
+
+    def is_wanted(family: str) -> bool:
+        return family not in tags.skip and (not tags.only or not tags.only.isdisjoint((family, *INPUT_TAGS)))
+
+    if is_wanted("factors"):
+        yield from design.cases(target, scope, profile, seed)
+    if is_wanted("borders"):
+        yield from borders.cases(target, scope, profile, seed)
     widths = scope.accepted.get("dim", {}).get("width", WIDTHS)
     for family in target.definition.families:
+        if not is_wanted(family.__name__):
+            continue
         sampler = Sampler(
             f"{seed} {family.__name__}",
             scope.dtypes,

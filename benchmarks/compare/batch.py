@@ -110,6 +110,12 @@ class Batch(contextlib.ExitStack):
                 with series.recording_failure():
                     cell.floor = bytes_moved / series.process.ask(Worker.peak_bandwidth)
 
+    def free_inputs(self) -> bool:
+        """Frees the last case's memory. False if a process fails meanwhile."""
+        everyone = [ProcessSamples(process) for process in self._processes]
+        sampling.ask_all(everyone, Worker.finish)
+        return not any(series.failure for series in everyone)
+
     def environments(self) -> dict[str, dict[str, Any]]:
         """Each side's library versions, threads and loaded files."""
         found = {}

@@ -19,6 +19,7 @@ from ..timing.cases import BenchCase
 from ..timing.manager import WorkerManager
 from ..timing.settings import METHOD, TimingSettings
 from .batch import Batch, Side
+from .batch_pool import BatchPool
 from .cells import ROLES, CaseSamples
 from .estimate import pair_logs
 from .rules import Rules
@@ -33,7 +34,10 @@ class Comparison:
         cases: Sequence[BenchCase],
         caches: Sequence[str],
         rules: Rules,
+        pool: BatchPool | None = None,
     ) -> None:
+        """With `pool`, it shares its processes with the comparisons of other cases."""
+        self._pool = pool
         self._manager, self._sides, self._rules = manager, {"base": base, "new": new}, rules
         self._cells = [CaseSamples(case, state) for case in cases for state in dict.fromkeys(caches)]
         self._settings = TimingSettings(timeout=rules.timeout, style=rules.style, op=rules.op)
@@ -79,8 +83,13 @@ class Comparison:
             return cell.record(1, self._rules)
         return {"ratio": math.exp(pair_logs(*(cell.pairs[0][role] for role in ROLES))[1])}
 
+    def _batch(self, size: int) -> contextlib.AbstractContextManager[Batch]:
+        if self._pool is None:
+            return self._new_batch(size)
+        return self._pool.lend(tuple(self._sides.values()), self._cells, size, self._new_batch)
+
     @contextlib.contextmanager
-    def _batch(self, size: int) -> Iterator[Batch]:
+    def _new_batch(self, size: int) -> Iterator[Batch]:
         """Sides that cannot share a fork server get new servers for each batch.
 
         A server's hash seed and the addresses of its libraries would otherwise bias every pair the same way.

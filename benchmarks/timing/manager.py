@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -77,11 +77,10 @@ class WorkerManager(ServerPool):
         environment: Mapping[str, str] | None = None,
         threads: int | None = None,
         inputs: Inputs | None = None,
-        modules: Sequence[str] = (),
     ) -> None:
-        """`inputs` are another manager's, to share. Its servers import `modules` besides the timer's own."""
+        """`inputs` are another manager's, to share."""
         definitions = [f"{operators.__name__}.{name}" for name in operators.built_in()]
-        super().__init__((*modules, worker.__name__, layout.__name__, *definitions), environment, threads)
+        super().__init__((worker.__name__, layout.__name__, *definitions), environment, threads)
         self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="uniqbench-"))).resolve()
         self.inputs = inputs or Inputs(self.scratch)
 

@@ -11,6 +11,7 @@ from uniqbench.impls.loading.spec import is_function
 from uniqbench.validation.settings import UsageError
 
 from ..compare.batch import Side
+from ..compare.batch_pool import BatchPool
 from ..compare.comparison import Comparison
 from ..profiling.causes import Profiler
 from ..timing.cases import BenchCase
@@ -45,6 +46,8 @@ class MeasurementCache:
         self._asv = (
             AsvExport(settings, axis.root, asv_folder) if axis.root else None
         )  # asv takes commits only
+        self.batches = BatchPool()
+        """Close it when the comparisons are over."""
         self._last_announced = ""
         self.visited: set[int] = set()
         """The positions whose records this run has asked for."""
@@ -144,7 +147,9 @@ class MeasurementCache:
                 self._log(line)
                 self._last_announced = line
             sides = Side(self._measurer.build(before)), Side(self._measurer.build(after))
-            comparison = Comparison(self._manager, *sides, [case], ["warm"], self.settings.rules)
+            comparison = Comparison(
+                self._manager, *sides, [case], ["warm"], self.settings.rules, self.batches
+            )
             if not full:
                 return cast(PairedResult, comparison.run_one_pair())
             comparison.run()

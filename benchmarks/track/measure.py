@@ -12,6 +12,8 @@ from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.formats.documents import Commit, CommitStatus
 from uniqbench.harness.process.child import Crashed
 from uniqbench.harness.revisions import BuildError
+from uniqbench.validation.execute.pool import new_servers
+from uniqbench.validation.runner import default_jobs
 from uniqbench.validation.settings import UsageError
 from uniqbench.validation.verdict import FAILING, without_advice
 
@@ -70,9 +72,13 @@ class Measurer:
         self._settings, self._axis, self._manager = settings, axis, manager
         rules = settings.rules
         self._timing = replace(timing_settings(rules.style, rules.op), timeout=rules.timeout)
-        self.validator = PointValidator(settings, settings.profile, manager, self.build)
+        # Not the timer's servers: their children each take every core, which slows several at once badly.
+        self._validator_servers = servers = manager.enter_context(
+            new_servers(default_jobs(), settings.devices)
+        )
+        self.validator = PointValidator(settings, settings.profile, servers, self.build)
         self.end_validator = (
-            PointValidator(settings, settings.end_profile, manager, self.build)
+            PointValidator(settings, settings.end_profile, servers, self.build)
             if settings.end_profile
             else None
         )
@@ -84,6 +90,7 @@ class Measurer:
         settings, candidate = self._settings, self._axis.build(point)
         stock = filter(None, map(settings.stock, settings.devices))
         self._manager.preload([candidate, *stock], settings.devices, settings.rules.style)
+        self._validator_servers.preload([candidate], settings.devices, settings.rules.style)
         return candidate
 
     def accepted_cases(self, point: Point) -> list[BenchCase]:
@@ -101,6 +108,7 @@ class Measurer:
             candidate = self.build(point)
         except BuildError as error:
             return PointResult(new_record(point, "build failed", error.reason, error.log))
+        self._validator_servers.server(candidate)  # it imports while the timer's server does
         with BenchRunner(self._manager) as runner:
             try:
                 process = runner.process(candidate, self._timing)

@@ -11,7 +11,7 @@ from __future__ import annotations
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from uniqbench.harness.formats.documents import ComparedCase
@@ -52,17 +52,19 @@ class Search:
         self.confirmed: list[Step] = []
         self.dismissed: list[Step] = []
 
-    def run(self, series: Sequence[int]) -> None:
-        """Looks for changes among these points, which all have times."""
+    def steps(self, series: Sequence[int]) -> Iterator[None]:
+        """Looks for changes among these points, which all have times. Pauses after each two that it tries."""
         for old, new in itertools.pairwise(series):
             before, after = self._probe.time(old), self._probe.time(new)
             if before and after and abs(math.log(after / before)) > self._threshold:
                 self._examine(old, new, stop_early=True)
+            yield
         # Noise can hide a step from the stored times, so the ends of each unchanged stretch are compared too.
         tried: set[tuple[int, int]] = set()
         while pending := [ends for ends in self._stretches(series) if ends not in tried]:
             tried.add(pending[0])
             self._examine(*pending[0], stop_early=False)
+            yield
 
     def _stretches(self, series: Sequence[int]) -> list[tuple[int, int]]:
         """The first and the last point of each stretch between confirmed changes."""

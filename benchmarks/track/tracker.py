@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,6 @@ from pathlib import Path
 from uniqbench.harness import git, machine, revisions
 from uniqbench.harness.formats import HISTORY
 from uniqbench.harness.formats.documents import Change, History
-from uniqbench.validation.execute.pool import PRELOAD
 
 from ..timing.cases import BenchCase
 from ..timing.manager import WorkerManager
@@ -47,7 +47,7 @@ class Tracker:
         settings = self._settings
         revisions.start_run()
         sample = _evenly_spaced(len(self._axis.points), settings.steps)
-        with WorkerManager(modules=PRELOAD) as manager:  # the validator shares its servers
+        with WorkerManager() as manager:
             if settings.default_workloads:
                 settings = self._settings = self._with_accepted_cases(manager, sample)
             cache = MeasurementCache(settings, self._axis, manager, self.checkpoint, self._folder, self._log)
@@ -57,9 +57,8 @@ class Tracker:
                 cache.record(position, f"[{number}/{len(sample)}]")
             finder = DefectFinder(cache.validator, cache.end_validator, self.checkpoint.findings, self._log)
             self._defects.bisect(cache, finder)
-            measured = sorted(cache.visited)
-            for case in settings.cases:
-                self._find_speed_changes(cache, case, measured)
+            with cache.batches:
+                self._find_speed_changes(cache, sorted(cache.visited))
             self._defects.bisect(cache, finder)  # the search for speed changes may have met new failures
             for change in (*self._changes["regressions"], *self._changes["improvements"]):
                 self._explain(cache, change)
@@ -80,11 +79,21 @@ class Tracker:
                 self._log(f"[validating] {point.label} {point.subject}")
                 yield point
 
-    def _find_speed_changes(self, cache: MeasurementCache, case: BenchCase, positions: list[int]) -> None:
+    def _find_speed_changes(self, cache: MeasurementCache, positions: list[int]) -> None:
         """A point has a time wherever the workload's own answers are right, whatever its other defects."""
-        probe = WorkloadProbe(cache, case)
-        search = Search(probe, self._settings.rules.threshold)
-        search.run([position for position in positions if probe.time(position)])
+        probes = {case: WorkloadProbe(cache, case) for case in self._settings.cases}
+        searches = {case: Search(probe, self._settings.rules.threshold) for case, probe in probes.items()}
+        steps = [
+            searches[case].steps([position for position in positions if probe.time(position)])
+            for case, probe in probes.items()
+        ]
+        # In turns, so that the workloads compare the same two points one after another, and share processes.
+        for _ in itertools.zip_longest(*steps):
+            pass
+        for case, search in searches.items():
+            self._add_changes(case, search, probes[case])
+
+    def _add_changes(self, case: BenchCase, search: Search, probe: WorkloadProbe) -> None:
         for step in sorted(search.confirmed, key=lambda step: step.new):
             kind = "regressions" if step.evidence["verdict"] == "slower" else "improvements"
             standing = search.stands(step) and not self._undoes_a_shortcut(step, search, probe)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.process.child import Child
+from uniqbench.harness.process.servers import ServerPool
 from uniqbench.harness.revisions import BuildError
 from uniqbench.validation.cases import stored
 from uniqbench.validation.execute.pool import Pool
@@ -19,7 +20,6 @@ from uniqbench.validation.runner import ValidationRun, default_jobs
 from uniqbench.validation.settings import DEFAULT_TIMEOUT, Settings
 from uniqbench.validation.verdict import FAILING, Failure
 
-from ..timing.manager import WorkerManager
 from .axes import Point
 from .settings import MIN_JOBS_PER_POINT, TrackSettings
 
@@ -31,11 +31,11 @@ class PointValidator:
         self,
         settings: TrackSettings,
         profile: str,
-        manager: WorkerManager,
+        servers: ServerPool,
         build: Callable[[Point], Candidate],
     ) -> None:
         self._settings = settings
-        self._manager = manager
+        self._servers = servers
         self._build = build
         self._validation = Settings(
             profile, settings.seed, settings.filters, DEFAULT_TIMEOUT, strict=False, fail_fast=False
@@ -64,7 +64,7 @@ class PointValidator:
                     group.setdefault(code_of(other), other)
         threads, share = ThreadPoolExecutor(len(group)), math.ceil(jobs / len(group))
         for each in group.values():
-            self._manager.server(each)  # before the threads, which would each start one
+            self._servers.server(each)  # before the threads, which would each start one
         own, *others = [threads.submit(self._try_cases, each, share) for each in group.values()]
         threads.shutdown(wait=False)  # after Ctrl-C, the threads end when the servers do
         wait(others)
@@ -83,13 +83,13 @@ class PointValidator:
             with self._loaded(candidate) as run:
                 pass
         (target,) = (each.target for each in run.runs if each.target.device == device)
-        with Child(self._manager.server(candidate)) as child:
+        with Child(self._servers.server(candidate)) as child:
             yield Sandbox(child, replace(target, candidate=candidate), self._validation)
 
     @contextlib.contextmanager
     def _loaded(self, candidate: Candidate, jobs: int = 1) -> Iterator[ValidationRun]:
         settings, style = self._settings, self._settings.rules.style
-        with Pool(jobs, [candidate], style, self._manager.server(candidate)) as pool:
+        with Pool(jobs, [candidate], style, self._servers.server(candidate)) as pool:
             run = ValidationRun(pool, self._validation)
             run.load([candidate], settings.devices, [settings.cases[0].op], style)
             yield run

@@ -23,6 +23,16 @@ PRELOAD = ("uniqbench.validation.explain.reproducer", "ml_dtypes")
 """What every worker needs, for a fork server to import before any framework."""
 
 
+def new_servers(jobs: int, devices: Sequence[str]) -> ServerPool:
+    """For `jobs` workers at a time, which share the cores, and whose idle threads must not spin."""
+    threads = str(max(2, usable_threads() // jobs))  # never one: parallel paths must run
+    defaults = {"OMP_NUM_THREADS": threads, "OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
+    environment = {**defaults, **os.environ}
+    if set(devices) == {"cpu"}:
+        environment["JAX_PLATFORMS"] = "cpu"
+    return ServerPool(PRELOAD, environment)
+
+
 class Cancelled(Exception):
     """The task's results are no longer wanted."""
 
@@ -110,11 +120,6 @@ class Pool(contextlib.ExitStack):
 
     def _server_pool(self, device: str) -> ServerPool:
         if device not in self._server_pools:
-            threads = str(max(2, usable_threads() // self.size))  # never one: parallel paths must run
-            defaults = {"OMP_NUM_THREADS": threads, "OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
-            environment = {**defaults, **os.environ}
-            if device == "cpu":
-                environment["JAX_PLATFORMS"] = "cpu"
-            self._server_pools[device] = self.enter_context(ServerPool(PRELOAD, environment))
+            self._server_pools[device] = self.enter_context(new_servers(self.size, [device]))
             self._server_pools[device].preload(self._tested, [device], self._style)
         return self._server_pools[device]

@@ -44,9 +44,8 @@ class Simulation:
 
     def search(self, every=1):
         search = Search(self, 0.05)
-        search.run(
-            [p for p in sorted({*range(0, len(self.costs), every), len(self.costs) - 1}) if self.costs[p]]
-        )
+        sample = sorted({*range(0, len(self.costs), every), len(self.costs) - 1})
+        list(search.steps([point for point in sample if self.costs[point]]))
         return [(s.old, s.new, s.evidence["verdict"], search.stands(s)) for s in sorted(search.confirmed)]
 
 
@@ -71,7 +70,7 @@ def test_a_tenth_is_nearly_always_pinned_on_a_busy_machine():
 def test_a_step_at_the_threshold_is_dismissed_once_and_no_range_is_blamed_for_it():
     history = Simulation([1] * 4 + [1.051] * 4, pair_noise=0.01)
     search = Search(history, 0.05)
-    search.run([0, 7])
+    list(search.steps([0, 7]))
     assert (search.confirmed, [step[:2] for step in search.dismissed]) == ([], [(3, 4)])
     assert history.comparisons <= MAX_COMPARISONS
 
@@ -79,7 +78,7 @@ def test_a_step_at_the_threshold_is_dismissed_once_and_no_range_is_blamed_for_it
 def test_the_evidence_pools_the_pairs_of_every_comparison():
     history = Simulation([1, 1.075], seed=1, pair_noise=0.02)
     search = Search(history, 0.05)
-    search.run([0, 1])
+    list(search.steps([0, 1]))
     (step,) = search.confirmed
     assert history.comparisons > 1 and step.evidence["wall"]["interval"][0] > 1.05
     assert step.evidence["pairs"] == len(step.evidence["wall"]["samples"]["new"]) >= 4 * history.comparisons

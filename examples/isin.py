@@ -12,10 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uniqbench.harness.workloads import Workload, generators
+from uniqbench.impls.capabilities import Support
 from uniqbench.impls.contract import SIGNED, Array, Operator
 from uniqbench.validation.cases import patterns
+from uniqbench.validation.cases.covering import Row
+from uniqbench.validation.cases.input_factors import InputFactors, Levels
 from uniqbench.validation.cases.inputs import Drawn, Input, Literal, Repeated
 from uniqbench.validation.cases.model import Case
+from uniqbench.validation.cases.sampler import Sampler
 from uniqbench.validation.laws.common import check_equal, check_shape
 from uniqbench.validation.laws.facts import InputFacts
 from uniqbench.validation.operators import Definition
@@ -38,6 +42,21 @@ def keys_and_many(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
     return keys, rng.choice(keys, n // 10 + 1)
 
 
+class TestElementFactors(InputFactors):
+    """Kernels compare with each of a few test elements, and search or hash many, which may be sorted."""
+
+    def levels(self, support: Support) -> Levels:
+        return {"test count": ("few", "one", "hundreds", "as many"), "test order": ("uniform", "ascending")}
+
+    def apply(self, case: Case, row: Row, sampler: Sampler) -> Case:
+        (tests,) = case.others
+        assert isinstance(tests, Drawn)
+        counts = {"one": 1, "few": 7, "hundreds": 300, "as many": case.length}
+        shape = (counts[row["test count"]],)
+        tests = replace(tests, full_shape=shape, pattern=getattr(patterns, row["test order"]))
+        return replace(case, others=(tests,))
+
+
 class Isin(Definition):
     operator = Operator(
         "isin",
@@ -54,6 +73,7 @@ class Isin(Definition):
     output_dtypes = {"mask": "bool"}
     per_element = "mask"
     switches = ("invert",)
+    input_factors = TestElementFactors()
     workloads = (
         Workload("isin_labels", "int32 in [0,150), against 20 labels", labels_and_few),
         Workload("isin_keys", "random 64-bit keys, against a tenth of them", keys_and_many),

@@ -7,6 +7,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from uniqbench.harness.formats.documents import Finding, VerdictRow, Verdicts
 
@@ -14,6 +15,7 @@ from .settings import PROFILES
 from .verdict import EXCUSED, FAILING, NOT_JUDGED, fails
 
 _MAX_COVERAGE_LINES = 6
+_SPECIAL = re.compile(r"\bnan\b|-?\binf\b|-0\.0\b")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -36,17 +38,30 @@ def headline(finding: Finding) -> str:
     return printable(f"[{finding['id']}] {label(finding['outcome'])}: {where}: {finding['law']}")
 
 
+def _inputs(finding: Finding) -> list[dict[str, Any]]:
+    return finding.get("inputs") or [finding["input"] | {"dtypes": finding["dtypes"]}]
+
+
+def _kind(shown: dict[str, Any]) -> str:
+    """An input's dtype, shape and layout, after its name if it is one of several."""
+    name = f"{shown['name']}: " if "name" in shown else ""
+    view = "" if shown["layout"] == "contiguous" else f", a view ({shown['layout']})"
+    return f"{name}{shown['dtype']}, shape {tuple(shown['shape'])}{view}"
+
+
+def _dtypes(shown: dict[str, Any]) -> str:
+    dtypes = shown["dtypes"]
+    listed = ", ".join(dtypes) if len(dtypes) <= 8 else f"{len(dtypes)} dtypes"
+    return f"{shown['name']}: {listed}" if "name" in shown else listed
+
+
 def details(finding: Finding, reproducer: bool = True) -> str:
-    shown = finding["input"]
-    layout = "" if shown["layout"] == "contiguous" else f", a view ({shown['layout']})"
-    dtypes = (
-        ", ".join(finding["dtypes"]) if len(finding["dtypes"]) <= 8 else f"{len(finding['dtypes'])} dtypes"
-    )
+    dtypes = "; ".join(map(_dtypes, _inputs(finding)))
     fields = {
         "law": finding["rule"],
         "broken": finding["detail"],
         "when": finding["when"],
-        "input": f"{shown['text']}\n{shown['dtype']}, shape {tuple(shown['shape'])}{layout}",
+        "input": "\n".join([finding["input"]["text"], *map(_kind, _inputs(finding))]),
         "options": finding["options"],
         "expected": finding["expected"],
         "actual": finding["actual"],
@@ -110,11 +125,21 @@ def gist(finding: Finding) -> str:
 
 
 def call(finding: Finding) -> str:
-    shown = finding["input"]
-    view = "" if shown["layout"] == "contiguous" else f"a view ({shown['layout']})"
-    facts = filter(None, (shown["dtype"], f"shape {tuple(shown['shape'])}", view, finding["options"]))
-    elements = textwrap.shorten(shown["text"].partition(" of shape")[0], 60, placeholder=" ...]")
-    return f"{elements} ({', '.join(facts)})"
+    """The inputs and the options, in one line."""
+    inputs = _inputs(finding)
+    elements = ", ".join(map(_shorten, finding["input"]["text"].splitlines()))
+    separator = "; " if len(inputs) > 1 else ", "
+    return f"{elements} ({separator.join(filter(None, [*map(_kind, inputs), finding['options']]))})"
+
+
+def _shorten(array: str) -> str:
+    """Keeps the elements that the text singles out, and names any special values that are cut off."""
+    elements, _, rest = array.partition(" of shape")
+    short = textwrap.shorten(elements, 60, placeholder=" ...]")
+    _, _, notable = rest.partition(", with ")
+    lost = sorted(set(_SPECIAL.findall(elements)) - set(_SPECIAL.findall(short)))
+    extra = ", ".join(filter(None, [*lost, notable]))
+    return f"{short} with {extra}" if extra else short
 
 
 def _hints(name: str, document: Verdicts) -> Iterator[str]:

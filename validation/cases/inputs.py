@@ -123,7 +123,7 @@ class Repeated:
 
 @dataclass(frozen=True)
 class Patched:
-    """The numbers 0, 1, 2… modulo `period`, with a few elements replaced."""
+    """A constant, or the numbers 0, 1, 2… modulo `period`, with a few elements replaced."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -131,18 +131,32 @@ class Patched:
     places: tuple[int, ...] = ()
     """Positions in the flattened input."""
     data: bytes = b""
+    background: bytes = b""
+    """The constant, if it is not zero."""
+    limit: int | None = None
+    """The numbers stop rising here."""
+    step: int = 1
+    """What the numbers are then multiplied by."""
+
+    @property
+    def constant(self) -> np.ndarray:
+        return np.frombuffer(self.background, numpy_dtype(self.dtype)).reshape(())
 
     @property
     def patch(self) -> np.ndarray:
         return np.frombuffer(self.data, numpy_dtype(self.dtype))
 
     def build(self) -> np.ndarray:
-        x = (np.arange(math.prod(self.shape)) % self.period).astype(numpy_dtype(self.dtype))
+        numbers = (np.arange(math.prod(self.shape)) % self.period).clip(0, self.limit) * self.step
+        x = np.full(len(numbers), self.constant) if self.background else numbers.astype(self.patch.dtype)
         x[list(self.places)] = self.patch
         return x.reshape(self.shape)
 
     def ramp(self, arange: str) -> str:
-        return arange if self.period >= math.prod(self.shape) else f"({arange} % {self.period})"
+        numbers = arange if self.period >= math.prod(self.shape) else f"({arange} % {self.period})"
+        if self.limit is not None:
+            numbers += f".clip(0, {self.limit})"
+        return numbers if self.step == 1 else f"({numbers} * {self.step})"
 
     def assignments(self) -> list[str]:
         """A line for each value. It is exact if `spelled_exactly(patch)` is."""
@@ -154,7 +168,11 @@ class Patched:
 
     def source(self) -> str:
         dtype = dtype_source(self.dtype)
-        if self.period == 1:
+        if self.background and (value := spelled_exactly(self.constant)):
+            start = f"x = np.full({self.shape}, {value}, {dtype})"
+        elif self.background:
+            start = f"{Literal.of(self.constant).source()}\nx = np.full({self.shape}, x)"
+        elif self.period == 1:
             start = f"x = np.zeros({self.shape}, {dtype})"
         else:
             ramp = self.ramp(f"np.arange({math.prod(self.shape)})")

@@ -13,8 +13,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from uniqbench.harness import candidates, loaded, machine
 from uniqbench.harness.formats.documents import Files
 from uniqbench.impls.arrays import numpy_dtype
@@ -25,10 +23,9 @@ from uniqbench.impls.loading.spec import is_function
 from uniqbench.impls.registry import UnknownImplementationError
 
 from .. import operators
-from ..cases.inputs import spell
 from ..cases.model import Case
+from ..explain.display import output_text
 from ..laws import Violation
-from ..laws.common import number
 from ..verdict import TRIVIAL, Verdict
 from . import streams, subnormals
 from .invocation import Invocation
@@ -197,25 +194,17 @@ def _memory_limit(enabled: bool) -> Iterator[None]:
 
 @subnormals.exact()
 def _with_outputs(verdict: Verdict, invocation: Invocation, invalid: bool) -> Verdict:
-    expected = "an error" if invalid else ""
+    expected = None
     if not invalid and hasattr(invocation, "facts") and invocation.case.elements <= _MAX_SHOWN_ELEMENTS:
-        expected = _format_outputs(
-            invocation, invocation.definition.oracle(invocation.facts, invocation.options)
-        )
+        expected = invocation.definition.oracle(invocation.facts, invocation.options)
     return verdict._replace(
-        expected=expected,
-        actual="" if invocation.answer is None else _format_outputs(invocation, invocation.answer),
+        expected="an error" if invalid else _format_outputs(invocation, expected, invocation.answer),
+        actual=_format_outputs(invocation, invocation.answer, expected),
     )
 
 
-def _format_outputs(invocation: Invocation, answer: AnyResult) -> str:
-    return "\n".join(f"{name} = {abbreviate(output)}" for name, output in invocation.outputs(answer))
-
-
-def abbreviate(x: np.ndarray) -> str:
-    """An array as text: whole if it is short, and otherwise its ends and its shape."""
-    if 0 < x.size <= 48:
-        return spell(x, number).replace("np.", "")
-    flat = x.reshape(-1)
-    ends = f"{abbreviate(flat[:6])[:-1]}, ..., {abbreviate(flat[-3:])[1:]}" if x.size else "[]"
-    return f"{ends} of shape {x.shape}"
+def _format_outputs(invocation: Invocation, answer: AnyResult | None, other: AnyResult | None) -> str:
+    if answer is None:
+        return ""
+    others = {} if other is None else dict(invocation.outputs(other))
+    return "\n".join(f"{name} = {output_text(a, others.get(name))}" for name, a in invocation.outputs(answer))

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
+from uniqbench.impls.contract import AnyResult
+
 from ..cases import layouts
 from ..cases.inputs import Input, Literal, Patched, dtype_source, spelled_exactly, wrap
 from ..cases.model import built
@@ -78,7 +80,11 @@ def _in_torch(recipe: Input, device: str) -> str | None:
     if isinstance(recipe, Literal) and given.size:
         text = f"x = torch.tensor({elements}, dtype={dtype}{_device_argument(device)})"
         return wrap(text.replace("np.", "torch."))
-    if isinstance(recipe, Literal) or recipe.period == 1:
+    if isinstance(recipe, Patched) and recipe.background:
+        if (value := spelled_exactly(recipe.constant)) is None or "-np.nan" in value:
+            return None
+        start = f"x = torch.full({shape}, {value}, dtype={dtype}{_device_argument(device)})"
+    elif isinstance(recipe, Literal) or recipe.period == 1:
         start = f"x = torch.zeros({extents}, dtype={dtype}{_device_argument(device)})"
     else:
         ramp = recipe.ramp(f"torch.arange({math.prod(shape)}{_device_argument(device)})")
@@ -86,23 +92,32 @@ def _in_torch(recipe: Input, device: str) -> str | None:
         start = f"x = {ramp}.to({dtype}){view}"
     if isinstance(recipe, Literal):
         return start
-    if recipe.places and recipe.dtype in ("uint16", "uint32", "uint64"):  # torch has few operators for them
+    if (recipe.places or recipe.background) and recipe.dtype in (
+        "uint16",
+        "uint32",
+        "uint64",
+    ):  # torch has few operators for them
         return None
     return "\n".join([start, *recipe.assignments()]).replace("np.", "torch.")
 
 
-def assertion(invocation: Invocation) -> str | None:
+def assertion(invocation: Invocation, law: str) -> str | None:
     """Calls the candidate, and returns a line that its answer fails and every legal one passes, if any."""
-    if invocation.case.elements > _MAX_ORACLE_ELEMENTS:
-        return None
-    invocation.stage()
-    definition = invocation.definition
-    options = invocation.options
     try:
         answer = invocation.read(invocation.call())
-        expected = definition.oracle(invocation.facts, options)
+        return _against_oracle(invocation, answer) or invocation.definition.pinpoint(
+            law, invocation.facts, invocation.options, answer
+        )
     except Exception:  # it fails in more ways than one
         return None
+
+
+def _against_oracle(invocation: Invocation, answer: AnyResult) -> str | None:
+    if invocation.case.elements > _MAX_ORACLE_ELEMENTS:
+        return None
+    definition = invocation.definition
+    options = invocation.options
+    expected = definition.oracle(invocation.facts, options)
     fixed = set(definition.fixed_outputs(invocation.facts, options))
     if "any-index" in invocation.conventions:
         fixed.discard("first")
@@ -117,7 +132,7 @@ def assertion(invocation: Invocation) -> str | None:
                 eval(expression, {"x": invocation.facts.x, **outputs}) for outputs in (wanted, got)
             )
             if actual != value and len(repr(value)) < _MAX_VALUE_CHARACTERS:
-                return re.sub(r"\binf\b", 'float("inf")', f"assert {expression} == {value!r}, {name}")
+                return re.sub(r"\binf\b(?!')", 'float("inf")', f"assert {expression} == {value!r}, {name}")
     return None
 
 

@@ -17,15 +17,15 @@ from uniqbench.impls.contract import changed
 
 from .. import defects
 from ..cases import specials, stored
-from ..cases.inputs import Repeated
+from ..cases.inputs import Literal
 from ..cases.model import Case, built
 from ..execute import sanitizer, worker
-from ..execute.probes import ADVISORY
+from ..execute.probes import ADVISORY, other_contents
 from ..execute.sandbox import Sandbox
 from ..settings import Settings, Target
-from ..verdict import Failure, Verdict, fails
-from . import reproducer
-from .shrink import shrink
+from ..verdict import Failure, Verdict, fails, without_advice
+from . import advice, display, reproducer
+from .shrink import is_unwieldy, shrink
 
 _SHRINK_SECONDS = 15.0
 _TOTAL_SHRINK_SECONDS = 45.0
@@ -102,7 +102,7 @@ def unshrunk(target: Target, failures: Sequence[Failure]) -> Iterator[Finding]:
         causes.setdefault(failure.verdict.cause, []).append(failure)
     for members in causes.values():
         finding = _finding(target, members[0].case, members[0].verdict, members)
-        finding["detail"] += " (not shrunk: the run was cut short)"
+        finding["detail"] = f"{without_advice(finding['detail'])} (not shrunk: the run was cut short)"
         yield finding
 
 
@@ -153,6 +153,18 @@ def _minimize(
             return False
         return not any(other.shows(smaller, failure.verdict) for other in unaffected)
 
+    def fails_in_a_new_worker(smaller: Case) -> bool:
+        sandbox.child.stop()
+        return still_fails(smaller)
+
+    def shrunk(case: Case) -> tuple[Case, Verdict | None]:
+        """The shrunk case and its verdict in a new worker. A kernel's state can mislead the quick search."""
+        for test in (still_fails, fails_in_a_new_worker):
+            small = shrink(sandbox.target.definition, case, test, seconds)
+            if verdict := verdict_of(small, fresh=True):
+                return small, verdict
+        return case, None
+
     case = failure.case
     if known := failure.verdict.defect:
         again = sandbox.run(case, explain=True)
@@ -162,8 +174,14 @@ def _minimize(
         return case, failure.verdict, True
     for variant in _variants(failure):
         if verdict := verdict_of(variant, fresh=True):
-            small = shrink(sandbox.target.definition, variant, still_fails, seconds)
-            if small != variant and (confirmed := verdict_of(small, fresh=True)):
+            small, confirmed = shrunk(variant)
+            # The probe `reuse` makes inputs of its own, on which a kernel without any state can fail.
+            for plain in _plain_calls(small) if small.probe == "reuse" or small.after else ():
+                if verdict_of(plain, fresh=True):
+                    alone, verdict_alone = shrunk(plain)
+                    if verdict_alone and not is_unwieldy(alone):
+                        return alone, verdict_alone, True
+            if small != variant and confirmed:
                 return small, confirmed, True
             # A rare race can hit a single call by chance, and its reproducer would then pass.
             if variant.probe == "repeat" or verdict.law == "hang" or verdict_of(variant, fresh=True):
@@ -184,15 +202,40 @@ def _variants(failure: Failure) -> Iterator[Case]:
         yield replace(case, after=replace(failure.previous, probe="once"))
 
 
+def _plain_calls(case: Case) -> Iterator[Case]:
+    """Each input that the case's probe gives the candidate, as a single call; nothing for a plain case."""
+    if case.probe in ("once", "huge") and case.after is None:
+        return
+    plain = replace(case, probe="once", after=None)
+    yield plain
+    if case.probe == "reuse":
+        yield from (replace(plain, input=Literal.of(x)) for x in other_contents(built(case.input)))
+
+
+def _circumstance(sandbox: Sandbox, case: Case) -> str | None:
+    """What the failure needs besides its input. It is named only if each plain call is seen to pass."""
+    attempts = _RACE_RETRIES if case.probe == "repeat" else 1
+    for plain in _plain_calls(case):
+        sandbox.child.stop()
+        if not any(sandbox.run(plain).outcome == "pass" for _ in range(attempts)):
+            return None
+    return "after an earlier call" if case.after else _CIRCUMSTANCES.get(case.probe)
+
+
 def _write_up(sandbox: Sandbox, group: _Group) -> Finding:
     case, verdict, reproduced, members = group
     finding = _finding(sandbox.target, case, verdict, members)
     finding["reproduced"] = reproduced
+    finding["detail"] = advice.checked_detail(sandbox, case, verdict.detail)
     with contextlib.suppress(Crashed):
         finding["hint"] = _hint(sandbox, case, verdict)
-    finding["reproducer"] = _reproducer(sandbox, case, verdict)
-    if not reproduced:
+    if reproduced:
+        finding["when"] = _circumstance(sandbox, case)
+    else:
         finding["when"] = "only in the course of the whole run: the reproducer alone did not show it"
+    if finding["when"]:  # the reproducer is written from calls that must start without any state
+        sandbox.child.stop()
+    finding["reproducer"] = _reproducer(sandbox, case, verdict)
     return finding
 
 
@@ -224,9 +267,10 @@ def _hint(sandbox: Sandbox, case: Case, verdict: Verdict) -> str:
 
 
 def _finding(target: Target, case: Case, verdict: Verdict, members: Sequence[Failure]) -> Finding:
-    texts = [x.source() if isinstance(x, Repeated) else worker.abbreviate(built(x)) for x in case.inputs]
+    names = target.definition.operator.inputs
+    texts = list(map(display.input_text, case.inputs))
     if case.others:
-        texts = list(map("{} = {}".format, target.definition.operator.inputs, texts))
+        texts = list(map("{} = {}".format, names, texts))
     finding: Finding = {
         "id": 0,  # numbered once all the findings are in
         **target.identity,
@@ -234,7 +278,7 @@ def _finding(target: Target, case: Case, verdict: Verdict, members: Sequence[Fai
         "law": verdict.law,
         "rule": target.definition.wording(verdict.law),
         "detail": verdict.detail,
-        "when": "after an earlier call" if case.after else _CIRCUMSTANCES.get(case.probe),
+        "when": None,
         "cases": len(members),
         "also": sorted({member.verdict.law for member in members} - {verdict.law}),
         "modes": sorted({member.case.mode for member in members}, reverse=True),
@@ -254,6 +298,19 @@ def _finding(target: Target, case: Case, verdict: Verdict, members: Sequence[Fai
         "reproduced": False,
         "defect": verdict.defect or None,
     }
+    if case.others:
+        finding["inputs"] = [
+            {
+                "name": names[n],
+                "dtype": recipe.dtype,
+                "shape": list(recipe.shape),
+                "layout": layout,
+                "dtypes": sorted(
+                    {each.dtype for member in members for each in member.case.inputs[n : n + 1]}
+                ),
+            }
+            for n, (recipe, layout) in enumerate(case.laid_out)
+        ]
     if not verdict.defect:
         finding["failures"] = {stored.fingerprint(each.case): each.verdict.symptom for each in members}
         with contextlib.suppress(TypeError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import itertools
 import re
@@ -9,14 +10,16 @@ import textwrap
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from uniqbench.impls.arrays import numpy_dtype
 from uniqbench.impls.conventions import ANY_INTEGER
 from uniqbench.impls.loading.spec import is_function
 
 from .. import operators
 from ..cases import layouts
-from ..cases.inputs import Input, Repeated
-from ..cases.model import Case
+from ..cases.inputs import Drawn, Input, Literal, Repeated
+from ..cases.model import Case, built
 from ..execute import probes, sanitizer, streams, subnormals
 from ..execute.invocation import Invocation
 from ..execute.staging import BLOCKS_PER_SIZE, DIRT, M_PERTURB, SMALL_BLOCKS, junk_sizes
@@ -45,6 +48,8 @@ _IMPORTS = {
     r": Generator\b": "from numpy.random import Generator",
 }
 _SAVE_MODES = "modes = ctypes.create_string_buffer(128)\nctypes.CDLL(None).fegetenv(modes)"
+_MAX_LISTED_ELEMENTS = 64
+"""A short script for several calls lists their inputs or outputs, up to this size."""
 _SHOWN_BY_THE_CALL = ("exception", "crash", "hang", "refuses-large", *sanitizer.TOOLS)
 
 
@@ -104,19 +109,16 @@ def _at_revision(request: LoadRequest, loaded_spec: str, parent: Parent, body: s
 
 
 def _short_script(invocation: Invocation, verdict: Verdict, invalid: bool) -> str | None:
-    """The inputs, one call and a test, for a failure that needs no more."""
+    """The inputs, any earlier calls, the call and a test, for a failure that needs no more."""
     case = invocation.case
     law = verdict.law
-    names = ["x", *invocation.definition.operator.inputs[1 : len(invocation.case.inputs)]]
-    staged = [
-        concise.staging(recipe, layout, invocation.library, invocation.device)
-        for recipe, layout in case.laid_out
-    ]
-    if case.probe != "once" or case.after or None in staged or verdict.detail.endswith(subnormals.REMARK):
+    inputs = _short_inputs(invocation, case)
+    earlier = _earlier_call(invocation, case.after) if case.after else ""
+    is_about_the_answer = law in ("shape", "oracle", *invocation.definition.laws)
+    is_plain = case.probe == "once" or (case.probe in ("reuse", "repeat") and is_about_the_answer)
+    if not is_plain or inputs is None or earlier is None or verdict.detail.endswith(subnormals.REMARK):
         return None
-    call = call_for(
-        invocation.implementation, invocation.definition.operator, invocation.device, case.options, names
-    )
+    call = _short_call(invocation, case)
     if law in ("crash", "hang") and invalid:
         lines = f"with contextlib.suppress(Exception):  # an error is the right answer\n    {call.expression}"
     elif law in _SHOWN_BY_THE_CALL:
@@ -125,14 +127,87 @@ def _short_script(invocation: Invocation, verdict: Verdict, invalid: bool) -> st
             lines += f"\n{streams.WAIT[invocation.library]}"
     elif law in ("structure", "type", "dtype"):
         lines = re.sub(r"\barray\b", "x", _check(invocation, law, call, call.expression))
-    elif law in ("shape", "oracle", *invocation.definition.laws) and (
-        assertion := concise.assertion(invocation)
-    ):
-        lines = f"{_output_names(invocation, call)} = {call.expression}\n{assertion}"
+    elif is_about_the_answer and (test := _failing_calls(invocation, law, call)):
+        lines = test
     else:
         return None
-    others = [re.sub(r"\bx\b", name, text or "") for name, text in zip(names[1:], staged[1:], strict=True)]
-    return "\n".join(filter(None, [call.setup, staged[0], *others, lines]))
+    return "\n".join(filter(None, [call.setup, earlier, inputs, lines]))
+
+
+def _short_names(invocation: Invocation, case: Case) -> list[str]:
+    return ["x", *invocation.definition.operator.inputs[1 : len(case.inputs)]]
+
+
+def _short_call(invocation: Invocation, case: Case) -> Call:
+    operator = invocation.definition.operator
+    names = _short_names(invocation, case)
+    return call_for(invocation.implementation, operator, invocation.device, case.options, names)
+
+
+def _short_inputs(invocation: Invocation, case: Case) -> str | None:
+    """Lines that make each input. Generated ones are built first, since their source uses the name `x`."""
+    blocks: list[str] = []
+    for name, (recipe, layout) in zip(_short_names(invocation, case), case.laid_out, strict=True):
+        lines = concise.staging(recipe, layout, invocation.library, invocation.device)
+        if lines is None:
+            return None
+        if name != "x" and isinstance(recipe, Drawn):
+            blocks.insert(0, f"{lines}\n{name} = x")
+        else:
+            blocks.append(re.sub(r"\bx\b", name, lines))
+    return "\n".join(blocks)
+
+
+def _earlier_call(invocation: Invocation, case: Case) -> str | None:
+    if (inputs := _short_inputs(invocation, case)) is None:
+        return None
+    call = _short_call(invocation, case).expression
+    names = ", ".join(_short_names(invocation, case))
+    return f"{inputs}\nwith contextlib.suppress(Exception):  # the earlier call\n    {call}\ndel {names}"
+
+
+def _failing_calls(invocation: Invocation, law: str, call: Call) -> str | None:
+    """Makes the case's calls until one goes wrong, and returns them as lines that end in an assertion."""
+    case = invocation.case
+    if case.after:
+        earlier = replace(invocation, case=case.after)
+        with contextlib.suppress(Exception):
+            earlier.stage(valid=False)
+            earlier.call()
+        del earlier
+    invocation.stage()
+    if case.probe == "repeat":
+        return _repeated_call(invocation, law, call)
+    refills: list[np.ndarray | None] = [None]
+    if case.probe == "reuse" and case.layout == "contiguous":
+        refills += [None, *probes.other_contents(built(case.input))]
+    lines = []
+    for contents in refills:
+        if contents is not None:
+            if contents.size > _MAX_LISTED_ELEMENTS:
+                return None
+            invocation.refill(contents)
+            source = concise.staging(
+                Literal.of(contents), "contiguous", invocation.library, invocation.device
+            )
+            buffer = "x.data" if invocation.library == "torch" else "x"
+            lines += [re.sub(r"\bx\b", "new", source or ""), f"{buffer}[...] = new"]
+        if assertion := concise.assertion(invocation, law):
+            return "\n".join([*lines, f"{_output_names(invocation, call)} = {call.expression}", assertion])
+        lines.append(call.expression)
+    return None
+
+
+def _repeated_call(invocation: Invocation, law: str, call: Call) -> str | None:
+    """A race may strike anywhere, so only an assertion about a whole output will do."""
+    repeats = probes.repeats(invocation.case.elements)
+    if invocation.case.elements > _MAX_LISTED_ELEMENTS:
+        return None
+    assertion = next(filter(None, (concise.assertion(invocation, law) for _ in range(repeats))), "")
+    if ".tolist() ==" not in assertion:
+        return None
+    named = f"{_output_names(invocation, call)} = {call.expression}"
+    return f"for _ in range({4 * repeats}):\n    {named}\n    {assertion}"
 
 
 def _full_script(invocation: Invocation, verdict: Verdict) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,18 +31,38 @@ def shrink(definition: Definition, case: Case, still_fails: Callable[[Case], boo
     """Never makes an input empty or 0-d, since those fail for reasons of their own."""
     if isinstance(case.input, Repeated):
         return case
-    shrinker = _Shrinker(definition, case, still_fails, time.monotonic() + seconds)
+    deadline = time.monotonic() + seconds
+    if case.after is None:
+        return _shrink_call(definition, case, still_fails, deadline)
+
+    main = _shrink_call(definition, case, still_fails, deadline - seconds / 2)
+
+    def fails_after(earlier: Case) -> bool:
+        return still_fails(replace(main, after=earlier))
+
+    return replace(main, after=_shrink_call(definition, case.after, fails_after, deadline))
+
+
+def _shrink_call(
+    definition: Definition, case: Case, still_fails: Callable[[Case], bool], deadline: float
+) -> Case:
+    shrinker = _Shrinker(definition, case, still_fails, deadline)
     shrinker.simplify_call()
-    if (after := case.after) and after.elements:
-        shrinker.attempt(
-            after=replace(after, input=Patched(after.input.dtype, (1,) * len(after.input.shape)))
-        )
+    if case.family == "errors" or isinstance(case.input, Repeated):
+        return shrinker.case
+    positions = [position for position, recipe in enumerate(case.inputs) if 0 not in recipe.shape]
+    shrinker.outline(positions)
+    outlined = shrinker.case
     # A plainer further input can let the first one shrink again.
-    for _ in range(2 if case.others else 1):
-        for position, recipe in enumerate(case.inputs):
-            if 0 not in recipe.shape and case.family != "errors":
-                shrinker.shrink_input(position)
-    return shrinker.case
+    for position in positions * (2 if case.others else 1):
+        shrinker.shrink_input(position)
+    return outlined if is_unwieldy(shrinker.case) else shrinker.case
+
+
+def is_unwieldy(case: Case) -> bool:
+    """Whether a reproducer would have to list thousands of elements."""
+    literals = [recipe for recipe in case.inputs if isinstance(recipe, Literal)]
+    return any(math.prod(each.shape) > _MAX_WORTHWHILE_LITERAL and each.runs() is None for each in literals)
 
 
 class _Shrinker:
@@ -55,11 +75,20 @@ class _Shrinker:
         self._definition = definition
         self._position = 0
 
+    def outline(self, positions: Sequence[int]) -> None:
+        """Cuts the generated inputs down, in at most half the time, and then looks for formulas for them."""
+        deadline = self._deadline
+        self._deadline = (time.monotonic() + deadline) / 2
+        for self._position in reversed(positions):  # narrower further inputs make every later call cheaper
+            self.narrow_window()
+        self._deadline = deadline
+        for self._position in positions:
+            if self.x.size > _MAX_LITERAL_ELEMENTS:
+                self.find_formula()
+
     def shrink_input(self, position: int) -> None:
         self._position = position
         self.narrow_window()
-        if self.x.size > _MAX_LITERAL_ELEMENTS:
-            self.find_formula()
         generated = self.case
         recipe = self.recipe
         before = None
@@ -115,6 +144,10 @@ class _Shrinker:
         return self.attempt_input(Literal.of(x), **options)
 
     def simplify_call(self) -> None:
+        if self.case.others:  # so that each layout can be simplified on its own
+            self.case = replace(self.case, other_layout=self.case.laid_out[1][1])
+            if not self.attempt(layout="contiguous", other_layout="contiguous"):
+                self.attempt(other_layout="contiguous")
         self.attempt(layout="contiguous")
         for name in changed(self.case.options):
             self.attempt(
@@ -145,10 +178,21 @@ class _Shrinker:
         return amount < stop - start and self.attempt_part(replace(recipe, window=tuple(window)), axis, kept)
 
     def find_formula(self) -> bool:
-        """Replaces the input with zeros or a ramp, patched with the elements that the fault needs."""
+        """Replaces the input with a constant or a ramp, patched with the elements that the fault needs."""
         x = self.x.reshape(-1)
         recipe = self.recipe
-        plain = [Patched(recipe.dtype, recipe.shape, period) for period in (1, x.size, 2, 100)]
+        if isinstance(recipe, Patched):
+            return True
+        proposals = self._definition.plainer_others(self.case) if self._position else ()
+        if any(self.attempt(others=others) for others in proposals):
+            return True
+        zeros = Patched(recipe.dtype, recipe.shape)
+        plain = [replace(zeros, period=period) for period in (1, x.size, 2, 100)]
+        order = keys.ordered(x[:, None])[:, 0]
+        constants = np.ones(1, x.dtype), x[order.argmax()], x[order.argmin()]
+        plain += [replace(zeros, background=constant.tobytes()) for constant in constants]
+        # Some distinct values, and then one that fills the rest.
+        plain += [replace(plain[1], limit=x.size // part) for part in (100, 10, 2) if x.size >= part]
         if any(map(self.attempt_input, plain)):
             return True
         for formula in plain[:2]:

@@ -105,6 +105,10 @@ class Definition(abc.ABC):
         """Expressions in `x` and the outputs that have one value in every legal answer, for a reproducer."""
         yield from ()
 
+    def pinpoint(self, law: str, facts: InputFacts, options: AnyOptions, answer: AnyResult) -> str | None:
+        """A one-line assertion that this answer fails and every legal one passes, for a free output."""
+        return None
+
     def check_conventions(
         self, facts: InputFacts, options: AnyOptions, answer: AnyResult, conventions: Conventions
     ) -> tuple[AnyOptions, AnyResult]:
@@ -126,6 +130,10 @@ class Definition(abc.ABC):
     def others_at(self, case: Case, kept: np.ndarray) -> tuple[Input, ...]:
         """The further inputs, once shrinking has kept only these ascending positions of the first."""
         return case.others
+
+    def plainer_others(self, case: Case) -> Iterator[tuple[Input, ...]]:
+        """Further inputs for shrinking to try, where a constant or a ramp would not be a valid one."""
+        yield from ()
 
     def timed_inputs(self, rng: np.random.Generator, x: np.ndarray, dim: int | None) -> tuple[Any, ...]:
         """All the inputs, where a user gives only the first: in a file, or as an inline workload."""

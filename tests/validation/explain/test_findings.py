@@ -12,6 +12,7 @@ from uniqbench.validation.cases.inputs import Literal
 from uniqbench.validation.cases.model import Case
 from uniqbench.validation.execute import worker
 from uniqbench.validation.explain import reproducer
+from uniqbench.validation.explain.display import abbreviate
 from uniqbench.validation.explain.findings import _variants
 from uniqbench.validation.markdown import _block, bug_report
 from uniqbench.validation.settings import Choice, Filters
@@ -204,7 +205,7 @@ def test_a_function_without_equal_nan_keeps_one_rule_at_every_size(write_kernel,
 
 
 def test_nans_that_differ_show_their_bits():
-    assert worker.abbreviate(np.array([0x7FC00000, 0x7FC00001], "u4").view("f4")) == "[nan, nan(0x7fc00001)]"
+    assert abbreviate(np.array([0x7FC00000, 0x7FC00001], "u4").view("f4")) == "[nan, nan(0x7fc00001)]"
 
 
 def test_a_candidates_text_cannot_leave_its_code_block():

@@ -143,6 +143,8 @@ class Finding(TypedDict):
     reproducer: str | None  # a Python script
     reproduced: bool  # whether it failed again in a new process
     defect: str | None  # an id in the document's defects
+    # With several inputs, each one's name, dtype, shape and layout, and its dtypes in all the cases.
+    inputs: NotRequired[list[dict[str, Any]]]
     hint: NotRequired[str]  # a library's known defect that fits, in case the function calls that library
     also: NotRequired[list[str]]  # the other laws that its cases break
     case: NotRequired[dict[str, Any]]  # the shrunk case, for replaying: see validation/cases/stored.py

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,23 +25,13 @@ from ...cases.sampler import Sample, Sampler
 from ...laws import keys
 from ...laws.facts import InputFacts
 from ..definition import Definition
-from ..grouping import Grouping, entries_source
+from ..grouping import Grouping
 from ..unique import PLAIN
-from . import cases
+from . import cases, reproducer
 from .factors import ValueFactors
-from .laws import as_unique, check, key_options
-from .oracle import is_legal, legal_range
+from .laws import adds_exactly, as_unique, check, key_options
+from .oracle import is_legal, nearest
 from .workloads import WORKLOADS
-
-_REDUCED = """\
-rows, results = (a.reshape(len(a), -1).tolist() for a in (values, reduced))
-groups = {{}}
-for place, key in enumerate(entries(x)):
-    groups.setdefault(key, []).append(place)
-for n, (key, result) in enumerate(zip(entries(unique_keys), results)):
-    choices = [[place] for place in groups[key]{chosen}] if "nan" in key else [groups[key]]
-    legal = (is_legal(result, [rows[p] for p in places], {reduce!r}, values.dtype) for places in choices)
-    assert any(legal), (key, result)"""
 
 
 class ReduceByKey(Definition):
@@ -111,12 +100,13 @@ class ReduceByKey(Definition):
         (values,) = facts.others
         grouped = PLAIN.oracle(facts, key_options(options)._replace(return_inverse=True, return_counts=True))
         assert grouped.counts is not None
-        nearest = [
-            legal_range(column, options.reduce, values.dtype)[1]
+        results = [
+            nearest(column, options.reduce, values.dtype)
             for rows in _members(values, grouped.inverse, len(grouped.counts))
             for column in zip(*rows, strict=True)
         ]
-        reduced = np.array(nearest, numpy_dtype(reduced_dtype(dtype_of(values), options.reduce)))
+        with np.errstate(over="ignore"):
+            reduced = np.array(results, numpy_dtype(reduced_dtype(dtype_of(values), options.reduce)))
         return ReduceResult(
             grouped.values,
             reduced.reshape(len(grouped.counts), *values.shape[1:]),
@@ -143,14 +133,18 @@ class ReduceByKey(Definition):
     def fixed_outputs(self, facts: InputFacts, options: ReduceOptions) -> Sequence[str]:
         if keys.is_nan(facts.x).any():
             return ()
-        values = facts.others[0]
-        with np.errstate(all="ignore"):
-            wide = values.astype(np.float64)
-            adds_exactly = not keys.is_inexact(values.dtype) or (
-                not (wide % 1).any() and abs(wide).sum() < 2**24
-            )
-        exact = options.reduce in ("min", "max") or (options.reduce == "sum" and adds_exactly)
-        return [field for field in ReduceResult._fields if exact or field != "reduced"]
+        return [field for field in ReduceResult._fields if field != "reduced" or _is_exact(facts, options)]
+
+    def invariants(self, facts: InputFacts, options: ReduceOptions) -> Iterator[str]:
+        if keys.is_nan(facts.x).any() and _is_exact(facts, options):
+            yield "sorted(str(v + 0) for v in reduced.reshape(-1).tolist())"  # adding 0 makes -0.0 positive
+        if options.return_counts:
+            yield "sorted(counts.tolist())"
+
+    def pinpoint(
+        self, law: str, facts: InputFacts, options: ReduceOptions, answer: ReduceResult
+    ) -> str | None:
+        return reproducer.one_element(facts, options, answer) if law == "reduced" else None
 
     def oracle_by_run(self, recipe: Repeated, case: Case) -> ReduceResult:
         (values,) = case.others
@@ -163,15 +157,20 @@ class ReduceByKey(Definition):
     def assertion(self, law: str, case: Case) -> str:
         options = case.options
         if law == "reduced":
-            chosen = " if inverse.tolist()[place] == n" if options.return_inverse else ""
-            quoted = f"{inspect.getsource(legal_range)}\n{inspect.getsource(is_legal)}"
-            test = _REDUCED.format(chosen=chosen, reduce=options.reduce)
-            return f"{quoted}\n{entries_source(case)}\n{test}"
+            return reproducer.every_element(case)
         lines = f"values = unique_keys\n{PLAIN.assertion(law, replace(case, options=key_options(options)))}"
         if law != "shape":
             return lines
         wanted = f"(values.shape[{case.dim or 0}], *{case.others[0].shape[1:]})"
         return f"{lines}\nassert tuple(reduced.shape) == {wanted}, reduced.shape"
+
+
+def _is_exact(facts: InputFacts, options: ReduceOptions) -> bool:
+    """Whether each group has only one legal result."""
+    (values,) = facts.others
+    if options.reduce == "sum":
+        return not keys.is_inexact(values.dtype) or adds_exactly(values)
+    return options.reduce != "mean"
 
 
 def _members(values: np.ndarray, inverse: Any, count: int) -> list[list[list[Any]]]:

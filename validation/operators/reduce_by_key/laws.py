@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,14 @@ _MAX_ELEMENTS_AT_ONCE = 2**26
 """Threads share the blocks, up to this many elements in all. Each element needs some 50 bytes."""
 
 
+class Illegal(NamedTuple):
+    """A position in the reduced rows, with the least and the greatest legal value there."""
+
+    position: tuple[int, ...]
+    low: Any
+    high: Any
+
+
 def key_options(options: ReduceOptions) -> Options:
     return Options(True, options.return_inverse, options.return_counts, options.dim)
 
@@ -38,14 +46,27 @@ def check(facts: InputFacts, options: ReduceOptions, answer: ReduceResult, ours:
     (values,) = facts.others
     count = answer.unique_keys.shape[facts.dim or 0]
     check_shape("reduced", answer.reduced, (count, *values.shape[1:]))
+    if found := first_illegal(facts, options, answer, ours):
+        index, low, high = found
+        wanted = " to ".join(dict.fromkeys((number(low), number(high))))
+        key = show(answer.unique_keys, facts.dim, index[0])
+        subject = f"reduced[{', '.join(map(str, index))}], the {options.reduce} for {key}"
+        raise Violation("reduced", f"{subject}, is {number(answer.reduced[index])}, expected {wanted}")
+
+
+def first_illegal(
+    facts: InputFacts, options: ReduceOptions, answer: ReduceResult, ours: bool
+) -> Illegal | None:
+    """The first reduced value outside its legal range. The other outputs and the shapes must be right."""
+    (values,) = facts.others
     if not values.size:
-        return
+        return None
     rows = k.entries(values, 0)
     got = k.entries(answer.reduced, 0)
     inverse = _inverse(facts, answer, rows, got, ours) if answer.inverse is None else answer.inverse
     width = max(1, _BLOCK // len(rows))
 
-    def check_block(start: int) -> None:
+    def check_block(start: int) -> Illegal | None:
         block = rows[:, start : start + width]
         results = got[:, start : start + width]
         columns = block.shape[1]
@@ -53,17 +74,27 @@ def check(facts: InputFacts, options: ReduceOptions, answer: ReduceResult, ours:
         terms = block.astype(block.dtype.newbyteorder("=")).reshape(-1)
         with np.errstate(all="ignore"):
             low, high, any_is_legal = _legal_ranges(terms, groups, results.size, options.reduce, got.dtype)
-        if (at := first_true(~any_is_legal & _outside(results.reshape(-1), low, high))) is not None:
-            row, column = divmod(at, columns)
-            place = f"{row}, {start + column}" if values.ndim > 1 else row
-            wanted = " to ".join(dict.fromkeys((number(low[at]), number(high[at]))))
-            subject = f"reduced[{place}], the {options.reduce} for {show(answer.unique_keys, facts.dim, row)}"
-            raise Violation("reduced", f"{subject}, is {number(results[row, column])}, expected {wanted}")
+        if (at := first_true(~any_is_legal & _outside(results.reshape(-1), low, high))) is None:
+            return None
+        row, column = divmod(at, columns)
+        index = np.unravel_index(row * rows.shape[1] + start + column, answer.reduced.shape)
+        return Illegal(tuple(map(int, index)), low[at], high[at])
 
     starts = range(0, rows.shape[1], width)
     threads = min(len(starts), usable_threads(), max(1, _MAX_ELEMENTS_AT_ONCE // (len(rows) * width)))
     with ThreadPoolExecutor(threads) as pool:
-        list((pool.map if threads > 1 else map)(check_block, starts))
+        return next(filter(None, (pool.map if threads > 1 else map)(check_block, starts)), None)
+
+
+def adds_exactly(values: np.ndarray) -> bool:
+    """Whether no order of adding any of the finite values can round, in the contract's type."""
+    accumulator = np.finfo(np.float32 if k.is_inexact(values.dtype) and values.itemsize < 8 else np.float64)
+    with np.errstate(all="ignore"):
+        wide = np.abs(values.astype(np.float64))
+        finite = wide[np.isfinite(wide)]
+        total = finite.sum()
+        step = max(np.ldexp(float(accumulator.eps), np.frexp(total)[1]), float(accumulator.tiny))
+        return bool(total < float(accumulator.max) / 2 and not (finite % step).any())
 
 
 def _inverse(

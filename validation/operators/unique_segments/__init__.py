@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from uniqbench.impls.contract import SEGMENTS, Options, Result, SegmentsResult
 
-from ...cases.inputs import Drawn, Input, Literal, Repeated
+from ...cases.inputs import Drawn, Input, Literal, Patched, Repeated
 from ...cases.model import Case, built
 from ...laws import keys
 from ...laws.facts import InputFacts
@@ -71,6 +71,22 @@ class UniqueSegments(Definition):
             return (replace(offsets, arg=(length, spread, cut + start, cut + start + len(kept))),)
         return (Literal.of(kept.searchsorted(built(offsets).astype(np.int64)), offsets.dtype),)
 
+    def plainer_others(self, case: Case) -> Iterator[tuple[Input, ...]]:
+        """One segment, then equal ones: of one element, of the mean length, and of the greatest length."""
+        if not case.others:
+            return
+        (offsets,) = case.others
+        n = case.length
+        lengths = np.diff(built(offsets).astype(np.int64))
+        yield (Literal.of([0, n], offsets.dtype),)
+        for length in dict.fromkeys((1, max(1, n // len(lengths)), int(lengths.max()))):
+            count = -(-n // length)
+            last = Literal.of([n], offsets.dtype).data
+            places = (count,) if n % length else ()
+            yield (
+                Patched(offsets.dtype, (count + 1,), count + 1, places, last if places else b"", step=length),
+            )
+
     def timed_inputs(self, rng: np.random.Generator, x: np.ndarray, dim: int | None) -> tuple[Any, ...]:
         return (x,)
 
@@ -110,6 +126,14 @@ class UniqueSegments(Definition):
 
     def fixed_outputs(self, facts: InputFacts, options: Options) -> Sequence[str]:
         return ("value_offsets",) if keys.is_nan(facts.x).any() else SegmentsResult._fields
+
+    def invariants(self, facts: InputFacts, options: Options) -> Iterator[str]:
+        if options.return_counts:
+            yield "sorted(counts.tolist())"
+        if options.return_index:
+            yield "sorted(index.tolist())"
+        if facts.x.dtype.kind != "c":
+            yield "[v for v in values.tolist() if v == v]"
 
     def oracle_by_run(self, recipe: Repeated, case: Case) -> SegmentsResult:
         starts = np.cumsum((0, *recipe.lengths))

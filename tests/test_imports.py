@@ -23,11 +23,12 @@ ALLOWED = {
     "_api": ("impls",),
     "_import_hook": (),
     "numpy": ("impls", "_api"),
-    "torch": ("impls", "_api", "harness"),
+    "accel": ("impls", "_api", "_import_hook", "harness.formats"),
+    "torch": ("impls", "_api", "accel"),
     "testing": ("impls", "harness", "validation"),
     "asv_plugin": ("benchmarks",),
     "cli": (*MAPPED, "harness", "__version__"),
-    "__init__": ("impls", "_api", "_import_hook", "_overloads", "numpy", "torch"),
+    "__init__": ("impls", "_api", "_import_hook", "_overloads", "accel", "numpy", "torch"),
     "__main__": ("cli",),
 }
 FRAMEWORKS = {"torch", "numpy", "cupy", "jax", "numba", "pandas", "matplotlib", "scipy", "fastremap", "dask"}

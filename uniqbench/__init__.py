@@ -11,6 +11,7 @@ __version__ = "0.2.0"
 __all__ = ["count_unique", "frac", "reduce_by_key", "unique", "unique_consecutive", "unique_segments"]
 
 if TYPE_CHECKING:
+    from . import accel as accel
     from . import numpy as numpy
     from . import torch as torch
     from ._overloads import count_unique, frac, reduce_by_key, unique, unique_consecutive, unique_segments
@@ -18,8 +19,8 @@ else:
     from ._api import count_unique, frac, reduce_by_key, unique, unique_consecutive, unique_segments
 
     def __getattr__(name: str) -> object:
-        """These two load their frameworks, so they are imported on first use."""
-        if name in ("numpy", "torch"):
+        """These are imported on first use, since they load frameworks."""
+        if name in ("accel", "numpy", "torch"):
             return _import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -15,7 +15,7 @@ from uniqbench.cli import _input
 from uniqbench.cli._selection import Selection
 from uniqbench.cli._shared import Device
 from uniqbench.harness.formats import recording as stored
-from uniqbench.torch import _recording, record, use_tuned
+from uniqbench.torch import record, use_tuned
 
 X = torch.tensor([[3, 1, 1, 3], [0, 2, 2, 0]])
 
@@ -86,7 +86,7 @@ def test_a_full_disk_does_not_stop_the_program(tmp_path, monkeypatch, caplog):
         raise OSError("No space left on device")
 
     with record(tmp_path) as recording:
-        monkeypatch.setattr(_recording.store, "replacing", full)
+        monkeypatch.setattr(stored.store, "replacing", full)
         assert X.unique().tolist() == [0, 1, 2, 3]
     assert recording.left_out == {"not written": 1}
     assert "No space left" in caplog.text
@@ -201,5 +201,5 @@ def test_each_saved_input_counts_the_unsaved_calls_nearest_in_size(tmp_path):
     with record(tmp_path, max_per_site=2) as recording:
         for length in (10, 1000, 12, 900, 2000, 500):
             torch.arange(length).unique()
-    first, second = map(_recording.stored.about, recording.files)
+    first, second = map(stored.about, recording.files)
     assert (first["calls"], second["calls"], first["site"]) == (2, 4, second["site"])

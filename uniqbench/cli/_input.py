@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from ..harness.formats import recording
-from ..harness.readers.options import ReadOptions, Unreadable
+from ..harness.formats import FormatError, recording
+from ..harness.readers.options import ReadOptions
 from ..impls.contract import Array, check_dim
 from ..impls.loading.operators import find_operator
 from ._shared import fail, failing_on
@@ -190,7 +190,7 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         with failing_on(OSError):
             yield
-    except Unreadable as error:
+    except FormatError as error:
         fail(f"{path}: {error}")
 
 

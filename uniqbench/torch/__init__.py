@@ -5,11 +5,11 @@ import functools
 import torch  # noqa: F401  # first, so that the modules below never run while torch is half loaded
 
 from .. import _api
+from ..accel._recording import Recording
 from ..impls.contract import OPERATORS
 from ..impls.torch_private import GUARDS
 from . import _tracing
-from ._recording import Recording, record
-from ._routing import use_tuned
+from ._routing import record, use_tuned
 
 __all__ = ["Recording", "record", "use_tuned"]
 

@@ -1,59 +1,57 @@
-"""Saves the inputs of a program's `torch.unique` calls, for `uniqbench bench --input`."""
+"""Saves the inputs of a program's calls of `unique`, for `uniqbench bench --input`."""
 
 from __future__ import annotations
 
 import contextlib
-import logging
 import math
 import operator
 import os
 import re
-import sys
 from pathlib import Path
-from typing import Any, Self
-
-import torch
+from typing import Any, NamedTuple, Self
 
 from ..harness.formats import recording as stored
 from ..harness.formats import store
-from ..impls import torch_private
 from ..impls.arrays import dtype_of
 from ..impls.contract import Array, Options, check_dim
-from . import _tracing, _workers
-from ._intercept import Arguments, handling, is_plain
+from . import _sites, _workers
+from ._intercept import Arguments, Library, Registration, handling, log
 
-_REASONS = ("over max_bytes", "over max_per_site", "empty", "traced", "unsupported", "not written")
+MAX_BYTES, MAX_PER_SITE = 256 << 20, 3
+_BAD_DTYPE = "of a dtype that bench cannot time"
+_REASONS = (
+    "over max_bytes",
+    "over max_per_site",
+    "empty",
+    "traced",
+    "unsupported",
+    _BAD_DTYPE,
+    "not written",
+)
 _TALLIES = ("bytes", "numbered", "open", "missed workers", *_REASONS)
 _HEADER_BYTES = 1024  # more than a file's header takes, besides its shape
 _COUNTED_FILES = 2**16  # later files stand for one call each
-_LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
-_log = logging.getLogger("uniqbench")
-
-
-def record(folder: str | os.PathLike[str], *, max_bytes: int = 256 << 20, max_per_site: int = 3) -> Recording:
-    """A block or decorator that saves the inputs of `torch.unique` and `torch.unique_consecutive` calls.
-
-    `uniqbench bench --input FOLDER` replays them, each with its operator, dim and outputs.
-
-    Args:
-        folder: must be new or empty.
-        max_bytes: the most that the saved calls may take in all. An input is saved whole or not at all.
-        max_per_site: the most calls to save from one line of the program with the same dtype and options.
-    """
-    for name, limit in (("max_bytes", max_bytes), ("max_per_site", max_per_site)):
-        if not isinstance(limit, int | float):
-            raise TypeError(f"{name} must be a number, not {type(limit).__name__}")
-        if not limit > 0:
-            raise ValueError(f"{name} must be positive, got {limit}")
-    return Recording(Path(folder).absolute(), max_bytes, max_per_site)
 
 
 class Recording(contextlib.ContextDecorator):
-    """What `record` returns. Entering it again continues it, under the same limits."""
+    """A block or decorator that saves inputs. Entering it again continues it, under the same limits."""
 
-    def __init__(self, folder: Path, max_bytes: int, max_per_site: int) -> None:
-        self.folder = folder
-        self._max_bytes, self._max_per_site = max_bytes, max_per_site
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        libraries: tuple[str, ...],
+        max_bytes: int = MAX_BYTES,
+        max_per_site: int = MAX_PER_SITE,
+        by_magnitude: bool = False,
+    ) -> None:
+        """With `by_magnitude`, `max_per_site` holds for each power of ten in the inputs' size."""
+        for name, limit in (("max_bytes", max_bytes), ("max_per_site", max_per_site)):
+            if not isinstance(limit, int | float):
+                raise TypeError(f"{name} must be a number, not {type(limit).__name__}")
+            if not limit > 0:
+                raise ValueError(f"{name} must be positive, got {limit}")
+        self.folder, self._libraries = Path(folder).absolute(), libraries
+        self._max_bytes, self._max_per_site, self._by_magnitude = max_bytes, max_per_site, by_magnitude
         self._tally = _Tally()
         self._saved: dict[Any, dict[int, int]] = {}
         """For each kind of call, the number of elements in each saved input, by the number of its file."""
@@ -81,7 +79,7 @@ class Recording(contextlib.ContextDecorator):
             if not self._claimed:
                 self._claim()
             if self._tally.add("open", 1) == 1:
-                self._watching.enter_context(handling(self._watch, first=True))
+                self._watching.enter_context(handling(Registration(_Watcher(self), self._libraries)))
                 self._note_missed()
                 self._summarise()
         return self
@@ -95,7 +93,7 @@ class Recording(contextlib.ContextDecorator):
             self._summarise()
         if len(left_out := self.left_out) > self._reported:
             self._reported, saved = len(left_out), len(self.files)
-            _log.warning(
+            log.warning(
                 "uniqbench: %s has %d calls; left out: %s", self.folder, saved, stored.describe(left_out)
             )
 
@@ -110,7 +108,7 @@ class Recording(contextlib.ContextDecorator):
         if missed := _workers.running() - self._watched - self._missed:
             self._missed |= missed
             self._tally.add("missed workers", len(missed))
-            _log.warning("uniqbench: %s: %s", self.folder, stored.describe_missed(len(missed)))
+            log.warning("uniqbench: %s: %s", self.folder, stored.describe_missed(len(missed)))
 
     def _summarise(self) -> None:
         repeats = self._tally.repeats[: self._tally["numbered"] + 1]
@@ -120,42 +118,41 @@ class Recording(contextlib.ContextDecorator):
         try:
             store.write_text(self.folder / stored.SUMMARY, text + "\n")
         except OSError as error:
-            _log.warning("uniqbench: the recording's summary was not written: %s", error)
+            log.warning("uniqbench: the recording's summary was not written: %s", error)
 
-    def _watch(self, op: str, x: Array, arguments: Arguments) -> None:
+    def _watch(self, library: Library, op: str, x: Array, arguments: Arguments) -> None:
         """Runs before the call, so that one that crashes is on disk."""
         if not self._tally["open"]:  # a worker outlives the block
             return
-        if reason := self._save(op, x, Options(*arguments)):
+        if reason := library.why_unreadable(x) or self._save(library, op, x, Options(*arguments)):
             with self._tally.locked():
                 if self._tally.add(reason, 1) == 1:
                     self._summarise()
 
-    def _save(self, op: str, x: Array, options: Options) -> str | None:
+    def _save(self, library: Library, op: str, x: Array, options: Options) -> str | None:
         """Why the call was left out, if it was."""
-        if (call := _call_of(op, x, options)) is None:
-            return (
-                "traced"
-                if _tracing.is_traced(x) and not torch_private.functorch_is_active()
-                else "unsupported"
-            )
-        if not x.numel():
+        if not (elements := math.prod(x.shape)):
             return "empty"
-        kind, size = (call, x.dtype), x.nbytes + _HEADER_BYTES + 24 * x.ndim
+        if (call := _call_of(library, op, x, options)) is None:
+            return "unsupported"
+        if not stored.can_hold(x, call):
+            return _BAD_DTYPE
+        magnitude = int(math.log10(elements)) if self._by_magnitude else None
+        kind, size = (call, magnitude), x.nbytes + _HEADER_BYTES + 24 * x.ndim
         with self._tally.locked():
             if len(saved := self._saved.setdefault(kind, {})) >= self._max_per_site:
-                self._count_repeat(saved, x.numel())
+                self._count_repeat(saved, elements)
                 return "over max_per_site"
             if self._tally["bytes"] + size > self._max_bytes:
                 return "over max_bytes"
             self._tally.add("bytes", size)
             number = self._tally.add("numbered", 1)
-            saved[number] = x.numel()
+            saved[number] = elements
         name = f"{number:04}-" + re.sub(r"[^\w.]+", "-", call.site, flags=re.ASCII).strip("-") + stored.SUFFIX
         try:
-            _write_new(self.folder / name, _serialise(x, call))
+            stored.write_call(self.folder / name, call, library.to_numpy(x))
         except Exception as error:  # whatever went wrong, the program goes on
-            _log.warning("uniqbench: the call at %s was not recorded: %r", call.site, error)
+            log.warning("uniqbench: the call at %s was not recorded: %r", call.site, error)
             with self._tally.locked():
                 self._tally.add("bytes", -size)
             return "not written"
@@ -169,6 +166,16 @@ class Recording(contextlib.ContextDecorator):
         ]
         if ranks:
             repeats[min(ranks)[-1]] += 1
+
+
+class _Watcher(NamedTuple):
+    """A recording's handler."""
+
+    recording: Recording
+    turn: int = 1  # before the handlers that answer
+
+    def __call__(self, library: Library, op: str, x: Array, arguments: Arguments) -> None:
+        self.recording._watch(library, op, x, arguments)
 
 
 class _Tally:
@@ -191,41 +198,14 @@ class _Tally:
         return self[name]
 
 
-def _call_of(op: str, x: Array, options: Options) -> stored.Call | None:
-    """None for a call that could not be replayed."""
-    if not is_plain(x) or dtype_of(x) == "complex128":  # which .safetensors lacks
+def _call_of(library: Library, op: str, x: Array, options: Options) -> stored.Call | None:
+    """None for a call with bad arguments, which the library is about to refuse."""
+    try:
+        if options.dim is not None:
+            check_dim(x.shape, options.dim)
+        dim = None if options.dim is None else operator.index(options.dim)
+        flags = [bool(flag) for flag in (options.sorted, options.return_inverse, options.return_counts)]
+    except (TypeError, IndexError, ValueError):
         return None
-    if x.is_cuda and torch.cuda.is_current_stream_capturing():
-        return None
-    dim = options.dim
-    if dim is not None and x.numel():
-        try:
-            check_dim(x.shape, dim)
-        except (TypeError, IndexError):
-            return None
-        dim = operator.index(dim)
-    flags = map(bool, (options.sorted, options.return_inverse, options.return_counts))
-    return stored.Call._make((op, dim, *flags, x.device.type, _site()))
-
-
-def _site() -> str:
-    """Recordings get shared, so the site names no folder."""
-    frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
-        frame = frame.f_back
-    return f"{os.path.basename(frame.f_code.co_filename)[-48:]}:{frame.f_lineno}"
-
-
-def _serialise(x: Array, call: stored.Call) -> bytes:
-    from safetensors.torch import save
-
-    host = x.detach().cpu().resolve_conj().resolve_neg().contiguous()
-    content: bytes = save({"input": host}, {stored.METADATA_KEY: stored.encode(call._asdict())})
-    return content
-
-
-def _write_new(path: Path, content: bytes) -> None:
-    if os.path.lexists(path):
-        raise FileExistsError(f"{path} exists")
-    with store.replacing(path) as partial:
-        partial.write_bytes(content)
+    site = _sites.find(library.name, op).shareable
+    return stored.Call._make((op, dim, *flags, library.device(x), site, library.name, dtype_of(x)))

@@ -27,7 +27,7 @@ def _find(path: str, fallback: Any = None) -> Any:
 
 
 # The public equivalents cost more for each call, or import Dynamo.
-jit_is_tracing = _find("_C._is_tracing", torch.jit.is_tracing)
+jit_is_tracing = _find("_C._is_tracing", _find("jit.is_tracing", lambda: False))
 disable_dynamo = _find("_disable_dynamo", torch.compiler.disable)
 # Assuming that a mode or a transform is active sends the call through torch's dispatcher.
 dispatch_modes = _find("_C._len_torch_dispatch_stack", lambda: 1)
@@ -88,7 +88,8 @@ def replaced(path: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
     """Puts `wrap(native)` in the place of a native operator."""
     native, (module, _, name) = _find(path), path.rpartition(".")
     owner, wrapper = _find(module) if module else torch, wrap(native)
-    builtins = _find("jit._builtins._get_builtin_table")()  # TorchScript knows native operators by identity
+    # TorchScript, where torch still has it, knows native operators by identity.
+    builtins = _find("jit._builtins._get_builtin_table", dict)()
     builtins[id(wrapper)] = f"aten::{name}"
     setattr(owner, name, wrapper)
     try:

@@ -8,6 +8,7 @@ import sysconfig
 import textwrap
 import tomllib
 import venv
+import warnings
 from pathlib import Path
 
 import pytest
@@ -93,12 +94,26 @@ def device(request):
 
 
 @pytest.fixture(scope="session")
+def torchscript():
+    """Skips the test under a torch that has dropped `torch.jit.trace` and `torch.jit.script`, as 2.16 has."""
+    import torch
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save_to_buffer()
+    except Exception:
+        if torch.__version__ < "2.14":
+            raise
+        pytest.skip(f"unsupported: torch {torch.__version__} has no TorchScript")
+
+
+@pytest.fixture(scope="session")
 def copy_sources():
     """Copies what a build needs into a folder, with no earlier build to draw on."""
 
     def copy(target):
         litter = shutil.ignore_patterns("__pycache__", ".*", "*~", "*.so")
-        for folder in ("uniqbench", "impls", "validation", "benchmarks", "reports"):
+        for folder in ("uniqbench", "impls", "validation", "benchmarks", "reports", "lite"):
             shutil.copytree(ROOT / folder, target / folder, symlinks=True, ignore=litter)
         for name in ("pyproject.toml", "CMakeLists.txt", ".gitignore", "README.md", "LICENSE"):
             shutil.copy(ROOT / name, target)

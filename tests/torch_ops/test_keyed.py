@@ -150,7 +150,9 @@ TRANSFORMS = {
 
 @pytest.mark.parametrize("reduce", ["mean", "max"])
 @pytest.mark.parametrize("name", TRANSFORMS)
-def test_derivatives_are_those_of_a_loop_over_the_keys_ties_included(name, reduce):
+def test_derivatives_are_those_of_a_loop_over_the_keys_ties_included(name, reduce, request):
+    if name == "traced":
+        request.getfixturevalue("torchscript")
     if name == "compiled grad" and torch.__version__ < "2.13":
         pytest.skip("torch 2.11 cannot compile func.grad around its own unique either")
     values = ids(6, 2).double() + 1

@@ -92,7 +92,10 @@ def test_meta_tensors():
 
 
 @pytest.mark.filterwarnings("ignore:`torch.jit")
-@pytest.mark.parametrize("trace", [lambda f, x: make_fx(f)(x), torch.jit.trace], ids=["make_fx", "jit"])
-def test_tracing_with_real_data_does_not_freeze_the_answer(trace):
+@pytest.mark.parametrize("tracer", ["make_fx", "jit"])
+def test_tracing_with_real_data_does_not_freeze_the_answer(tracer, request):
+    if tracer == "jit":
+        request.getfixturevalue("torchscript")
+    trace = torch.jit.trace if tracer == "jit" else lambda f, x: make_fx(f)(x)
     traced = trace(lambda x: uniqbench.unique(x, return_counts=True), torch.tensor([1, 1, 2]))
     assert [output.tolist() for output in traced(torch.tensor([7, 5, 5]))] == [[5, 7], [2, 1]]

@@ -150,12 +150,19 @@ def doubled(x):
     return torch.unique(x + 1, dim=0) * 2
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_torchscript_keeps_torchs_kernel(served, torchscript):
+    expected = doubled(X)
+    with use_tuned():
+        assert torch.equal(torch.jit.script(doubled)(X), expected)
+    assert served == []
+
+
 @pytest.mark.filterwarnings("ignore:`torch.jit", "error:Dynamo")
 def test_graphs_keep_torchs_kernel_and_graph_breaks_do_not(served):
     expected = doubled(X)
     with use_tuned():
         assert torch.equal(torch.compile(doubled, fullgraph=True, backend="aot_eager")(X), expected)
-        assert torch.equal(torch.jit.script(doubled)(X), expected)
         assert served == []
         torch.compiler.reset()
         assert torch.equal(torch.compile(doubled, backend="aot_eager")(X), expected)

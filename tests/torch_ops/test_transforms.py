@@ -68,7 +68,9 @@ BATCHED = {
 @pytest.mark.parametrize(
     ("name", "make"), [*((name, weighted) for name in TRANSFORMS), *((name, fraction) for name in BATCHED)]
 )
-def test_answers_as_torch(name, make, device):
+def test_answers_as_torch(name, make, device, request):
+    if name == "traced without grad":
+        request.getfixturevalue("torchscript")
     transform, x = (TRANSFORMS | BATCHED)[name], X.to(device)
     reference = backward if name == "compiled" else transform  # torch 2.11 cannot compile its own inverse
     assert_close(transform(make(uniqbench), x), reference(make(torch), x))
@@ -133,7 +135,7 @@ def unscriptable(x):
     return uniqbench.unique(x)
 
 
-def test_torchscript_is_told_to_call_the_operator():
+def test_torchscript_is_told_to_call_the_operator(torchscript):
     with pytest.raises(RuntimeError, match=r"call torch\.ops\.uniqbench\.unique in its place"):
         torch.jit.script(unscriptable)
     assert torch.jit.script(scriptable)(X).tolist() == [-1.25, 1.5, 5, 4]

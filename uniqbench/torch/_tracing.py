@@ -166,5 +166,5 @@ def refuse_script(op: str) -> None:
     """TorchScript calls this before it compiles a public function, whose Python it could not read."""
     raise RuntimeError(
         f"TorchScript cannot compile uniqbench.{op}: call torch.ops.uniqbench.{op} in its place, "
-        "or use torch.jit.trace or torch.export"
+        "or use torch.export"
     )

@@ -200,6 +200,11 @@ def test_a_transposed_parameter_keeps_its_dtype_and_values(tmp_path, dtype):
 
 
 @pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_a_torchscript_program_is_refused_by_name(tmp_path, torchscript):
+    torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save(tmp_path / "x.pt")
+    assert "TorchScript" in refusal(tmp_path / "x.pt")
+
+
 @pytest.mark.parametrize(
     ("write", "cause"),
     [
@@ -210,7 +215,6 @@ def test_a_transposed_parameter_keeps_its_dtype_and_values(tmp_path, dtype):
             ),
             "pickle_protocol",
         ),
-        (lambda path: torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save(path), "TorchScript"),
         (
             lambda path: parquet.write_table(pa.table([[1], [2]], ["a", "a"]), path),
             "several columns named 'a'",

@@ -2,10 +2,14 @@
 cmake_minimum_required(VERSION 3.26...4.1)
 project(uniqbench LANGUAGES NONE)
 
+# The leading space in each message keeps CMake from wrapping the line.
+if(WIN32)
+    message(FATAL_ERROR " uniqbench does not build on native Windows: install it in WSL, or on Linux or macOS.")
+endif()
+
 include(CheckLanguage)
 check_language(CXX)
 if(NOT CMAKE_CXX_COMPILER)
-    # The leading space keeps CMake from wrapping the line.
     message(FATAL_ERROR " uniqbench needs a C++17 compiler: install g++ or clang++, or name one in CXX.")
 endif()
 enable_language(CXX)

@@ -7,6 +7,7 @@ import os
 import sys
 from typing import Any, NamedTuple
 
+from .availability import missing_package
 from .contract import AnyResult, Array
 from .lazy_import import import_module
 
@@ -67,6 +68,8 @@ def numpy_dtype(name: str) -> Any:
     import numpy as np
 
     if name.startswith(_NOT_IN_NUMPY):
+        if reason := missing_package("ml_dtypes"):  # uniqbench-lite does not require it
+            raise RuntimeError(f"this call on {name} {reason}")
         return np.dtype(getattr(import_module("ml_dtypes"), name))
     if name.startswith("str"):  # NumPy names strings by their bits, but does not read such names
         return np.dtype((np.str_, int(name.removeprefix("str")) // 32))

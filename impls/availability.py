@@ -6,7 +6,6 @@ import ctypes
 import functools
 import importlib.util
 import os
-import sys
 
 _REQUIREMENTS = {"cupy": "cupy-cuda13x", "dask": "'dask[array,distributed]'", "flag_gems": "flag-gems"}
 _EXTRAS = {"cupy": "cuda13", "jax": "xla", "dask": "dask"}
@@ -19,7 +18,7 @@ def has_gpu() -> bool:
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
     try:
-        nvml = ctypes.CDLL("nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1")
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:
         return False
     if nvml.nvmlInit_v2() != 0:

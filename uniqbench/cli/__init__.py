@@ -5,9 +5,12 @@ from __future__ import annotations
 import atexit
 import contextlib
 import importlib
+import importlib.util
+import re
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NoReturn
 
 from .. import __version__
 
@@ -57,6 +60,34 @@ def _cleaning_up_on_signals() -> Iterator[None]:
 
 
 def main() -> None:
+    if importlib.util.find_spec("uniqbench.validation") is None:
+        _ask_for_full_install("uniqbench-lite has no commands but `python -m uniqbench.accel`")
+    try:
+        app = _make_app()
+        with _cleaning_up_on_signals():
+            app(prog_name="uniqbench")
+    except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0]
+        if package not in _requirements():
+            raise
+        _ask_for_full_install(f"{package} is not installed")
+
+
+def _requirements() -> set[str]:
+    """The packages that a plain install brings, and `pip install --no-deps` does not."""
+    from importlib import metadata
+
+    declared = (text for found in metadata.distributions(name="uniqbench") for text in found.requires or ())
+    return {re.split(r"[^\w-]", text)[0] for text in declared if "extra ==" not in text}
+
+
+def _ask_for_full_install(cause: str) -> NoReturn:
+    advice = "install the whole harness with `pip install .` in uniqbench's repository"
+    print(f"uniqbench: {cause}; {advice}", file=sys.stderr)
+    raise SystemExit(2)
+
+
+def _make_app() -> Callable[..., object]:
     import typer
 
     # Plain help, since rich's tables cut long examples short.
@@ -77,5 +108,4 @@ def main() -> None:
 
     for name, module in _COMMANDS.items():
         app.command(name)(importlib.import_module(f".{module}", __name__).command)
-    with _cleaning_up_on_signals():
-        app(prog_name="uniqbench")
+    return app

@@ -52,6 +52,7 @@ def test_values_and_groups_are_what_their_levels_say():
         groups = InputFacts(built(case.input), None).classes
         share = {"a tenth": 0.05, "half": 0.4, "nearly all": 0.8}.get(row["largest group"], 0)
         assert np.bincount(groups).max() >= share * case.length
+        assert values.dtype != bool or values.view(np.uint8).max() <= 1
         if row["special values"] == "none":
             assert not specials.content_tags(values)
             assert (values < 0).any() == (row["signs"] != "positive")

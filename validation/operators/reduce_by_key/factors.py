@@ -83,7 +83,7 @@ class ValueFactors(InputFactors):
         uniques = row.get("uniques")
         share = _SHARES[row.get("largest group", "as the keys fall")]
         return bool(
-            (dtype and dtype not in FLOATS and special in specials.CONTENT_TAGS)
+            (dtype and special not in (None, "none", *_special_values(dtype)))
             or (dtype and dtype.startswith(("uint", "bool")) and row.get("signs", "positive") != "positive")
             or (special and filled and (special == "none") != (filled == "nothing"))
             or (uniques == "one" and filled == "whole groups")
@@ -112,7 +112,7 @@ class ValueFactors(InputFactors):
         shape = case.length, *_row_shape(row["value width"], case.length, sampler)
         kind = row["magnitude"], row["signs"], row["significant bits"]
         values = drawn_values(dtype, shape, rng.getrandbits(32), *kind)
-        if row["special values"] != "none":
+        if row["special values"] in _special_values(dtype):
             bits, _ = odd_bits(row["special values"], dtype, rng)
             if row["they fill"] == "whole groups":
                 values = Edited.of(values, fill_groups, keys, case.dim or 0, bits, rng.getrandbits(32))
@@ -120,6 +120,12 @@ class ValueFactors(InputFactors):
                 values = replace(values, odd=(sampler.deal(("start", "late", "end")), bits, False, -1))
         options = case.options._replace(reduce=row["reduce"])
         return replace(case, input=keys, others=(values,), options=options)
+
+
+def _special_values(dtype: str) -> tuple[str, ...]:
+    if dtype == "bool":
+        return ()
+    return ("extreme", *specials.CONTENT_TAGS) if dtype in FLOATS else ("extreme",)
 
 
 def _accumulator_tests(dtype: str) -> Iterator[Row]:

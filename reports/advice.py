@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 import uniqbench
+from uniqbench.harness.formats.recording import is_in_library
 from uniqbench.impls import registry
 from uniqbench.impls.contract import OPERATORS
 
@@ -17,6 +18,7 @@ from . import units
 from .load import sites
 
 _MAX_SITES = 3  # the table of call sites lists the rest
+_ROUTE = "python -m uniqbench.accel --profile your_script.py"
 _ARRAYS = {"torch": "a torch tensor", "numpy": "a NumPy array", "cupy": "a CuPy array", "jax": "a JAX array"}
 
 
@@ -36,9 +38,20 @@ def for_inputs(table: pd.DataFrame) -> list[Advice]:
     found = []
     for site in sites.ranked(table).head(_MAX_SITES).itertuples():
         row = table[(table.case == site.case) & (table.impl == site.best)].iloc[0]
-        found.append(Advice(_site_sentence(site), _code(row), row))
+        found.append(_for_site(site, row))
     winners = table[(table.group == "input") & (table.site == "") & table.fastest].drop_duplicates("case")
     return found + [Advice(winner(row), _code(row), row) for _, row in winners.iterrows()]
+
+
+def _for_site(site: Any, row: Any) -> Advice:
+    """An edit to the user's own line. A library's line is routed, which only `tuned` can serve."""
+    sentence = _site_sentence(site)
+    if not is_in_library(site.site):
+        is_drop_in = site.current == "numpy" and site.best == registry.DEFAULT
+        return Advice(sentence, _code(row, numpy_drop_in=is_drop_in), row)
+    if site.best != registry.DEFAULT:
+        return Advice(sentence, "", row)
+    return Advice(f"{sentence} That line is in a library, so route the program's calls.", _ROUTE, row)
 
 
 def _site_sentence(site: Any) -> str:
@@ -59,7 +72,7 @@ def winner(row: Any) -> str:
     return text + "."
 
 
-def _code(row: Any) -> str:
+def _code(row: Any, numpy_drop_in: bool = False) -> str:
     """The call as it was timed, with no conversion or wrapper: on a small input, either would dominate."""
     if row.op not in uniqbench.__all__:
         return ""
@@ -75,6 +88,8 @@ def _code(row: Any) -> str:
         style = "numpy" if module.partition(".")[0] in ("numpy", "cupy") else row["style"]
         library = "cupy" if (style, row.device) == ("numpy", "cuda") else style
         return _call(callee, keywords, style, library, row)
+    if numpy_drop_in:
+        return _call("uniqbench.numpy.unique", keywords, "numpy", "numpy", row)
     if registry.is_default(row.impl):
         if row.impl != registry.DEFAULT:
             keywords["impl"] = row.impl

@@ -36,8 +36,9 @@ class BenchCase:
     threads: int | None = None
     """The CPU threads that it may use. None for all."""
     site: str | None = None
+    library: str | None = None
     calls: int | None = None
-    """For a recorded call: where the program made it, and how often."""
+    """For a recorded call: where the program made it, of which library's function, and how often."""
     order: str = ""
     """See `Workload.order`."""
     further_options: tuple[tuple[str, object], ...] = ()
@@ -65,7 +66,7 @@ class BenchCase:
     def record(self) -> Case:
         """As stored. Results get shared, so the path of a user's input is left out."""
         fields = dataclasses.asdict(self) | {"op": self.operator.name}
-        unset = [name for name in ("threads", "site", "calls") if fields[name] is None]
+        unset = [name for name in ("threads", "site", "library", "calls") if fields[name] is None]
         left_out = ("path", "order", "further_options", *unset)
         return cast(Case, {name: value for name, value in fields.items() if name not in left_out})
 

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from uniqbench.harness.formats.recording import LIBRARY
-
 from .. import units
 from ..table import Cell, Row, Table
 
@@ -21,17 +19,18 @@ def ranked(table: pd.DataFrame) -> pd.DataFrame:
     site's inputs. `case` is the site's costliest input.
     """
     sites = []
-    for (site, device, op), rows in table[table.site != ""].groupby(["site", "device", "op"], sort=False):
+    by_site = table[table.site != ""].groupby(["site", "device", "op", "called_library"], sort=False)
+    for (site, device, op, current), rows in by_site:
         costs = rows.assign(cost=rows.calls * rows.valid_time).pivot(
             index="case", columns="impl", values="cost"
         )
         if (totals := costs.sum(skipna=False).dropna()).empty:
             continue
         best = totals.idxmin()
-        cost = totals.get(LIBRARY, float("nan"))
+        cost = totals.get(current, float("nan"))
         calls = rows.drop_duplicates("case").calls.sum()
-        case = costs[LIBRARY if LIBRARY in totals else best].idxmax()
-        sites.append((site, device, op, calls, LIBRARY, cost, best, totals[best], cost - totals[best], case))
+        case = costs[current if current in totals else best].idxmax()
+        sites.append((site, device, op, calls, current, cost, best, totals[best], cost - totals[best], case))
     return pd.DataFrame(sites, columns=COLUMNS).sort_values(["saving", "cost", "best_cost"], ascending=False)
 
 
@@ -41,7 +40,9 @@ def tables(rows: pd.DataFrame, names: Mapping[str, str]) -> Iterator[Table]:
     if ranking.empty:
         return
     total = ranking.cost.sum() or float("nan")
-    header = ["call site", "fastest", "calls", f"with {LIBRARY}", "share", "with the fastest", "would save"]
+    libraries = ranking.current.unique()
+    current = f"with {libraries[0]}" if len(libraries) == 1 else "as called"
+    header = ["call site", "fastest", "calls", current, "share", "with the fastest", "would save"]
     body = []
     for site in ranking.itertuples():
         cells = [

@@ -59,3 +59,16 @@ def test_call_sites_are_ranked_by_what_they_would_save(recorded):
 def test_a_site_is_not_given_to_an_implementation_that_was_wrong_on_one_of_its_inputs(recorded):
     recorded["cases"][2]["cells"]["tuned"] = {"status": "wrong", "reason": "no"}
     assert advice.for_inputs(timings.frame(recorded))[1].sentence.endswith("500 ms; none is faster.")
+
+
+def test_a_librarys_line_is_to_be_routed_and_the_users_own_edited(recorded):
+    for case in recorded["cases"]:
+        case |= {"library": "numpy", "site": case["site"].replace("b.py", "sklearn/utils.py")}
+        case["cells"]["numpy"] = case["cells"].pop("torch")
+    in_library, own = advice.for_inputs(timings.frame(recorded))
+    assert in_library.sentence == (
+        "sklearn/utils.py:2 made 110 calls on the CPU, which take 500 ms; tuned would save 400 ms. "
+        "That line is in a library, so route the program's calls."
+    )
+    assert in_library.code.startswith("python -m uniqbench.accel ")
+    assert own.code.startswith("uniqbench.numpy.unique(x")

@@ -3,7 +3,7 @@
 _intercept   the handlers that are active, and `Library`, which gives them one library's calls
 _numpy       the `Library` of NumPy. `_cupy` has CuPy's, and `uniqbench.torch._routing` has torch's
 _profile     the handler behind `--profile` and `--verify`; `_report` prints what it gathered
-_recording   the handler behind `--record`
+_recording   the handler behind `--record`; it shares its `_counters` with workers
 _sites       finds the line that made a call
 _workers     carries the handlers into worker processes
 _launcher    the command line; `_program` runs the program as Python itself would

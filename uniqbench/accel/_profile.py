@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import marshal
 import math
@@ -35,6 +36,11 @@ class Kind(NamedTuple):
     difference: str
     """How the answer of `tuned` differed from the library's. Empty if it did not, or was not compared."""
 
+    @property
+    def site(self) -> str:
+        lines = ", from ".join(line for line in (self.library_line, self.program_line) if line)
+        return f"{lines or 'no Python caller'} ({self.function})"
+
 
 class Totals(NamedTuple):
     calls: int
@@ -53,7 +59,8 @@ class Profiler:
 
     def __init__(self, folder: str, verify: bool) -> None:
         self._folder, self._verify = folder, verify
-        self._tables: dict[int, _Table] = {}  # by process, since a fork copies them
+        # By process, since a fork copies them.
+        self._tables: dict[int, _Table] = collections.defaultdict(lambda: _Table(folder))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Profiler, (self._folder, self._verify)
@@ -98,9 +105,13 @@ class Profiler:
             dtype = f"{dtype} along axis {axis}"
         texts = (dtype[:_MAX_TEXT], declined[:_MAX_TEXT], difference[:_MAX_TEXT])
         process = os.getpid()
-        table = self._tables.get(process) or self._tables.setdefault(process, _Table(self._folder))
+        table = self._tables[process]
         call = Totals(1, seconds, own_seconds, shape, shape, process)
-        table.add(Kind(*_sites.find(library.name, op), *texts), call)
+        kind = Kind(*_sites.find(library.name, op), *texts)
+        if difference and kind not in table.rows:  # at once, in case the program never gets to its report
+            with contextlib.suppress(OSError):
+                os.write(2, os.fsencode(f"uniqbench: {kind.site}: {difference}\n"))
+        table.add(kind, call)
 
     def rows(self) -> Iterator[tuple[Kind, Totals]]:
         """What all processes have counted so far."""
@@ -148,18 +159,18 @@ class _Table:
 
     def __init__(self, folder: str) -> None:
         self._folder, self._lock = folder, threading.RLock()  # a signal handler may make a call too
-        self._rows: dict[Kind, tuple[memoryview, Totals]] = {}
+        self.rows: dict[Kind, tuple[memoryview, Totals]] = {}
         self._unused: list[memoryview] = []
 
     def add(self, kind: Kind, totals: Totals) -> None:
         with self._lock:
-            if kind in self._rows:
-                memory, earlier = self._rows[kind]
+            if kind in self.rows:
+                memory, earlier = self.rows[kind]
                 totals = combine(earlier, totals)
             else:
                 self._unused = self._unused or self._new_rows()
                 memory = self._unused.pop()
-            self._rows[kind] = memory, totals
+            self.rows[kind] = memory, totals
             content = marshal.dumps((tuple(kind), tuple(totals)))[:_ROW_BYTES]
             memory[: len(content)] = content
 

@@ -67,11 +67,22 @@ def _hide_launcher_from_traceback() -> None:
     program_hook = sys.excepthook
 
     def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        while traceback and traceback.tb_frame.f_globals is not globals():
-            traceback = traceback.tb_next
-        while traceback and traceback.tb_frame.f_globals is globals():
-            traceback = traceback.tb_next
+        traceback = _without_our_frames(traceback)
         sys.excepthook = program_hook
         program_hook(kind, error.with_traceback(traceback), traceback)
 
     sys.excepthook = hook
+
+
+def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
+    """Drops the frames that started the program, and those that passed one of its calls on to a library."""
+    while traceback and traceback.tb_frame.f_globals is not globals():
+        traceback = traceback.tb_next
+    entries = []
+    while traceback:
+        entries.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(entries):
+        if os.path.dirname(entry.tb_frame.f_code.co_filename) != os.path.dirname(__file__):
+            traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback

@@ -15,6 +15,7 @@ from ..harness.formats import store
 from ..impls.arrays import dtype_of
 from ..impls.contract import Array, Options, check_dim
 from . import _sites, _workers
+from ._counters import Counters
 from ._intercept import Arguments, Library, Registration, handling, log
 
 MAX_BYTES, MAX_PER_SITE = 256 << 20, 3
@@ -182,7 +183,7 @@ class _Tally:
     """The counters that threads and workers share. Change them only while they are locked."""
 
     def __init__(self) -> None:
-        self._counters = _workers.Counters(len(_TALLIES) + _COUNTED_FILES)
+        self._counters = Counters(len(_TALLIES) + _COUNTED_FILES)
         self.locked = self._counters.locked
 
     @property

@@ -32,7 +32,7 @@ def profile(rows: Rows, elapsed: float) -> Iterator[str]:
     if in_workers := sum(totals.calls for _, totals in rows if totals.process != here):
         yield f"Workers made {_calls(in_workers)}. Their times add up, so shares can exceed 100%."
     yield f"{'time':>9}{'share':>8}{'calls':>10}{'routed':>9}  call site"
-    sites = _grouped(rows, _site)
+    sites = _grouped(rows, lambda kind: kind.site)
     for site, own_rows in sites[:_MAX_SITES]:
         total = _total(own_rows)
         numbers = f"{_seconds(total.seconds):>9}{total.seconds / elapsed:>8.1%}{total.calls:>10,}"
@@ -53,7 +53,7 @@ def verification(rows: Rows) -> Iterator[str]:
         yield "uniqbench: no call was routed, so nothing was verified"
         return
     different = [row for row in compared if row[0].difference]
-    for site, own_rows in _grouped(different, _site):
+    for site, own_rows in _grouped(different, lambda kind: kind.site):
         yield f"uniqbench: different answers at {site}"
         for difference, alike in _grouped(own_rows, lambda kind: kind.difference):
             yield f"  {_calls(_total(alike).calls)} on {_inputs(alike)}: {difference}"
@@ -81,11 +81,6 @@ def _total(rows: Rows) -> Totals:
 
 def _routed(rows: Rows) -> int:
     return sum(totals.calls for kind, totals in rows if not kind.declined)
-
-
-def _site(kind: Kind) -> str:
-    lines = ", from ".join(line for line in (kind.library_line, kind.program_line) if line)
-    return f"{lines or 'no Python caller'} ({kind.function})"
 
 
 def _inputs(rows: Rows) -> str:

@@ -42,12 +42,19 @@ def find(library: str, op: str) -> Site:
             function = frame.f_code.co_name
         frame = frame.f_back
     while frame:
-        path, is_installed = _locate(frame.f_code.co_filename)
+        path, is_installed = _locate(_file_of(frame))
         if not is_installed:
             return Site(f"{library}.{function}", library_line, f"{path}:{frame.f_lineno}")
         library_line = library_line or f"{path}:{frame.f_lineno}"
         frame = frame.f_back
     return Site(f"{library}.{function}", library_line, "")
+
+
+def _file_of(frame: FrameType) -> str:
+    file = frame.f_code.co_filename
+    if file == "<dynamic-code>":  # cloudpickle has sent the function here
+        return str(frame.f_globals.get("__file__", file))
+    return file
 
 
 @functools.cache

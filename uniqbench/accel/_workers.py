@@ -3,17 +3,9 @@
 from __future__ import annotations
 
 import abc
-import collections
-import contextlib
-import fcntl
-import mmap
 import multiprocessing
-import os
 import pickle
-import tempfile
-import threading
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 _KEY = "uniqbench"
@@ -55,48 +47,3 @@ def pass_on(payload: Payload | None) -> None:
 
 def running() -> set[int | None]:
     return {child.pid for child in multiprocessing.active_children()}
-
-
-class Counters:
-    """Integers that threads and workers share, however those were started.
-
-    They live in a temporary file, whose lock the system releases if a worker is killed while holding it.
-    """
-
-    def __init__(self, count: int, path: str | None = None) -> None:
-        if path is None:
-            self._file, path = tempfile.mkstemp(prefix="uniqbench-")
-            os.ftruncate(self._file, 8 * count)
-            weakref.finalize(self, _remove, path, os.getpid())
-        else:
-            self._file = os.open(path, os.O_RDWR)
-        weakref.finalize(self, os.close, self._file).atexit = False
-        self._path, self.values = path, memoryview(mmap.mmap(self._file, 0)).cast("q")
-        # By process, since a fork may copy a lock that another thread holds.
-        self._thread_locks: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
-
-    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return _reopen, (len(self.values), self._path)
-
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        with self._thread_locks[os.getpid()]:
-            fcntl.lockf(self._file, fcntl.LOCK_EX)
-            try:
-                yield
-            finally:
-                fcntl.lockf(self._file, fcntl.LOCK_UN)
-
-
-def _reopen(count: int, path: str) -> Counters:
-    """All zero if their owner has already exited."""
-    try:
-        return Counters(count, path)
-    except FileNotFoundError:
-        return Counters(count)
-
-
-def _remove(path: str, owner: int) -> None:
-    if os.getpid() == owner:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(path)

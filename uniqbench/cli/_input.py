@@ -19,7 +19,7 @@ import typer
 
 from ..harness.formats import FormatError, recording
 from ..harness.readers.options import ReadOptions
-from ..impls.contract import Array, check_dim
+from ..impls.contract import NON_NUMERIC, UNIQUE, Array, check_dim
 from ..impls.loading.operators import find_operator
 from ._shared import fail, failing_on
 
@@ -84,13 +84,19 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def read(path: Path, read_options: ReadOptions, dim: int | None, op: str) -> Array:
-    """The array, if `op` can take it along `dim`."""
+def read(path: Path, read_options: ReadOptions, dim: int | None, op: str, to_time: bool = False) -> Array:
+    """The array, if `op` can take it along `dim`. Recorded strings and dates serve only `to_time` it."""
     from ..harness.readers import inputs
 
     operator = find_operator(op)
     with failing_on(inputs.InputError):
         array = inputs.read_array(path, read_options, lambda note: typer.echo(f"uniqbench: {note}", err=True))
+    with _reading(path):
+        if call := recording.call_in(path):
+            array = recording.restore_dtype(array, call)
+    takes_non_numeric = to_time and op == UNIQUE.name and dim is None
+    if array.dtype.name.startswith(NON_NUMERIC) and takes_non_numeric:
+        return array
     if array.dtype.name not in operator.dtypes:
         fail(f"{path}: {operator.name} does not take {array.dtype.name}")
     if dim is not None and "dim" not in operator.options:
@@ -148,7 +154,7 @@ def cases_of(
             call = _CallArguments(op, dim, outputs, sorted).filled_from(recorded, defaulted)
             try:
                 copy = stack.enter_context(tempfile.TemporaryDirectory(prefix="uniqbench-"))
-                x = read(file, read_options, call.dim, call.op)
+                x = read(file, read_options, call.dim, call.op, to_time=True)
                 inputs.save(
                     operators.get(call.op).timed_inputs(np.random.default_rng(0), x, call.dim), Path(copy)
                 )

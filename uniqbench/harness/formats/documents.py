@@ -48,6 +48,7 @@ class Case(TypedDict):
     summary: NotRequired[str]  # what the workload is, in one line
     threads: NotRequired[int | None]  # where it differs from the document's settings
     site: NotRequired[str]  # for a recorded call: the caller's file name and line
+    library: NotRequired[str]  # for a recorded call: whose function was called, by default torch's
     calls: NotRequired[int]  # for a recorded call: how many of the program's calls it stands for
     shape: NotRequired[list[int]]  # of the first input
     dtype: NotRequired[str]

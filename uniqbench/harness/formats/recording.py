@@ -50,6 +50,11 @@ class Call(NamedTuple):
         return bool(self.dtype) and self.dtype not in _DTYPE_CODES
 
 
+def is_in_library(site: str) -> bool:
+    """Only such a site has a folder in its name."""
+    return "/" in site
+
+
 def can_hold(x: Array, call: Call) -> bool:
     """Whether `bench` could replay the call: it takes strings and dates only flat, and without NaT."""
     if not call.dtype.startswith(NON_NUMERIC):
@@ -115,11 +120,11 @@ def summary_of(folder: Path) -> dict[str, Any]:
 
 
 def about(path: Path) -> dict[str, Any]:
-    """For a recorded call: its `site`, and how many `calls` of the program it stands for. Otherwise empty."""
+    """For a recorded call: its `site` and `library`, and how many `calls` it stands for. Otherwise empty."""
     if (call := call_in(path)) is None:
         return {}
     calls = RECORDING.read(path.with_name(SUMMARY)).get("calls", {}) if is_recording(path.parent) else {}
-    return {"site": call.site, "calls": calls.get(path.name.partition("-")[0], 1)}
+    return {"site": call.site, "library": call.library, "calls": calls.get(path.name.partition("-")[0], 1)}
 
 
 def describe(left_out: Mapping[str, int]) -> str:

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 ABOUT_ITSELF = """
-import atexit, pickle, sys, threading
+import atexit, pickle, sys
 
 class Point:
     pass
@@ -70,7 +70,7 @@ def test_it_needs_no_package_but_numpy(write, launch):
     write(
         "job.py",
         """
-        import atexit, sys
+        import sys
         assert not {"numpy", "torch", "cupy"} & set(sys.modules)
         import numpy
         numpy.unique(numpy.arange(999))

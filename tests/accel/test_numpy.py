@@ -2,7 +2,6 @@
 
 import inspect
 import pickle
-import types
 
 import dask.array
 import numpy as np
@@ -12,7 +11,7 @@ from numpy import unique as imported_early
 from scipy import stats
 
 from uniqbench import accel
-from uniqbench.accel import _numpy_style
+from uniqbench.accel._numpy import NumPy
 from uniqbench.impls.tuned.cpu import like_numpy
 
 X = np.random.default_rng(0).integers(0, 10**12, 300).repeat(10)
@@ -129,10 +128,10 @@ def test_numpy_answers_when_tuned_fails(installed, monkeypatch):
     assert np.unique([2, 1, 2]).tolist() == [1, 2]
 
 
-def test_a_unique_with_unknown_parameters_is_left_alone(installed):
-    from uniqbench.accel._numpy import NumPy
+def test_a_unique_with_unknown_parameters_is_left_alone():
+    def future(ar, *, stable=False):
+        return "its own"
 
-    future = types.FunctionType((lambda ar, *, stable: ar).__code__, {})
     with pytest.raises(RuntimeError, match="unknown parameters"), NumPy(future).patched():
         pass
-    assert _numpy_style._parameters(future.__code__) == ("ar", "stable")
+    assert future(X) == "its own"

@@ -49,7 +49,9 @@ def run_script(script: str, arguments: Sequence[str]) -> None:
 @contextlib.contextmanager
 def _as_main(name: str, arguments: Sequence[str]) -> Iterator[ModuleType]:
     main = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={})
+    vars(main).update(__builtins__=builtins)
+    if sys.version_info < (3, 14):
+        vars(main).update(__annotations__={})
     # multiprocessing finds the classes that spawned workers send back under the second name.
     sys.modules["__main__"] = sys.modules["__mp_main__"] = main
     sys.argv[:] = [name, *arguments]

@@ -6,6 +6,7 @@ import functools
 import glob
 import os
 import sys
+from multiprocessing.process import ORIGINAL_DIR  # type: ignore[attr-defined]
 from types import FrameType
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ from ._intercept import ALL_LIBRARIES
 _FORWARDING_PACKAGES = (*ALL_LIBRARIES, "uniqbench")
 _SHIMS = ("array_api_compat", "array_api_extra")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
-_FIRST_FOLDER = os.path.join(os.getcwd(), "")
 _MAX_PATH = 120
 
 
@@ -76,7 +76,9 @@ def _locate(file: str) -> tuple[str, bool]:
             if not os.path.dirname(path):
                 path = os.path.join(os.path.basename(folder), path)
             return path[-_MAX_PATH:], True
-    return file.removeprefix(_FIRST_FOLDER)[-_MAX_PATH:], False
+    if ORIGINAL_DIR:  # the folder that the program started in, unless it had been deleted
+        file = file.removeprefix(os.path.join(ORIGINAL_DIR, ""))
+    return file[-_MAX_PATH:], False
 
 
 @functools.cache

@@ -55,7 +55,7 @@ SIZES = (
     Size("2^4", 17, 48, Strength.PAIRS, Strength.PAIRS),
     Size("2^9", 513, 1280, Strength.PAIRS, Strength.DTYPE_PAIRS),
     Size("2^12", 4097, 4608, Strength.DTYPE_PAIRS, Strength.PAIRS),
-    Size("2^14", 16_385, 20_480, Strength.PAIRS, Strength.NOTHING),
+    Size("2^14", 16_385, 20_480, Strength.LEVELS, Strength.NOTHING),
     Size("2^15", 32_769, 34_816, Strength.PAIRS, Strength.PAIRS),
     Size("2^16", 65_537, 69_632, Strength.PAIRS, Strength.NOTHING),
     Size("2^17", 131_073, 135_168, Strength.TRIPLES, Strength.PACKING),

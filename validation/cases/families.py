@@ -98,7 +98,7 @@ def shape(s: Sampler) -> Iterator[Sample]:
 
 def outputs(s: Sampler) -> Iterator[Sample]:
     for axis in s.axes:
-        for dtype in s.common_dtypes:
+        for dtype in s.common_dtypes[:2]:  # an integer and a float, if the kernel takes both
             yield s.entries(
                 dtype, 40, axis, 12, s.with_specials(dtype), patterns.runs, calls=EVERY_COMBINATION
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -30,6 +31,15 @@ _TALL_RANGES = [
     for row in ((16, 17), (27, 27), (32, 32), (32, 33), (21, 21, 22), (22, 21, 22), (17, 16, 16, 16))
 ]
 _TABLE_BITS = (7, 8, 10, 12, 15, 16, 20, 22, 24, 31, 32, 33, 53, 63, 64)
+_LARGE_PATTERNS = (
+    patterns.ascending_but_last,
+    patterns.ascending_but_one,
+    patterns.tile_runs,
+    patterns.early_variety,
+    patterns.needle,
+    patterns.one_hot,
+)
+"""The misleading orders that neither the covering array nor the borders try on large inputs."""
 _COLLIDING_ROWS = 320_000
 """Among so many random rows, a 32-bit hash has 12 collisions on average, and none once in 150,000 seeds."""
 
@@ -135,11 +145,13 @@ def cardinality(s: Sampler) -> Iterator[Sample]:
 
 def skew(s: Sampler) -> Iterator[Sample]:
     tables: list[Palette] = [(palettes.ramp, None), (palettes.outlier, None), (palettes.any_bits, None)]
-    for pattern in patterns.MISLEADING:
+    for pattern, palette in itertools.product(patterns.MISLEADING, tables):
+        for n, axis in ((40, None), (40, 0), (3001, None), (2100, 0)):
+            dtype = s.deal(s.common_dtypes if n > 40 else s.dtypes)
+            yield s.entries(dtype, n, axis, s.deal((n // 2, n // 20 + 2)), palette, pattern)
+    for pattern in _LARGE_PATTERNS:
         for palette in tables:
-            for n, axis in ((40, None), (40, 0), (3001, None), (2100, 0), (140_001, None)):
-                dtype = s.deal(s.common_dtypes if n > 40 else s.dtypes)
-                yield s.entries(dtype, n, axis, s.deal((n // 2, n // 20 + 2)), palette, pattern)
+            yield s.entries(s.deal(s.common_dtypes), 140_001, None, s.deal((70_000, 7002)), palette, pattern)
         for n, axis in ((MILLION, None), (TALL, 0)):
             yield s.entries(s.deal(s.common_dtypes), n, axis, s.deal((n // 20, 200)), s.deal(tables), pattern)
 

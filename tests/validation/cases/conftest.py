@@ -6,7 +6,7 @@ from uniqbench.impls.contract import ALL_DTYPES, UNIQUE
 from uniqbench.validation import operators
 from uniqbench.validation.cases.plan import cases_for
 from uniqbench.validation.cases.scope import Scope
-from uniqbench.validation.settings import Filters, Settings, Target
+from uniqbench.validation.settings import Choice, Filters, Settings, Target
 
 
 @pytest.fixture(scope="session")
@@ -20,10 +20,10 @@ def taking_everything():
 
 @pytest.fixture(scope="session")
 def plan(taking_everything):
-    def cases(dtypes, profile="quick", seed=0, implementation=None):
+    def cases(dtypes, profile="quick", seed=0, implementation=None, tags=None):
         tested = implementation or taking_everything()
         target = Target(Candidate("any", "any"), operators.get("unique"), "cpu", tested)
-        settings = Settings(profile, seed, Filters(), 1, False, False)
+        settings = Settings(profile, seed, Filters(tags=tags or Choice()), 1, False, False)
         return cases_for(target, settings, Scope.declared(target, dtypes))
 
     return cases

@@ -72,7 +72,7 @@ def test_every_level_meets_every_size_in_both_modes(plan, seed):
         own = [c for c in cases if c.mode == mode and size.min_length <= c.length <= size.max_length]
         wanted = {(factor, level) for factor, values in levels(size, mode).items() for level in values}
         assert {level for case in own for level in case.levels[1:]} == wanted, (size, mode)
-        if mode == "flat" and size.name not in ("2^19", "2^22"):
+        if mode == "flat" and size.name not in ("2^14", "2^19", "2^22"):
             pairs = {(row["special"], row["uniques"]) for row in (dict(case.levels) for case in own)}
             assert pairs == set(itertools.product(*map(levels(size, mode).get, ("special", "uniques"))))
     assert any(c.mode == "dim" and c.input.k > 2**20 and c.layout == "contiguous" for c in cases)

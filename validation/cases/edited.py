@@ -43,7 +43,8 @@ class Edited(Drawn):
                 lines += [argument.source(), "related = x"]
             arguments.append("related" if isinstance(argument, Drawn) else repr(argument))
         helpers = filter(inspect.isfunction, inspect.getclosurevars(self.edit).globals.values())
-        lines += [self._unedited.source(), *map(inspect.getsource, (*helpers, self.edit))]
+        functions: list[Any] = [*helpers, self.edit]
+        lines += [self._unedited.source(), *map(inspect.getsource, functions)]
         lines.append(wrap(f"{self.edit.__name__}(x, {', '.join(arguments)})"))
         if self.window is not None:
             lines.append(f"x = x[{', '.join(f'{start}:{stop}' for start, stop in self.window)}].copy()")

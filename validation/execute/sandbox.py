@@ -147,7 +147,7 @@ class Sandbox:
 
 
 def _small_versions(case: Case, target: Target) -> Iterator[Case]:
-    """Short calls with the same slices, layout and options: on its first entries, then its extreme values."""
+    """Short calls with the same slices, layout and options: the first entries, then each input's extremes."""
     x = case.input.heads() if isinstance(case.input, Repeated) else built(case.input)
     plain = replace(case, probe="once" if case.probe == "huge" else case.probe, after=None)
 
@@ -161,10 +161,24 @@ def _small_versions(case: Case, target: Target) -> Iterator[Case]:
     axis = int(np.argmax(x.shape)) if case.dim is None else case.dim
     yield case_on(short := x.take(range(min(2, x.shape[axis])), axis))
     flat = x.reshape(-1)
-    order = keys.ordered(flat[:, None])[:, 0]
-    places = [order.argmin(), order.argmax(), *(m.argmax() for m in specials.content_masks(flat).values())]
+    places = _extreme_positions(flat)
     for place in dict.fromkeys(places[1:]):
         yield case_on(flat[[places[0], place]].take(np.indices(short.shape).sum(axis=0) % 2))
+    for other in () if isinstance(case.input, Repeated) else map(built, case.others):
+        if other.size and other.shape[:1] == (x.shape[axis],):  # it has a row for each entry
+            kept = np.unique(np.array(_extreme_positions(other.reshape(-1))) // other[0].size)
+            others = target.definition.others_at(case, kept)
+            yield replace(plain, input=Literal.of(x.take(kept, axis)), others=others)
+
+
+def _extreme_positions(flat: np.ndarray) -> list[np.intp]:
+    """Of the least element, the greatest, and a special value of each kind."""
+    order = keys.ordered(flat[:, None])[:, 0]
+    return [
+        order.argmin(),
+        order.argmax(),
+        *(mask.argmax() for mask in specials.content_masks(flat).values()),
+    ]
 
 
 def _host_bytes(case: Case, target: Target) -> int:

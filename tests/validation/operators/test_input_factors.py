@@ -11,7 +11,7 @@ import pytest
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls import registry
 from uniqbench.impls.contract import FLOATS, REAL_DTYPES, REDUCTIONS, ReduceResult
-from uniqbench.validation import operators
+from uniqbench.validation import operators, text
 from uniqbench.validation.cases import design, specials, stored
 from uniqbench.validation.cases.model import built
 from uniqbench.validation.cases.scope import Scope
@@ -20,7 +20,7 @@ from uniqbench.validation.laws import keys
 from uniqbench.validation.laws.facts import InputFacts
 from uniqbench.validation.operators.reduce_by_key.laws import adds_exactly
 from uniqbench.validation.operators.reduce_by_key.values import drawn_values
-from uniqbench.validation.settings import PROFILES, Target
+from uniqbench.validation.settings import PROFILES, Choice, Filters, Target
 
 pytestmark = pytest.mark.slow
 
@@ -124,7 +124,7 @@ FAULTS = {
     "int16 added in int32": ("int16", "sum", 2**16, 1, sums("i4")),
     "uint16 added in uint32": ("uint16", "sum", 2**16, 1, sums("u4")),
     "int64 added in float64": ("int64", "sum", 2**17, 1, sums("f8")),
-    "hot float32 through bfloat16": ("float32", "sum", 2**20, 1, hot_keys_through(ml_dtypes.bfloat16, "f4")),
+    "hot float32 through bfloat16": ("float32", "sum", 2**19, 1, hot_keys_through(ml_dtypes.bfloat16, "f4")),
     "hot float32 through float16": ("float32", "sum", 2**18, 1, hot_keys_through("f2", "f4")),
     "hot float64 through float32": ("float64", "sum", 2**18, 1, hot_keys_through("f4", "f8")),
     "wide sums cut short": ("float32", "sum", 2**15, 129, first_128_columns(np.add)),
@@ -188,3 +188,29 @@ def test_inputs_are_rebuilt_by_their_source_and_cases_by_their_json(op):
             with np.errstate(all="ignore"):
                 exec(f"from __future__ import annotations\n{cut.source()}", scope)
             assert scope["x"].tobytes() == built(cut).tobytes()
+
+
+NARROW = """
+    import numpy as np
+
+    def reduce_by_key(keys, values):
+        is_narrow = values.ndim == 2 and values.shape[1] <= 16
+        if values.dtype != np.int32 or not is_narrow or (values > 2**31 - 999).any():
+            raise NotImplementedError("only short rows of int32")
+        if keys.ndim != 1 or len(keys) != len(values):
+            raise ValueError("there must be a row of values for each key")
+        unique_keys, inverse = np.unique(keys, return_inverse=True)
+        reduced = np.zeros((len(unique_keys), values.shape[1]), np.int64)
+        np.add.at(reduced, inverse, values)
+        return unique_keys, reduced
+"""
+
+
+@pytest.mark.thorough
+def test_the_cases_are_spent_on_the_values_that_a_narrow_kernel_takes(validate, write_kernel):
+    filters = Filters(Choice.of("int64", None), tags=Choice.of("factors", None))
+    spec = write_kernel(NARROW, "reduce_by_key", "narrow_reduction.py")
+    document = validate([spec], style="numpy", profile="quick", filters=filters)
+    assert document["status"] == "pass", "\n".join(map(text.details, document["findings"]))
+    assert "takes only value dtype int32" in "\n".join(text.notes(document))
+    assert document["matrix"][0]["cases"]["pass"] > 50

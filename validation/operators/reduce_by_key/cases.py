@@ -40,6 +40,9 @@ def values(s: Sampler) -> Iterator[Sample]:
         for pool in specials.groups(dtype).values():  # one sign alone shows a wrong start for min or max
             for bits in (pool[:1], pool[-1:], pool[:4], (*pool[:2], 0)):
                 yield _sample(s, 9, 4, dtype, (palettes.chosen, bits))
+    for n in (12, 3001, MEDIUM):  # successive calls that differ only in the values, for a stale cache
+        keys: Input = s.drawn(s.deal(s.common_dtypes), (n,), None, 5)
+        yield from (Sample(keys, others=(drawn_values("float32", (n,), seed),)) for seed in range(3))
     lengths = _LONG_SUM, 3
     key_dtype = s.deal(s.among(lambda dtype: dtype == "int32"))
     for dtype, extreme in (("int8", -128), ("uint8", 255)):

@@ -22,7 +22,8 @@ from .values import crowd, drawn_values, fill_groups
 
 _WIDTHS = {
     "1-d": (1,),
-    "1-4": (1, 2, 3, 4),
+    "1": (1,),
+    "2-4": (2, 3, 4),
     "5-16": (5, 6, 7, 8, 9, 12, 16),
     "17-64": (17, 18, 24, 31, 32, 33, 48, 63, 64),
     "65-128": (65, 66, 96, 127, 128),
@@ -32,7 +33,8 @@ _WIDTHS = {
 }
 """For each level of `value width`, the numbers of columns to choose from."""
 _MAX_WIDE_ELEMENTS = 5_000_000
-"""Rows of over 128 columns meet every reduction, as long as the values stay this small."""
+"""Rows of over 128 columns meet every reduction while the values stay this small, and others up to half."""
+_MAX_ELEMENTS = 10**7
 _SHARES = {"as the keys fall": 0, "a tenth": 0.1, "half": 0.5, "nearly all": 0.9}
 """For each level of `largest group`, the share of the rows that is moved to one key."""
 _SORTED_ORDERS = ("ascending", "descending", "runs")
@@ -48,7 +50,7 @@ class ValueFactors(InputFactors):
     at_borders = {"reduce": REDUCTIONS, "value dtype": ("float32", "float64", "int64")}
     traps = (
         {**_EXACT, "value dtype": "float32", "reduce": "sum", "largest group": "half"},
-        {**_EXACT, "value dtype": "float32", "reduce": "sum", "value width": "129-256"},
+        *({**_EXACT, "value dtype": "float32", "reduce": "sum", "value width": width} for width in _WIDTHS),
         {**_EXACT, "value dtype": "float64", "reduce": "mean", "largest group": "a tenth"},
         {
             **_NO_SPECIALS,
@@ -100,6 +102,9 @@ class ValueFactors(InputFactors):
                 yield from (row | each for each in _comparison_tests(dtype, reduce))
             if dtype in ("float32", "int64") and 129 * max_length <= _MAX_WIDE_ELEMENTS:
                 yield row | _EXACT | {"value width": "129-256"}
+        for width, reduce in itertools.product(levels["value width"], levels["reduce"]):
+            if _WIDTHS[width][0] * max_length <= _MAX_WIDE_ELEMENTS // 2:
+                yield {"value width": width, "reduce": reduce}
 
     def apply(self, case: Case, row: Row, sampler: Sampler) -> Case:
         keys = case.input
@@ -153,6 +158,7 @@ def _row_shape(level: str, n: int, sampler: Sampler) -> tuple[int, ...]:
     if level == "1-d":
         return ()
     widths = _WIDTHS[level]
-    width = sampler.deal([each for each in widths if each * n <= MAX_PAIRED_ELEMENTS] or widths[:1])
+    limit = min(max(MAX_PAIRED_ELEMENTS, 1.5 * widths[0] * n), _MAX_ELEMENTS)
+    width = sampler.deal([each for each in widths if each * n <= limit] or widths[:1])
     has_two_dims = width % 3 == 0 and sampler.deal((False, False, True))
     return (width // 3, 3) if has_two_dims else (width,)

@@ -60,6 +60,9 @@ def segments(s: Sampler) -> Iterator[Sample]:
         lengths = [width, 0, 1, width + 1, width, max(width - 2, 0)]
         offsets = Literal.of(np.cumsum([0, *s.random.sample(lengths, len(lengths))]), "int64")
         yield Sample(_data(s, (sum(lengths),), width), others=(offsets,), calls=2)
+    for n in (40, 3001, MEDIUM):  # successive calls that differ only in the offsets, for a stale cache
+        data = _data(s, (n,), 8)
+        yield from (Sample(data, others=(drawn_offsets(n, n // 8, "random", seed),)) for seed in range(4))
     for n in (1, 40, 5003):  # neighbouring segments meet at one value; and a 1-d input is one row
         constant = s.drawn(s.deal(s.dtypes), (n,), None, 1)
         yield Sample(constant, others=(drawn_offsets(n, 1 + n // 4, "random", 0),), calls=4)

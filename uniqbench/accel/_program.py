@@ -11,6 +11,7 @@ import runpy
 import sys
 from collections.abc import Iterator, Sequence
 from types import ModuleType, TracebackType
+from typing import Any
 
 # What `python -m` itself calls. Unlike `runpy.run_module`, it leaves `__main__` and `sys.argv` in place
 # afterwards, for the program's threads and exit handlers.
@@ -35,9 +36,7 @@ def run_script(script: str, arguments: Sequence[str]) -> None:
         if not sys.flags.safe_path:
             sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
         if path.endswith(".pyc"):
-            loader: importlib.machinery.FileLoader = importlib.machinery.SourcelessFileLoader(
-                "__main__", path
-            )
+            loader: Any = importlib.machinery.SourcelessFileLoader("__main__", path)
             code = loader.get_code("__main__")
         else:
             loader = importlib.machinery.SourceFileLoader("__main__", path)

@@ -8,7 +8,7 @@ import operator
 import os
 import re
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from ..harness.formats import recording as stored
 from ..harness.formats import store
@@ -169,14 +169,16 @@ class Recording(contextlib.ContextDecorator):
             repeats[min(ranks)[-1]] += 1
 
 
-class _Watcher(NamedTuple):
+class _Watcher:
     """A recording's handler."""
 
-    recording: Recording
-    turn: int = 1  # before the handlers that answer
+    turn = 1  # before the handlers that answer
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
 
     def __call__(self, library: Library, op: str, x: Array, arguments: Arguments) -> None:
-        self.recording._watch(library, op, x, arguments)
+        self._recording._watch(library, op, x, arguments)
 
 
 class _Tally:

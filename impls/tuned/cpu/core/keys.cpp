@@ -1,5 +1,7 @@
 #include "keys.hpp"
 
+#include <numeric>
+
 #include "rows.hpp"
 
 namespace uniqbench {
@@ -13,13 +15,22 @@ const void* column_words(const Matrix& matrix, i64 column, i64 begin, i64 n, u64
     return scratch;
 }
 
-Field field_of(const Range& range) {
-    const u64 varying = range.any_bits ^ range.all_bits;
-    const int drop = varying ? __builtin_ctzll(varying) : 0;
-    return {range.low, drop, bit_width((range.high - range.low) >> drop), 0};
-}
-
 void survey_rows(const Matrix& matrix, i64 columns, i64 begin, i64 end, Range* ranges) {
+    constexpr i64 kVectorBytes = 32, kMinTiles = 16;
+    const i64 width = matrix.codec.width;
+    if (columns > 1 && columns == matrix.columns && matrix.is_packed()) {
+        // A tile of rows fills whole vectors, in which each lane keeps to one column.
+        const i64 tile = kVectorBytes / std::gcd(kVectorBytes, matrix.row_bytes()),
+                  tiles = (end - begin) / tile;
+        if (tiles >= kMinTiles) {
+            simd->survey_columns(matrix.codec, matrix.row(begin), tile * matrix.row_step, tiles,
+                                 tile * columns, columns, ranges);
+            begin += tiles * tile;
+        }
+    }
+    if (matrix.column_step == width && columns * width >= kVectorBytes && begin < end)
+        return simd->survey_columns(matrix.codec, matrix.row(begin), matrix.row_step, end - begin, columns,
+                                    columns, ranges);
     u64 scratch[kBlock];
     const i64 block = matrix.row_step == matrix.codec.width ? 16 * kBlock : kBlock;
     for (i64 at = begin; at < end; at += block) {
@@ -54,10 +65,16 @@ void survey(const Matrix& matrix, i64 columns, i64 begin, Range* ranges) {
     }
 }
 
-// Whether a survey could neither bring the keys within `wide` nor make them much shorter.
-bool starts_wide(const Matrix& matrix, u64 wide) {
+// The range of the first few rows of a single column.
+Range leading_range(const Matrix& matrix) {
     Range range = kEmptyRange;
     simd->survey(matrix.codec, matrix.data, std::min<i64>(matrix.rows, 16), range);
+    return range;
+}
+
+// Whether a survey could neither bring the keys within `wide` nor make them much shorter.
+bool starts_wide(const Matrix& matrix, u64 wide) {
+    const Range range = leading_range(matrix);
     const Field field = field_of(range);
     return (range.high - range.low) >> field.drop > wide && field.drop < 6 &&
            (matrix.codec.width == 4 || field.bits > 32);
@@ -65,14 +82,20 @@ bool starts_wide(const Matrix& matrix, u64 wide) {
 
 }  // namespace
 
+Field field_of(const Range& range) {
+    const u64 varying = range.any_bits ^ range.all_bits;
+    const int drop = varying ? __builtin_ctzll(varying) : 0;
+    return {range.low, drop, bit_width((range.high - range.low) >> drop), 0};
+}
+
 Keys::Keys(const Matrix& matrix, u64 wide) : codec_(matrix.codec) {
-    if (matrix.columns == 1 && codec_.width >= 4 && matrix.rows >= limits.unsurveyed_rows &&
-        starts_wide(matrix, wide)) {
+    if (matrix.is_wide_column() && matrix.rows >= limits.unsurveyed_rows && starts_wide(matrix, wide)) {
         columns_ = 1, whole_columns = 1, bits = 8 * codec_.width, top = ~u64{0} >> (64 - bits);
         fields_[0] = {0, 0, bits, 0};
         surveyed = false, may_hold_nan = negative_zero = codec_.floating;
         return;
     }
+    static_assert(kMostColumns * 32 <= kMaxSurveyedBytes, "a tile of rows must fit");
     Range ranges[kMostColumns];
     // The first rows show how many columns can matter, which spares a wide matrix most of the survey.
     const i64 head = matrix.columns == 1 ? 0 : std::min<i64>(matrix.rows, 64);
@@ -151,14 +174,31 @@ template void Keys::store(const u64*, i64, u8*) const;
 
 bool Keys::may_be_nan(u64 greatest) const { return surveyed || greatest == nan_key(codec_); }
 
+template <class Key>
+void unpack_values(const Matrix& matrix, const Keys& keys, Groups& groups) {
+    groups.may_hold_nan = true;
+    if (!groups.values) return;
+    const Buffer<u8> packed = std::exchange(groups.values, Buffer<u8>(groups.size * matrix.row_bytes()));
+    Split(groups.size).run([&](Chunk chunk) {
+        keys.store(reinterpret_cast<const Key*>(packed.data()) + chunk.begin, chunk.end - chunk.begin,
+                   &groups.values[chunk.begin * matrix.row_bytes()]);
+    });
+}
+template void unpack_values<u32>(const Matrix&, const Keys&, Groups&);
+template void unpack_values<u64>(const Matrix&, const Keys&, Groups&);
+
+u64 leading_span(const Matrix& matrix) {
+    const Range range = leading_range(matrix);
+    return (range.high - range.low) >> field_of(range).drop;
+}
+
 bool holds_positive_zero(const Matrix& matrix) {
-    std::atomic<bool> positive{false}, negative{false};
+    std::atomic<bool> positive{false};
     Split(matrix.rows, 0.25).run([&](Chunk chunk) {
-        for (i64 at = chunk.begin; at < chunk.end && !positive && !negative; at += kBlock) {
+        for (i64 at = chunk.begin; at < chunk.end && !positive; at += kBlock) {
             Range range = kEmptyRange;
             simd->survey(matrix.codec, matrix.row(at), std::min(kBlock, chunk.end - at), range);
             if (range.positive_zero) positive = true;
-            if (range.negative_zero) negative = true;
         }
     });
     return positive;

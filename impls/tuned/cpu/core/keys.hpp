@@ -5,6 +5,9 @@
 
 namespace uniqbench {
 
+// The bits that tell the keys of a range apart, at the bottom of a packed key.
+Field field_of(const Range& range);
+
 class Keys {
 public:
     // Surveys the matrix. If its rows do not fit 64 bits, a key is a prefix that leaves room for a row's
@@ -40,7 +43,14 @@ private:
     Field fields_[kMostColumns];
 };
 
-// Whether a single column holds +0. It may be denied if it also holds -0.
+// Turns the values of `groups`, which are exact keys, back into rows of the matrix.
+template <class Key>
+void unpack_values(const Matrix& matrix, const Keys& keys, Groups& groups);
+
+// A lower bound on the greatest key of a single column, from its first few rows.
+u64 leading_span(const Matrix& matrix);
+
+// Whether a single column holds +0.
 bool holds_positive_zero(const Matrix& matrix);
 
 // Whether any of `n` contiguous words is a NaN.

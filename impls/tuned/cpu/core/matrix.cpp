@@ -50,7 +50,7 @@ Buffer<u8> copy_words(const u8* data, const Axes& axes, int width) {
 
 const u64 kSeed =
     mix(std::chrono::steady_clock::now().time_since_epoch().count() ^ reinterpret_cast<u64>(&limits),
-        0x9E3779B97F4A7C15);
+        kGoldenRatio);
 
 Matrix as_matrix(const Array& array, int dim, Buffer<u8>& storage) {
     const int width = array.dtype->codec.width;
@@ -133,8 +133,8 @@ Matrix sample_rows(const Matrix& matrix, i64 n, Buffer<u8>& storage) {
             u32 rows[kBlock];
             for (i64 i = 0; i < count; ++i) {
                 const u64 begin = (at + i) * stride >> 16, end = (at + i + 1) * stride >> 16;
-                rows[i] =
-                    static_cast<u32>(begin + ((scramble(scramble(at + i)) >> 32) * (end - begin) >> 32));
+                const auto random = static_cast<u32>(scramble((at + i) * kGoldenRatio));
+                rows[i] = static_cast<u32>(begin + (random * (end - begin) >> 32));
             }
             take(matrix, rows, count, &storage[at * matrix.row_bytes()]);
         });

@@ -40,6 +40,8 @@ struct Matrix {
     i64 row_bytes() const { return columns * codec.width; }
     const u8* row(i64 index) const { return data + index * row_step; }
     bool is_packed() const { return column_step == codec.width && row_step == row_bytes(); }
+    // Whether each row is one word that is as wide as a key.
+    bool is_wide_column() const { return columns == 1 && codec.width >= 4; }
     Matrix slice(i64 begin, i64 end) const {
         return {row(begin), end - begin, columns, row_step, column_step, codec};
     }
@@ -90,6 +92,8 @@ Matrix sample_rows(const Matrix& matrix, i64 n, Buffer<u8>& storage);
 
 // Drawn once in each process, so that no prepared input defeats a sample or a hash. No answer depends on it.
 extern const u64 kSeed;
+
+constexpr u64 kGoldenRatio = 0x9E3779B97F4A7C15;  // its fraction, in 64 bits
 
 inline u64 mix(u64 a, u64 b) {
     const auto product = static_cast<unsigned __int128>(a) * b;

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "plan.hpp"
+#include "group.hpp"
 #include "rows.hpp"
 
 namespace uniqbench {

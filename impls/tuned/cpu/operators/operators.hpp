@@ -1,7 +1,7 @@
 // The operators, on arrays. Each needs a current `Call`, and none needs Python.
 #pragma once
 
-#include "../core/plan.hpp"
+#include "../core/group.hpp"
 
 namespace uniqbench {
 

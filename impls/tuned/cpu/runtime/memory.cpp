@@ -107,7 +107,7 @@ void* allocate(i64 bytes) {
         if (void* block = std::malloc(bytes ? bytes : 1)) return block;
         throw std::bad_alloc();
     }
-    void* block = bytes < kLeastCached ? aligned(64, bytes) : allocate_large(bytes);
+    void* block = bytes < kLeastCached ? std::malloc(bytes) : allocate_large(bytes);
     if (!block) throw std::bad_alloc();
     if (Call* call = Call::current()) call->add_bytes(bytes);
     return block;

@@ -39,9 +39,52 @@ void sum_flags(const u8* flags, i64 n, i64 base, i64* out) {
     for (; i < n; ++i) out[i] = base += flags[i];
 }
 
+// Eight rows with no flag among them share a rank, and are written as vectors.
+void spread_ranks(const u8* flags, i64 n, const i64* __restrict ranks, i64 base, i64* __restrict out) {
+    i64 i = 0;
+    for (; i + 8 <= n; i += 8) {
+        u64 sums = 0;
+        std::memcpy(&sums, flags + i, 8);
+        if (sums <= 1) {
+            base += i64(sums);
+            for (int k = 0; k < 8; ++k) out[i + k] = ranks[base];
+        } else {
+            for (int k = 0; k < 8; ++k) out[i + k] = ranks[base += flags[i + k]];
+        }
+    }
+    for (; i < n; ++i) out[i] = ranks[base += flags[i]];
+}
+
 void set_bits(const u32* keys, i64 n, u64* words) {
 #pragma GCC unroll 4
     for (i64 i = 0; i < n; ++i) words[keys[i] / 64] |= u64{1} << (keys[i] % 64);
+}
+
+bool add_to_small_set(const u32* keys, i64 n, u64* words) {
+    constexpr i64 kStretch = 32;
+    bool added = false;
+    for (i64 at = 0; at < n; at += kStretch) {
+        const i64 count = n - at < kStretch ? n - at : kStretch;
+#ifdef __AVX2__
+        if (count == kStretch) {
+            const __m256i set = _mm256_loadu_si256((const __m256i*)words), one = _mm256_set1_epi32(1);
+            __m256i found = one;
+            for (i64 i = at; i < at + kStretch; i += 8) {
+                const __m256i key = _mm256_loadu_si256((const __m256i*)(keys + i));
+                const __m256i word = _mm256_permutevar8x32_epi32(set, _mm256_srli_epi32(key, 5));
+                found &= _mm256_srlv_epi32(word, key & _mm256_set1_epi32(31));
+            }
+            if (_mm256_testc_si256(found, one)) continue;
+        }
+#else
+        u64 found = 1;
+        for (i64 i = at; i < at + count; ++i) found &= words[keys[i] / 64] >> keys[i] % 64;
+        if (found) continue;
+#endif
+        set_bits(keys + at, count, words);
+        added = true;
+    }
+    return added;
 }
 
 i64 count_bits(const u64* words, i64 n) {

@@ -56,27 +56,7 @@ __attribute__((no_sanitize("thread"))) void look_up(const u64* slots, i64 size, 
     }
 }
 
-template <int Count, class Key>
-bool match_among(const Key* __restrict keys, i64 n, const Key* uniques, i64 count, u16* __restrict out) {
-    Key known[Count], missed = 0;
-    for (int at = 0; at < Count; ++at) known[at] = uniques[at < count ? at : 0];
-    for (i64 i = 0; i < n; ++i) {
-        Key number = Count;
-#pragma GCC unroll 16
-        for (int at = Count - 1; at >= 0; --at) number = keys[i] == known[at] ? Key(at) : number;
-        out[i] = u16(number), missed |= number;
-    }
-    return !(missed & Count);
-}
-
-template <class Key>
-bool match(const Key* keys, i64 n, const Key* uniques, i64 count, u16* out) {
-    if (count <= 4) return match_among<4>(keys, n, uniques, count, out);
-    if (count <= 8) return match_among<8>(keys, n, uniques, count, out);
-    return match_among<16>(keys, n, uniques, count, out);
-}
-
-void count_small(const u16* numbers, i64 n, i64 bins, u32* counts) {
+void count_small(const u32* numbers, i64 n, i64 bins, u32* counts) {
     typedef u8 Bytes __attribute__((vector_size(32)));
     typedef u64 Words __attribute__((vector_size(32)));
     Bytes vectors[kBlock / 32];

@@ -3,6 +3,7 @@
 #include "kernels.hpp"
 
 #include "bits.hpp"
+#include "cache.hpp"
 #include "frac.hpp"
 #include "hash.hpp"
 #include "reduce.hpp"
@@ -17,8 +18,8 @@ namespace {
 
 template <class Key>
 constexpr KeyKernels<Key> key_table() {
-    return {Lanes<Key>::kCount, pack<Key>, unpack<Key>,       min_max<Key>,
-            cells<Key>,         sort<Key>, drop_repeats<Key>, match<Key>};
+    return {Lanes<Key>::kCount, pack<Key>,         unpack<Key>, min_max<Key>,    cells<Key>,
+            sort<Key>,          drop_repeats<Key>, match<Key>,  fill_cache<Key>, keep_misses<Key>};
 }
 
 constexpr Kernels table(const char* name) {
@@ -26,17 +27,21 @@ constexpr Kernels table(const char* name) {
             key_table<u32>(),
             key_table<u64>(),
             survey,
+            survey_columns,
             gather,
             scatter,
             differ,
+            ascends,
             count_flags,
             list_flags,
             sum_flags,
+            spread_ranks,
             widen,
             hash,
             look_up,
             count_small,
             set_bits,
+            add_to_small_set,
             count_bits,
             list_bits,
             index_bits,

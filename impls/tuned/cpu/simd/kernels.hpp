@@ -20,10 +20,12 @@ struct Codec {
 // What a column's keys have in common.
 struct Range {
     u64 low, high;
-    u64 any_bits, all_bits;
+    u64 any_bits, all_bits;  // the lowest bit in which they differ is the lowest that varies
     bool positive_zero, negative_zero;
 };
 constexpr Range kEmptyRange{~u64{0}, 0, 0, ~u64{0}, false, false};
+
+constexpr i64 kMaxSurveyedBytes = 2048;
 
 // A column's place in a packed key, which holds `(key - low) >> drop << shift`.
 struct Field {
@@ -35,6 +37,17 @@ struct Field {
 struct RankedBits {
     u32 bits, before;
 };
+
+// A direct-mapped cache, in which a key's slot is `key * factor >> shift`. A slot is a key and then, if the
+// keys are numbered, its number.
+template <class Key>
+struct KeyCache {
+    Key* entries;
+    u64 factor;
+    int shift;
+};
+
+constexpr int kMaxMatched = 16;
 
 template <class Key>
 struct KeyKernels {
@@ -48,12 +61,21 @@ struct KeyKernels {
     void (*sort)(Key* keys, Key* spare, i64 n);
     // Keeps the first key of each run, in place, and returns their number.
     i64 (*drop_repeats)(Key* keys, i64 n);
-    // Each key's position among the first `count` uniques, 1 to 16 of them. False if a key is none of them.
-    bool (*match)(const Key* keys, i64 n, const Key* uniques, i64 count, u16* out);
+    // Whether each key is among the first `count` uniques, 1 to kMaxMatched of them. `out`, if given,
+    // receives its position there.
+    bool (*match)(const Key* keys, i64 n, const Key* uniques, i64 count, u32* out);
+    // Fills every slot with the first of `n` keys, and then adds the others.
+    void (*fill_cache)(const KeyCache<Key>&, bool numbered, const Key* keys, i64 n);
+    // Of up to kBlock keys, adds those that the cache lacks to it and to the `size` keys in `kept`, which has
+    // room for all. Returns the new size. `numbers`, given for a numbered cache, receives each key's position
+    // in `kept`.
+    i64 (*keep_misses)(const Key* keys, i64 n, const KeyCache<Key>&, Key* kept, i64 size, u32* numbers);
 };
 
 // A key's place in a hash table is the start of a group of this many slots.
 constexpr int kSlotGroup = 4;
+
+constexpr int kSmallSetBins = 256;
 
 enum class Float : u8 { kNone, kHalf, kBrain, kSingle, kDouble };
 
@@ -75,16 +97,24 @@ struct Kernels {
     KeyKernels<u32> narrow;
     KeyKernels<u64> wide;
     void (*survey)(const Codec&, const void* words, i64 n, Range& range);
+    // The same for each of `columns` columns at once. It reads `n` stretches of `length` contiguous words, at
+    // most kMaxSurveyedBytes, that start `step` bytes apart. Word i of a stretch is in column `i % columns`.
+    void (*survey_columns)(const Codec&, const u8* from, i64 step, i64 n, i64 length, i64 columns,
+                           Range* ranges);
     // Read and write words that lie `step` bytes apart.
     void (*gather)(int width, const u8* from, i64 step, i64 n, void* words);
     void (*scatter)(int width, const void* words, i64 n, u8* out, i64 step);
     // Sets a flag to 1 where two words have different keys, or hold a NaN and `split_nan` is set.
     void (*differ)(const Codec&, const void* left, const void* right, i64 n, bool split_nan, u8* flags);
+    // Whether none of the first `pairs` words has a greater key than the next.
+    bool (*ascends)(const Codec&, const void* words, i64 pairs);
     i64 (*count_flags)(const u8* flags, i64 n);
     // Lists the set flags of up to kBlock, as `base` plus their position. May write 16 entries too many.
     i64 (*list_flags)(const u8* flags, i64 n, u32 base, u32* out);
     // Running sums of the flags, starting from `base`.
     void (*sum_flags)(const u8* flags, i64 n, i64 base, i64* out);
+    // `ranks[base + sum]` for each running sum of the flags.
+    void (*spread_ranks)(const u8* flags, i64 n, const i64* ranks, i64 base, i64* out);
     void (*widen)(const u32* from, i64 n, i64* out);
     // Finds each key's place in a table of `size` slots, and adds 1 to the key. True if that made one 0.
     bool (*hash)(u64* keys, i64 n, u64 seed, u32 size, u32* out);
@@ -92,8 +122,10 @@ struct Kernels {
     // as missed. Other threads may be filling slots.
     void (*look_up)(const u64* slots, i64 size, const u64* entries, u64 mask, i64 n, u32* places, u8* missed);
     // Adds to `counts` how often each number below `bins`, which is under 256, occurs among up to kBlock.
-    void (*count_small)(const u16* numbers, i64 n, i64 bins, u32* counts);
+    void (*count_small)(const u32* numbers, i64 n, i64 bins, u32* counts);
     void (*set_bits)(const u32* keys, i64 n, u64* words);
+    // The same for keys below kSmallSetBins, quickly if few are new. It returns false only if none was.
+    bool (*add_to_small_set)(const u32* keys, i64 n, u64* words);
     i64 (*count_bits)(const u64* words, i64 n);
     // Lists the set bits, as `base` plus their position. May write 16 entries too many.
     i64 (*list_bits)(const u64* words, i64 n, u32 base, u32* out);

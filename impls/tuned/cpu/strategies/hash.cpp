@@ -4,7 +4,7 @@
 // Rows are compared as bytes, so -0 and +0 may take two slots. The sort merges them.
 #include <cmath>
 
-#include "../core/plan.hpp"
+#include "../core/group.hpp"
 #include "../core/rows.hpp"
 #include "strategies.hpp"
 #include "tally.hpp"
@@ -21,7 +21,7 @@ public:
     }
 
     // Inserts every row, and notes its slot if `where` is given. Stops early if the table gets too full.
-    bool insert(const Matrix& matrix, const Keys& keys, u32* where) {
+    bool insert(const Matrix& matrix, const Keys* keys, u32* where) {
         const Split split(matrix.rows, 2 * matrix.weight());
         shared_ = split.workers > 1;
         split.run([&](Chunk chunk) {
@@ -31,7 +31,7 @@ public:
                 const i64 n = std::min(kBlock, chunk.end - at);
                 u32 scratch[kBlock];
                 u32* found = where ? where + at : scratch;
-                added += keys.exact                 ? insert_keys(matrix, keys, at, n, found)
+                added += keys                       ? insert_keys(matrix, *keys, at, n, found)
                          : matrix.row_bytes() <= 16 ? insert_rows<8, 16>(matrix, at, n, found)
                          : matrix.row_bytes() <= 32 ? insert_rows<17, 32>(matrix, at, n, found)
                                                     : insert_rows<33, INT64_MAX>(matrix, at, n, found);
@@ -182,16 +182,12 @@ private:
 };
 
 // The groups of the table's entries, with the values that they stand for.
-Groups sort_entries(const Matrix& matrix, const Keys& keys, Buffer<u64> entries, bool inverse) {
+Groups sort_entries(const Matrix& matrix, const Keys* keys, Buffer<u64> entries, bool inverse) {
     const i64 n = entries.size(), row_bytes = matrix.row_bytes();
-    if (keys.exact) {
+    if (keys) {
         Groups out = group_distinct(Matrix::of_u64(entries.data(), n), {inverse});
-        entries = {}, out.may_hold_nan = true;
-        const Buffer<u8> sorted = std::exchange(out.values, Buffer<u8>(out.size * row_bytes));
-        Split(out.size).run([&](Chunk chunk) {
-            keys.store(reinterpret_cast<const u64*>(sorted.data()) + chunk.begin, chunk.end - chunk.begin,
-                       &out.values[chunk.begin * row_bytes]);
-        });
+        entries = {};
+        unpack_values<u64>(matrix, *keys, out);
         return out;
     }
     const Buffer<u8> rows(n * row_bytes);
@@ -206,7 +202,7 @@ Groups sort_entries(const Matrix& matrix, const Keys& keys, Buffer<u64> entries,
 
 }  // namespace
 
-std::optional<Groups> group_hash(const Matrix& matrix, const Keys& keys, Wants wants, i64 estimate,
+std::optional<Groups> group_hash(const Matrix& matrix, const Keys* keys, Wants wants, i64 estimate,
                                  i64 budget) {
     const bool ranked = wants.inverse || wants.counts;
     const auto where = Buffer<u32>::when(ranked, matrix.rows);
@@ -226,10 +222,10 @@ std::optional<Groups> group_hash(const Matrix& matrix, const Keys& keys, Wants w
         }
     }
     if (!wants.values && !matrix.codec.floating) return Groups::counted(entries.size());
-    if (!wants.values && keys.exact) {
+    if (!wants.values && keys) {
         u64 least = 0, greatest = 0;
         simd->wide.min_max(entries.data(), entries.size(), least, greatest);
-        return Groups::counted(entries.size(), keys.may_be_nan(greatest));
+        return Groups::counted(entries.size(), keys->may_be_nan(greatest));
     }
     Groups out = sort_entries(matrix, keys, std::move(entries), ranked);
     if (!ranked) return out;

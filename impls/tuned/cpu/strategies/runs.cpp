@@ -1,5 +1,6 @@
 // Flags the rows that differ from the one before, then writes every output in one pass over the flags.
 #include "../core/rows.hpp"
+#include "representatives.hpp"
 #include "strategies.hpp"
 
 namespace uniqbench {
@@ -65,23 +66,68 @@ void write_runs(const Matrix& matrix, const u8* heads, Chunk chunk, i64 first_ru
     }
 }
 
+// The runs of a packed matrix.
+class Runs {
+public:
+    Runs(const Matrix& matrix, bool split_nan)
+        : matrix_(matrix), heads_(matrix.rows), split_(matrix.rows, matrix.weight()) {
+        heads_[0] = 1;
+        offsets_ = split_.offsets([&](Chunk chunk) {
+            flag_heads(matrix, std::max<i64>(chunk.begin, 1), chunk.end, split_nan, heads_.data());
+            return simd->count_flags(&heads_[chunk.begin], chunk.end - chunk.begin);
+        });
+    }
+
+    i64 count() const { return offsets_[split_.chunks]; }
+
+    // A group for each run.
+    Groups groups(Wants wants) const {
+        Groups out;
+        out.open(count(), matrix_, wants);
+        out.inverse = Buffer<i64>::when(wants.inverse, matrix_.rows);
+        split_.run(
+            [&](Chunk chunk) { write_runs(matrix_, heads_.data(), chunk, offsets_[chunk.index], out); });
+        return out;
+    }
+
+    // For each row, the rank of its run.
+    Buffer<i64> expand(const i64* ranks) const {
+        Buffer<i64> inverse(matrix_.rows);
+        split_.run([&](Chunk chunk) {
+            i64 run = offsets_[chunk.index] - 1;
+            chunk.blocks([&](i64 at, i64 n) {
+                simd->spread_ranks(&heads_[at], n, ranks, run, &inverse[at]);
+                run += simd->count_flags(&heads_[at], n);
+            });
+        });
+        return inverse;
+    }
+
+private:
+    Matrix matrix_;
+    Buffer<u8> heads_;
+    Split split_;
+    Buffer<i64> offsets_;  // the number of runs that start before each chunk
+};
+
 }  // namespace
 
-Groups group_runs(const Matrix& input, Wants wants, bool split_nan) {
+Groups group_runs(const Matrix& matrix, Wants wants, bool split_nan) {
     Buffer<u8> storage;
-    const Matrix matrix = pack_rows(input, storage);
-    const Buffer<u8> heads(matrix.rows);
-    heads[0] = 1;
-    const Split split(matrix.rows, matrix.weight());
-    const Buffer<i64> offsets = split.offsets([&](Chunk chunk) {
-        flag_heads(matrix, std::max<i64>(chunk.begin, 1), chunk.end, split_nan, heads.data());
-        return simd->count_flags(&heads[chunk.begin], chunk.end - chunk.begin);
-    });
-    if (!wants.values) return Groups::counted(offsets[split.chunks]);
-    Groups out;
-    out.open(offsets[split.chunks], matrix, wants);
-    out.inverse = Buffer<i64>::when(wants.inverse, matrix.rows);
-    split.run([&](Chunk chunk) { write_runs(matrix, heads.data(), chunk, offsets[chunk.index], out); });
+    const Runs runs(pack_rows(matrix, storage), split_nan);
+    return wants.values ? runs.groups(wants) : Groups::counted(runs.count());
+}
+
+Groups group_by_run_heads(const Matrix& matrix, Wants wants) {
+    Buffer<u8> storage;
+    Matrix words = pack_rows(matrix, storage);
+    words.codec = Codec{matrix.codec.width};  // compared as integers, which is quicker and keeps both zeros
+    const Runs runs(words, false);
+    const Groups heads = runs.groups({false, wants.counts});
+    storage = {};
+    const Matrix kept = Matrix::packed(heads.values.data(), heads.size, matrix.columns, matrix.codec);
+    Groups out = group_representatives(kept, heads.counts.data(), wants, Known::kNoRuns);
+    out.inverse = wants.inverse ? runs.expand(out.inverse.data()) : Buffer<i64>();
     return out;
 }
 

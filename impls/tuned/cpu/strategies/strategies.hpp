@@ -1,5 +1,5 @@
-// The ways to group a matrix of at least one row. All but `runs` need fewer than 2^31 rows, and return the
-// groups in ascending order, with NaN equal to NaN.
+// The ways to group a matrix of at least one row. All but `group_runs` need fewer than 2^31 rows, and return
+// the groups in ascending order, with NaN equal to NaN.
 #pragma once
 
 #include <optional>
@@ -11,16 +11,20 @@ namespace uniqbench {
 // A group for each run of equal neighbours. With `split_nan`, a row that holds a NaN equals no other.
 Groups group_runs(const Matrix& matrix, Wants wants, bool split_nan);
 
+// Groups the first row of each run of identical rows, and gives the others its rank.
+Groups group_by_run_heads(const Matrix& matrix, Wants wants);
+
 // These two need exact keys of at most 31 bits.
 Groups group_dense(const Matrix& matrix, const Keys& keys, Wants wants);
 Groups group_bitmap(const Matrix& matrix, const Keys& keys, Wants wants);
 
-// Expects about `estimate` uniques. Gives up if there prove to be far more than `budget`.
-std::optional<Groups> group_hash(const Matrix& matrix, const Keys& keys, Wants wants, i64 estimate,
+// With one table for all threads. `keys` are exact, or else null for rows of at least eight contiguous bytes.
+// Expects about `estimate` uniques, and gives up if there prove to be far more than `budget`.
+std::optional<Groups> group_hash(const Matrix& matrix, const Keys* keys, Wants wants, i64 estimate,
                                  i64 budget);
 
-// The same for exact keys, with a table for each thread. Gives up if that would outgrow the cache.
-std::optional<Groups> group_few(const Matrix& matrix, const Keys& keys, Wants wants, i64 estimate);
+// With a cache for each thread. `keys` are exact; a wide column needs none. Gives up if few rows repeat.
+std::optional<Groups> group_cached(const Matrix& matrix, const Keys* keys, Wants wants, i64 estimate);
 
 // For exact keys.
 Groups group_sort(const Matrix& matrix, const Keys& keys, Wants wants);

@@ -8,6 +8,7 @@ namespace {
 template <class Counter, int Lanes>
 Buffer<u32> tally_in(const Split& split, i64 bins, RowNumbers numbers) {
     constexpr bool kCarries = sizeof(Counter) == 1;
+    const bool compared = bins <= limits.compared_uniques;
     Buffer<u32> totals(bins);
     parallel_fill(totals.data(), bins, 0U);
     const i64 stride = (bins * Lanes + 255) & -128;
@@ -19,6 +20,9 @@ Buffer<u32> tally_in(const Split& split, i64 bins, RowNumbers numbers) {
         chunk.blocks([&, table](i64 at, i64 n) {
             alignas(64) u32 block[kBlock];
             numbers(at, n, block);
+            if constexpr (!kCarries && Lanes == 1) {
+                if (compared) return simd->count_small(block, n, bins, table);
+            }
             const auto count = [&, table](u32 bin, int lane) {
                 if (++table[i64{bin} * Lanes + lane % Lanes] == 0 && kCarries) {
                     __atomic_fetch_add(&totals[bin], 256, __ATOMIC_RELAXED);
@@ -46,43 +50,82 @@ Buffer<u32> tally_in(const Split& split, i64 bins, RowNumbers numbers) {
     return totals;
 }
 
-}  // namespace
-
-Buffer<u32> tally(i64 rows, double weight, i64 bins, RowNumbers numbers) {
-    if (bins > limits.wide_counter_bins)
-        return tally_in<u8, 1>(Split(rows, weight, 8 * rows / bins), bins, numbers);
-    const Split split(rows, weight);
-    if (bins <= 1024 && 16 * bins <= rows) return tally_in<u32, 4>(split, bins, numbers);
-    return tally_in<u32, 1>(split, bins, numbers);
-}
-
-Buffer<u8> mark(i64 rows, double weight, i64 bins, RowNumbers numbers) {
-    const Split split(rows, weight, 8 * rows / bins);
+// Each worker marks in a table of its own.
+template <class Flag>
+Buffer<u8> mark_in(const Split& split, i64 bins, RowNumbers numbers) {
     const i64 stride = (bins + 255) & -128;
-    Buffer<u8> tables(split.workers * stride);
-    parallel_fill(tables.data(), tables.size(), u8{0});
+    Buffer<Flag> tables(split.workers * stride);
+    parallel_fill(tables.data(), tables.size(), Flag{0});
     std::atomic<bool> complete{false};
     split.run([&](Chunk chunk) {
-        u8* table = &tables[chunk.worker * stride];
-        const void* gap = table;  // the first number that is still missing
+        Flag* table = &tables[chunk.worker * stride];
+        const Flag* gap = table;  // the first number that is still missing
         for (i64 at = chunk.begin; at < chunk.end && !complete; at += kBlock) {
             const i64 n = std::min(kBlock, chunk.end - at);
             alignas(64) u32 block[kBlock];
             numbers(at, n, block);
 #pragma GCC unroll 4
             for (i64 i = 0; i < n; ++i) table[block[i]] = 1;
-            gap = std::memchr(gap, 0, stride - (static_cast<const u8*>(gap) - table));
+            while (*gap) ++gap;
             if (gap == table + bins) complete = true;
         }
     });
     Split(bins, 0.1 * (split.workers - 1)).run([&](Chunk chunk) {
-        u8* __restrict all = tables.data();
+        Flag* __restrict all = tables.data();
         for (int worker = 1; worker < split.workers; ++worker) {
-            const u8* __restrict own = &tables[worker * stride];
+            const Flag* __restrict own = &tables[worker * stride];
             for (i64 bin = chunk.begin, end = chunk.end; bin < end; ++bin) all[bin] |= own[bin];
         }
     });
-    return tables;
+    if constexpr (sizeof(Flag) == 1) {
+        return tables;
+    } else {
+        Buffer<u8> flags(bins);
+        std::copy_n(tables.data(), bins, flags.data());
+        return flags;
+    }
+}
+
+// Each chunk marks in a set that fits one vector.
+Buffer<u8> mark_in_vector(const Split& split, i64 bins, RowNumbers numbers) {
+    constexpr int kWords = kSmallSetBins / 64;
+    std::atomic<u64> all[kWords] = {};
+    std::atomic<bool> complete{false};
+    split.run([&](Chunk chunk) {
+        u64 set[kWords];
+        std::copy_n(all, kWords, set);
+        for (i64 at = chunk.begin; at < chunk.end && !complete; at += kBlock) {
+            const i64 n = std::min(kBlock, chunk.end - at);
+            alignas(64) u32 block[kBlock];
+            numbers(at, n, block);
+            if (simd->add_to_small_set(block, n, set) && simd->count_bits(set, kWords) == bins)
+                complete = true;
+        }
+        for (int word = 0; word < kWords; ++word) all[word] |= set[word];
+    });
+    Buffer<u8> flags(bins);
+    for (i64 bin = 0; bin < bins; ++bin)
+        flags[bin] = all[bin / 64].load(std::memory_order_relaxed) >> bin % 64 & 1;
+    return flags;
+}
+
+}  // namespace
+
+Buffer<u32> tally(i64 rows, double weight, i64 bins, RowNumbers numbers) {
+    if (bins > limits.wide_counter_bins)
+        return tally_in<u8, 1>(Split(rows, weight, 8 * rows / bins), bins, numbers);
+    const Split split(rows, weight);
+    if (bins > limits.compared_uniques && bins <= 1024 && 16 * bins <= rows)
+        return tally_in<u32, 4>(split, bins, numbers);
+    return tally_in<u32, 1>(split, bins, numbers);
+}
+
+Buffer<u8> mark(i64 rows, double weight, i64 bins, RowNumbers numbers) {
+    const Split split(rows, weight, 8 * rows / bins);
+    if (bins <= kSmallSetBins && rows >= limits.small_set_rows_per_bin * bins)
+        return mark_in_vector(split, bins, numbers);
+    if (bins <= limits.wide_mark_bins && 4 * bins <= rows) return mark_in<u32>(split, bins, numbers);
+    return mark_in<u8>(split, bins, numbers);
 }
 
 void write_ranks(i64 rows, double weight, Wants wants, RowNumbers ranks, Groups& out) {

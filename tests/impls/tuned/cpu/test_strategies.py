@@ -130,6 +130,7 @@ def test_the_planner_sees_through_the_data():
 
     assert pick(keys[:20].reshape(10, 2), dim=0) == "small"
     assert pick(np.sort(keys)) == "runs"
+    assert pick(keys[: n // 100].repeat(100)) == "runs"
     assert pick(few << 40) == "dense"
     assert pick(keys % (8 * n)) == "bitmap"
     assert pick(keys[few]) == "hash"
@@ -153,6 +154,79 @@ def test_rows_that_peel_off_one_column_at_a_time():
     x = np.eye(300, dtype=np.int64)[np.random.default_rng(3).integers(0, 300, 900)]
     options = BOTH._replace(dim=0)
     assert problem("unique", x, options, tuned.run("unique", x, options, force="sort")) is None
+
+
+def sparse_rows(rng, dtype, columns):
+    """Multiplying by a mask leaves zeros of both signs."""
+    return (
+        (rng.random((700, columns)) < 2 / columns) * rng.integers(-3, 4, (700, columns)).astype(float)
+    ).astype(dtype)
+
+
+def padded_text(rng, dtype, columns):
+    """A long common prefix, a few digits, and zeros."""
+    x = np.zeros((700, columns), dtype)
+    x[:, : columns - 6] = rng.integers(97, 123, columns - 6)
+    x[:, -6:] = rng.integers(48, 52, (700, 6)) * (np.arange(6) < rng.integers(1, 7, (700, 1)))
+    return x
+
+
+def staircase(rng, dtype, columns):
+    return np.tri(columns, dtype=dtype)[rng.integers(0, columns, 700)]
+
+
+@pytest.mark.parametrize("make", [sparse_rows, padded_text, staircase])
+@pytest.mark.parametrize("dtype", ["int8", "int32", "float32", "float64"])
+def test_rows_that_agree_in_most_columns(make, dtype, parts, simd):
+    rng = np.random.default_rng(7)
+    options = BOTH._replace(dim=0, return_index=True)
+    for columns in (11, 150):
+        x = make(rng, dtype, columns)
+        for force in (None, "sort"):
+            assert problem("unique", x, options, tuned.run("unique", x, options, force=force)) is None
+
+
+def assert_like_numpy(x, force=None):
+    values, inverse, counts = np.unique(x, return_inverse=True, return_counts=True)
+    assert np.array_equal(tuned.run("unique", x, Options(), force=force).values, values)
+    assert np.array_equal(tuned.run("unique", x, Options(return_counts=True), force=force).counts, counts)
+    assert all(map(np.array_equal, tuned.run("unique", x, BOTH, force=force), (values, inverse, counts)))
+
+
+@pytest.mark.parametrize("dtype", ["int16", "int64", "float32"])
+@pytest.mark.parametrize("length", [3, 16, 700])
+def test_runs_whose_values_return(dtype, length, parts, simd):
+    rng = np.random.default_rng(length)
+    heads = rng.choice((rng.standard_normal(3000) * 9000).astype(dtype), 20_000 // length)
+    x = heads.repeat(rng.integers(1, 2 * length, len(heads)))
+    for force in (None, "runs"):
+        assert_like_numpy(x, force)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64"])
+@pytest.mark.parametrize("bins", [20, 256, 257, 3000])
+def test_a_small_table_with_gaps_and_a_late_value(dtype, bins, parts, simd):
+    x = np.random.default_rng(bins).choice(np.arange(0, bins - 1, 3), 20_000)
+    x[-40] = bins - 1
+    assert_like_numpy(x.astype(dtype), "dense")
+
+
+@pytest.mark.parametrize("first", [0, -5, 2**40, -(2**63), 2**63 - 1])
+def test_the_survey_of_integers_about_two_to_the_31_from_the_first(first, simd):
+    for offset in (-(2**31) - 1, -(2**31), -8, 2**31 - 1, 2**31, 2**32):
+        x = np.full(50, first)
+        x[20:21] += offset  # may wrap around
+        assert_like_numpy(x, "sort")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_a_column_with_both_zeros_gives_the_positive_one(dtype, repeats, simd):
+    rng = np.random.default_rng(8)
+    x = rng.choice(np.array([-0.0, -1.3, 0.7, 1e9], dtype), 3000).repeat(repeats)
+    x[-1] = 0.0
+    for force in (None, *STRATEGIES):
+        assert tuned.run("unique", x, Options(), force=force).values[1:2].tobytes() == bytes(x.itemsize)
 
 
 @pytest.mark.parametrize("repeats", [1, 100])

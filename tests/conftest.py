@@ -8,7 +8,6 @@ import sysconfig
 import textwrap
 import tomllib
 import venv
-import warnings
 from pathlib import Path
 
 import pytest
@@ -98,12 +97,7 @@ def torchscript():
     """Skips the test under a torch that has dropped `torch.jit.trace` and `torch.jit.script`, as 2.16 has."""
     import torch
 
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save_to_buffer()
-    except Exception:
-        if torch.__version__ < "2.14":
-            raise
+    if not hasattr(torch.jit, "trace"):
         pytest.skip(f"unsupported: torch {torch.__version__} has no TorchScript")
 
 

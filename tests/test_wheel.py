@@ -148,7 +148,9 @@ def test_lite_serves_the_programs_own_torch_and_dask_from_a_target_folder(lite_w
             uniqbench.unique(x, size=3)
         assert uniqbench.unique(dask.array.asarray([3, 1, 3])).compute().tolist() == [1, 3]
     """
-    run(sys.executable, "-W", "error::RuntimeWarning", "-c", program, cwd=tmp_path)
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "uniqbench" not in done.stderr  # no warning that routing has given up
 
 
 @pytest.mark.slow

@@ -133,7 +133,8 @@ class Torch(Library):
             if answer is None:
                 if reason := _why_declined(x, dim):
                     return reason
-                answer = tuned.convert_and_run(op, x, Options(*fields)).public()
+                # Detached, a Parameter is a plain tensor, which the extension reads directly.
+                answer = tuned.run(op, x.detach(), Options(*fields)).public()
         except Exception as error:  # such as no CuPy, no NVRTC or too old a GPU
             is_transient = isinstance(error, torch.OutOfMemoryError) or _is_captured(x)
             return decline(error, self.name, x.device, _failed, is_transient)

@@ -24,9 +24,9 @@ def mutants(judge):
 @pytest.mark.slow
 @pytest.mark.parametrize("op", OPERATORS)
 def test_the_unmutated_kernel_passes(judge, op):
-    kernel = judge.Kernel.reference(op).function
+    kernel = judge.Kernel.reference(op)
     cases = judge.cases_of(op, "quick", seed=0)[::3]
-    assert {judge.verdict(op, kernel, case).outcome for case in cases} == {"pass"}
+    assert {judge.verdict(kernel, case).outcome for case in cases} == {"pass"}
 
 
 def test_a_wrong_mutant_is_caught_and_a_harmless_one_is_not(judge, mutants):

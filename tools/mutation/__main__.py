@@ -12,8 +12,8 @@ from fnmatch import fnmatchcase
 
 from uniqbench.impls.contract import OPERATORS
 
-from .judge import cases_of, catch
-from .mutants import Mutant, mutants_of
+from .judge import assert_passes, cases_of, catch
+from .mutants import Kernel, Mutant, mutants_of
 
 PROFILES = ("quick", "commit", "default")
 
@@ -24,11 +24,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--profile", action="append", choices=PROFILES, help="default: all")
     parser.add_argument("--seed", type=int, default=0, help="the validator's seed")
     parser.add_argument("--only", action="append", metavar="PATTERN", help="the mutants whose names match")
+    parser.add_argument(
+        "--second-batch", action="store_true", help="the mutants of edits.py, not of the rules"
+    )
     parser.add_argument("--list", action="store_true", help="show each mutant, and run nothing")
     parser.add_argument(
         "--harmless",
         action="store_true",
-        help="run the harmless mutants instead, none of which may be caught",
+        help="check that the kernels and their harmless mutants pass",
     )
     return parser.parse_args()
 
@@ -45,7 +48,12 @@ def measure(mutants: Sequence[Mutant], profile: str, seed: int, harmless: bool) 
     total = 0
     for op in dict.fromkeys(mutant.op for mutant in mutants):
         own = [mutant for mutant in mutants if mutant.op == op]
-        caught = catch(op, own, cases_of(op, profile, seed))
+        cases = cases_of(op, profile, seed)
+        caught = catch(op, own, cases)
+        if harmless:
+            reference = Kernel.reference(op)
+            for case in cases:
+                assert_passes(reference, case)
         total += len(caught)
         print(f"{profile}, {op}: caught {len(caught)} of {len(own)}")
         for mutant in own:
@@ -62,7 +70,7 @@ def main() -> int:
     mutants = [
         mutant
         for op in arguments.op or OPERATORS
-        for mutant in mutants_of(op)
+        for mutant in mutants_of(op, arguments.second_batch)
         if any(fnmatchcase(mutant.name, pattern) for pattern in arguments.only or ["*"])
     ]
     if arguments.list:

@@ -44,3 +44,14 @@ def finite_identity(terms: np.ndarray, reduce: str) -> Any:
 
 def zero_identity_for_max(terms: np.ndarray, reduce: str) -> Any:
     return 0 if reduce == "max" else common.identity(terms, reduce)
+
+
+def flush_subnormals(x: np.ndarray) -> np.ndarray:
+    if not common.is_float(x):
+        return x
+    return np.where(np.abs(x) < ml_dtypes.finfo(x.dtype).smallest_normal, np.zeros_like(x), x)
+
+
+def difference(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Zero for equal entries, unless they are infinite."""
+    return left ^ right if left.dtype == bool else left - right

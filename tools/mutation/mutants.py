@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from uniqbench.impls.contract import Function
 
 from . import faults
+from .edits import EDITS
 from .harmless import HARMLESS
 
 KERNELS = Path(__file__).parent / "kernels"
@@ -70,16 +71,21 @@ class Kernel:
         return f"<{self.op}>"
 
     @cached_property
-    def function(self) -> Function:
+    def namespace(self) -> dict[str, Any]:
         namespace = {"__package__": f"{__package__}.kernels", "faults": faults}
         exec(compile(self.source, self.filename, "exec"), namespace)
-        return namespace[self.op]
+        return namespace
+
+    @property
+    def function(self) -> Function:
+        return self.namespace[self.op]
 
 
 @dataclass(frozen=True)
 class Mutant(Kernel):
     name: str
     """Such as `unique.find_runs: off by one`. Later matches in a function end in #2, #3 and so on."""
+    changed_function: str
     line: int
 
     @property
@@ -95,11 +101,11 @@ class Mutant(Kernel):
         return None
 
 
-def mutants_of(op: str) -> Iterator[Mutant]:
+def mutants_of(op: str, second_batch: bool = False) -> Iterator[Mutant]:
     source = Kernel.reference(op).source
     seen: Counter[str] = Counter()
     for function, start, stop in _function_bodies(source):
-        for rule in RULES:
+        for rule in _edits_of(op, function) if second_batch else RULES:
             for match in re.compile(rule.pattern, re.MULTILINE).finditer(source, start, stop):
                 name = f"{op}.{function}: {rule.name}"
                 seen[name] += 1
@@ -107,8 +113,14 @@ def mutants_of(op: str) -> Iterator[Mutant]:
                     op,
                     source[: match.start()] + match.expand(rule.replacement) + source[match.end() :],
                     name if seen[name] == 1 else f"{name} #{seen[name]}",
+                    function,
                     line=source.count("\n", 0, match.start()) + 1,
                 )
+
+
+def _edits_of(op: str, function: str) -> list[Rule]:
+    edits = EDITS.get(f"{op}.{function}", {})
+    return [Rule(name, re.escape(old), new) for name, (old, new) in edits.items()]
 
 
 def _function_bodies(source: str) -> Iterator[tuple[str, int, int]]:

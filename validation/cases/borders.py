@@ -35,6 +35,8 @@ class Border(abc.ABC):
     """The level of the factor `special` that the kernel must take, and the dtype must have."""
     orders: ClassVar[tuple[str, ...]] = ("ascending",)
     uniques: ClassVar[tuple[str, ...]] = ("thousands",)
+    values: ClassVar[tuple[str, ...]] = ()
+    """The levels of the factor `values` that it needs. Empty if any will do."""
 
     def length(self, aligned: int, sampler: Sampler) -> int:
         """Half of the lengths leave a remainder, so that floor and ceiling division cut differently."""
@@ -55,17 +57,44 @@ class Pairs(Border):
     uniques = ("few", "thousands", "all")
 
     def apply(self, case: Case, data: Drawn, own: InputFactors) -> Case:
-        groups = specials.groups(data.dtype)
         sign = 2 ** (8 * part_dtype(data.dtype).itemsize - 1)
         if self.special == "nan":  # equal bits, and yet different entries
             bits = (int(np.array(np.nan, part_dtype(data.dtype)).view(f"u{sign.bit_length() // 8}")),) * 2
         elif self.special == "extreme":
-            ends = specials.from_bits(groups["extreme"], data.dtype)
-            bits = groups["extreme"][ends.argmin()], groups["extreme"][ends.argmax()]
+            bits = _least_and_greatest(data.dtype, "extreme")
         else:
             bits = 0, (1 if self.special == "near" else sign)
         flip = self.special in ("near", "far")
         return replace(case, input=Edited.of(data, cuts.straddle, case.dim, self.where, bits, flip))
+
+
+@dataclass(frozen=True)
+class InOrder(Border):
+    """Runs of special entries where a sort puts them, so that a path for sorted input meets them."""
+
+    special: str = field()
+    uniques = ("few", "thousands", "all")
+    values = ("from zero",)
+
+    def apply(self, case: Case, data: Drawn, own: InputFactors) -> Case:
+        sign = 2 ** (8 * part_dtype(data.dtype).itemsize - 1)
+        first: tuple[int, ...] = ()
+        last: tuple[int, ...] = ()
+        if self.special == "nan":  # positive ones, which come last by their bits too
+            last = tuple(sorted(bits for bits in specials.groups(data.dtype)["nan"] if bits <= sign))[-2:]
+        elif self.special == "negative-zero":
+            first = sign, 0
+        else:
+            least, greatest = _least_and_greatest(data.dtype, self.special)
+            first, last = (least,), (greatest,)
+        return replace(case, input=Edited.of(data, cuts.replace_ends, case.dim, first, last))
+
+
+def _least_and_greatest(dtype: str, special: str) -> tuple[int, int]:
+    """As bit patterns."""
+    pool = specials.groups(dtype)[special]
+    numbers = specials.from_bits(pool, dtype)
+    return pool[numbers.argmin()], pool[numbers.argmax()]
 
 
 @dataclass(frozen=True)
@@ -140,6 +169,10 @@ BORDERS: dict[str, Border] = {
     "twins but for the lowest bit at the cuts": Pairs("near", "at the cuts"),
     "twins but for the highest bit at the cuts": Pairs("far", "at the cuts"),
     "the only extremes at n/2": Pairs("extreme", "at n/2"),
+    "NaNs in sorted order": InOrder("nan"),
+    "both zeros in sorted order": InOrder("negative-zero"),
+    "infinities in sorted order": InOrder("inf"),
+    "extremes in sorted order": InOrder("extreme"),
     "runs end before the cuts": Runs((-1,)),
     "runs end on the cuts": Runs((0,)),
     "runs end after the cuts": Runs((1,)),
@@ -170,6 +203,8 @@ _MAIN_BORDERS = (
     "NaNs everywhere",
     "both zeros at the cuts",
     "both zeros everywhere",
+    "NaNs in sorted order",
+    "both zeros in sorted order",
     "runs end after the cuts",
     "segments end on the cuts",
     "break at n/2",
@@ -271,10 +306,11 @@ def _row(border: Border, fixed: Row, levels: Levels, own: InputFactors, n: int, 
     """A plain call. Each border takes the levels that choose a kernel's path in turn."""
     dtype = fixed["dtype"]
     widths = [width for width in levels.get("width", ()) if width in _WIDTHS] or levels.get("width", (1,))[:1]
+    ranges = [v for v in levels["values"] if not factors.has_conflict({"dtype": dtype, "values": v}, n)]
     choices: dict[str, Any] = {
         "order": border.orders,
         "uniques": border.uniques,
-        "values": [v for v in levels["values"] if not factors.has_conflict({"dtype": dtype, "values": v}, n)],
+        "values": [values for values in ranges if values in border.values] or ranges,
         "outputs": levels["outputs"],
         "width": [width for width in widths if width * n <= _MAX_CHEAP_ELEMENTS] or widths[:1],
         "columns": levels.get("columns", ()),

@@ -49,6 +49,19 @@ def end_runs(x: np.ndarray, axis: int | None, shifts: tuple[int, ...], seed: int
     )
 
 
+def replace_ends(x: np.ndarray, axis: int | None, first: tuple[int, ...], last: tuple[int, ...]) -> None:
+    """Starts and ends sorted entries with a run for each bit pattern, which is put in their last element."""
+    entries = x.reshape(-1) if axis is None else np.moveaxis(x, axis, 0)
+    n = len(entries)
+    run = n // 16
+    for bits, start, copied in ((first, 0, 0), (last, n - run * len(last), n - 1)):
+        if bits:
+            runs = entries.take([copied] * run * len(bits), axis=0)
+            words = runs.reshape(len(runs), -1).view(f"u{x.real.itemsize}")
+            words[:, -1] = np.array(bits, words.dtype).repeat(run)
+            entries[start : start + len(runs)] = runs
+
+
 def restart(x: np.ndarray, axis: int | None, cut: int, overlap: int) -> None:
     """Makes sorted entries into two sorted parts, each of which reaches `overlap` entries into the other."""
     entries = x.reshape(-1) if axis is None else np.moveaxis(x, axis, 0)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..settings import Profile, Target
 from . import factors
 from .covering import Row, cover
-from .input_factors import MAX_PAIRED_ELEMENTS, InputFactors, Levels
+from .input_factors import MAX_PAIRED_ELEMENTS, MERGE_NANS, InputFactors, Levels
 from .model import Case
 from .sampler import COMMON_DTYPES, Sampler
 from .scope import Scope
@@ -209,6 +209,7 @@ def _design(
     if strength >= Strength.PAIRS:
         wanted += _own_pairs(levels, own_levels(MAX_PAIRED_ELEMENTS), own, strength)
         wanted += own.combinations(levels, size.max_length)
+        wanted += _special_keys(paired)
     wanted.sort(key=lambda row: (-len(row), rng.random()))
     traps = [plain | {f: v for f, v in trap.items() if v in levels.get(f, ())} for trap in _KNOWN_TRAPS]
     traps += [plain | trap for trap in own.traps]
@@ -240,6 +241,19 @@ def _combinations(levels: Levels, paired: Levels, strength: int) -> Iterator[Row
         groups += [{factor: common.get(factor, levels[factor]) for factor in group} for group in _TRIPLES]
     for group in groups:
         yield from _crossed(group)
+
+
+def _special_keys(paired: Levels) -> Iterator[Row]:
+    """Keys that every path must treat apart, with each level of the factors that choose the path."""
+    dtypes = _common(paired["dtype"], COMMON_DTYPES)
+    if MERGE_NANS in paired["option"]:
+        merged = {"special": "nan", "option": MERGE_NANS, "where": "throughout"}
+        for factor in ("uniques", "width", "dtype"):
+            yield from (merged | {factor: level} for level in paired.get(factor, ()))
+        yield from (merged | {"dtype": dtype, "width": "2"} for dtype in dtypes if "width" in paired)
+    # Few keys in a wide range go to a hash table, which marks its empty slots with an extreme value.
+    for dtype, uniques in itertools.product(dtypes, ("few", "hundreds")):
+        yield {"dtype": dtype, "uniques": uniques, "values": "any bits", "special": "extreme"}
 
 
 def _own_pairs(levels: Levels, cheap: Levels, own: InputFactors, strength: int) -> Iterator[Row]:

@@ -30,7 +30,8 @@ _SHAPES = {
     "dim": ((2, 0), (2, 1), (2, -1), (3, 0), (3, 1), (3, -1), (1, 0)),
 }
 """For each mode, the levels of the factor `shape`: a rank and a dim."""
-UNIQUES = ("one", "few", "hundreds", "thousands", "a tenth", "a quarter", "all")
+UNIQUES = ("one", "few", "hundreds", "thousands", "a tenth", "a quarter", "all", "every value")
+"""With `all`, no entry repeats. With `every value`, none of an 8-bit or 16-bit integer dtype is missing."""
 _VALUES = ("from zero", "around zero", "far from zero", "gaps", "32 bits", "48 bits", "high bits", "any bits")
 _ORDERS = ("shuffled", "ascending", "descending", "runs", "zipf", "late_variety", "periodic")
 _SPECIALS = ("none", "near", "far", "extreme", *specials.CONTENT_TAGS)
@@ -96,13 +97,15 @@ def has_conflict(row: Row, max_length: int) -> bool:
     where = row.get("where")
     rank = row["shape"][0] if "shape" in row else None
     return bool(
-        (dtype and uniques and unique_range(uniques, max_length)[0] > _capacity(dtype))
+        (dtype and uniques and unique_range(uniques, max_length)[0] > _capacity(dtype, uniques))
+        or (uniques == "every value" and dtype and _capacity(dtype, uniques) > max_length)
+        or (uniques == "every value" and row.get("values", "any bits") != "any bits")
         or (dtype and row.get("values", _VALUES[0]) not in _values_of(dtype))
         or (dtype and special and special not in _specials_of(dtype))
         or (special and where and (special == "none") != (where == "nowhere"))
         or (special == "none" and width and WIDTH_CLASSES[width] > 8)  # wide slices must nearly match
         or (uniques == "one" and order not in (None, "shuffled"))
-        or (uniques == "all" and order not in (None, "shuffled", "ascending", "descending"))
+        or (uniques in ("all", "every value") and order not in (None, "shuffled", "ascending", "descending"))
         or (width == "1" and row.get("columns", "all") != "all")
         or (rank == 1 and (width not in (None, "1") or row.get("layout") in ("transposed", "padded")))
         or (rank == 3 and width in ("1", "2", "3"))  # so that a slice has two dims of its own
@@ -113,13 +116,15 @@ def has_conflict(row: Row, max_length: int) -> bool:
 def unique_range(uniques: str, n: int) -> tuple[int, int]:
     """The minimum and maximum number of uniques that this level gives `n` entries."""
     ranges = (1, 1), (2, 16), (17, 513), (514, 8193), (n // 32, n // 8), (n // 4, n // 2), (n, n)
-    return ranges[UNIQUES.index(uniques)]
+    return (2**8, 2**16) if uniques == "every value" else ranges[UNIQUES.index(uniques)]
 
 
 @functools.cache
-def _capacity(dtype: str) -> int:
-    """How many distinct values `palettes.counted` can make in every range."""
+def _capacity(dtype: str, uniques: str) -> int:
+    """How many distinct values `palettes.counted` can make in every range that goes with this level."""
     part = part_dtype(dtype)
+    if uniques == "every value":
+        return 256**part.itemsize if part.kind in "iu" and part.itemsize <= 2 else 0
     if dtype == "bool":
         return 2
     return int(2 ** (8 * part.itemsize - 1 if part.kind in "iu" else finfo(part).nmant + 1))
@@ -157,9 +162,7 @@ def build(target: Target, sampler: Sampler, row: Row, n: int) -> Case:
     rank, dim = row["shape"]
     shape = _flat_shape(rank, n) if dim is None else _sliced_shape(rank, dim, n, row["width"])
     n = math.prod(shape) if dim is None else n
-    low, high = (min(count, n, _capacity(dtype)) for count in unique_range(row["uniques"], n))
-    edges = [2**power + step for power in range(22) for step in (0, 1) if low <= 2**power + step <= high]
-    k = sampler.random.choice([*edges, *(sampler.random.randint(low, high) for _ in range(3))])
+    k = _number_of_uniques(row["uniques"], dtype, n, sampler.random)
     palette = palettes.counted, (row["values"], row.get("columns", "all"))
     data = sampler.drawn(dtype, shape, dim, k, palette, getattr(patterns, row["order"]))
     if row["special"] != "none":
@@ -176,6 +179,15 @@ def build(target: Target, sampler: Sampler, row: Row, n: int) -> Case:
     own = definition.input_factors
     plain = {factor: levels[0] for factor, levels in own.levels(target.support).items()}
     return own.apply(case, plain | row, sampler)
+
+
+def _number_of_uniques(uniques: str, dtype: str, n: int, rng: random.Random) -> int:
+    """Often a power of two, or one more."""
+    low, high = (min(count, n, _capacity(dtype, uniques)) for count in unique_range(uniques, n))
+    if uniques == "every value":
+        return high
+    edges = [2**power + step for power in range(22) for step in (0, 1) if low <= 2**power + step <= high]
+    return rng.choice([*edges, *(rng.randint(low, high) for _ in range(3))])
 
 
 def _flat_shape(rank: int, n: int) -> list[int]:

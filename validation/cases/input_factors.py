@@ -17,6 +17,8 @@ Levels = Mapping[str, tuple[Any, ...]]
 """For each factor, its levels, the plainest first."""
 MAX_PAIRED_ELEMENTS = 600_000
 """A level that makes a further input larger than this is tried once at that size, and is not paired."""
+MERGE_NANS = ("equal_nan", True)
+"""The level of the factor `option` under which NaNs with different bits must merge."""
 
 
 class InputFactors:

@@ -105,6 +105,19 @@ def test_comparing_bytes_across_a_cut_goes_wrong_for_every_scheme(mode, dtype, k
         assert {name for name in missed if where == "everywhere" or "cache lines" not in name} == set()
 
 
+@pytest.mark.parametrize("mode", ["flat", "dim"])
+@pytest.mark.parametrize(
+    ("kind", "tag"), [("NaNs", "nan"), ("both zeros", "negative-zero"), ("infinities", "inf")]
+)
+def test_special_entries_leave_a_sorted_input_sorted(mode, kind, tag):
+    own = [c for c in border_cases() if c.mode == mode and border(c) == f"{kind} in sorted order"]
+    assert any(case.length > LARGE for case in own)
+    for case in own:
+        if case.length < 2 * LARGE:
+            assert tag in case.tags()
+            assert breaks(case).tolist() == []
+
+
 @pytest.mark.parametrize(("side", "shift"), [("before", -1), ("on", 0), ("after", 1)])
 def test_runs_groups_and_segments_end_on_and_beside_the_cuts(side, shift):
     def ends(kind, case):

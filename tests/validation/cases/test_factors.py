@@ -13,6 +13,7 @@ from uniqbench.impls.contract import ALL_DTYPES, REAL_DTYPES, changed
 from uniqbench.impls.loading import spec
 from uniqbench.validation.cases.design import SIZES
 from uniqbench.validation.cases.model import built
+from uniqbench.validation.cases.specials import CONTENT_TAGS
 from uniqbench.validation.execute import worker
 from uniqbench.validation.laws import keys
 from uniqbench.validation.laws.facts import InputFacts
@@ -27,6 +28,7 @@ SWITCHES = ("return_index", "equal_nan", "maintain_order", "return_order")
 def levels(size, mode):
     """Written out here, so that the model is not its own witness."""
     uniques = {"one": 1, "few": 2, "hundreds": 17, "thousands": 514, "a tenth": 32, "a quarter": 4, "all": 1}
+    uniques["every value"] = 256
     sliced = {
         "width": [name for name, least in WIDTHS.items() if least * size.max_length <= 10**7],
         "columns": ["all", "first", "last"],
@@ -74,7 +76,8 @@ def test_every_level_meets_every_size_in_both_modes(plan, seed):
         assert {level for case in own for level in case.levels[1:]} == wanted, (size, mode)
         if mode == "flat" and size.name not in ("2^14", "2^19", "2^22"):
             pairs = {(row["special"], row["uniques"]) for row in (dict(case.levels) for case in own)}
-            assert pairs == set(itertools.product(*map(levels(size, mode).get, ("special", "uniques"))))
+            every_pair = set(itertools.product(*map(levels(size, mode).get, ("special", "uniques"))))
+            assert pairs == every_pair - {(special, "every value") for special in CONTENT_TAGS}
     assert any(c.mode == "dim" and c.input.k > 2**20 and c.layout == "contiguous" for c in cases)
 
 
@@ -100,6 +103,13 @@ def test_inputs_and_options_are_what_their_levels_say(plan):
             first = np.flatnonzero(keys.is_nan(keys.entries(x, case.dim)).any(axis=1))[0] / case.length
             assert first == 0 if row["where"] == "start" else row["where"] == "throughout" or first > 0.45
     assert len(cases) > 500
+
+
+def test_an_input_can_hold_every_value_of_a_narrow_dtype(plan):
+    cases = [c for c in plan(["int8", "uint16"], "default") if ("uniques", "every value") in c.levels]
+    flat = [case for case in cases if case.mode == "flat" and case.length < 100_000]
+    found = {(case.input.dtype, len(np.unique(built(case.input)))) for case in flat}
+    assert found >= {("int8", 256), ("uint16", 65_536)}
 
 
 def test_padding_uses_values_that_a_double_cannot_hold(plan):

@@ -37,7 +37,7 @@ def test_the_commit_profile_has_every_family_and_crosses_the_factors_with_large_
         assert seen("flat", "2^20", factor) == seen("dim", "2^17", factor) == seen("flat", "2^12", factor)
     assert ("65+",) in seen("dim", "2^15", "width")
     for mode, size in (("flat", "2^17"), ("dim", "2^15")):
-        assert len(seen(mode, size, "special", "uniques")) == 8 * 7
+        assert len(seen(mode, size, "special", "uniques")) == 8 * 7 + 4  # `every value` is for integers
     assert len(cases) < 7000
     assert sum(case.elements for case in cases) < 2.5e8
 

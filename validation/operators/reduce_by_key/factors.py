@@ -33,7 +33,7 @@ _WIDTHS = {
 }
 """For each level of `value width`, the numbers of columns to choose from."""
 _MAX_WIDE_ELEMENTS = 5_000_000
-"""Rows of over 128 columns meet every reduction while the values stay this small, and others up to half."""
+"""While the values stay this small, `_WIDE_ROWS` meets `_ARITHMETIC`. Up to half, widths meet reductions."""
 _MAX_ELEMENTS = 10**7
 _SHARES = {"as the keys fall": 0, "a tenth": 0.1, "half": 0.5, "nearly all": 0.9}
 """For each level of `largest group`, the share of the rows that is moved to one key."""
@@ -41,6 +41,28 @@ _SORTED_ORDERS = ("ascending", "descending", "runs")
 _NO_SPECIALS = {"special values": "none", "they fill": "nothing"}
 _EXACT = {**_NO_SPECIALS, "significant bits": "exact sums", "magnitude": "ordinary"}
 """With these levels, a sum has one legal result, which any lost term or narrower type changes."""
+_HUGE = {**_NO_SPECIALS, "magnitude": "huge"}
+_ARITHMETIC = (
+    {**_EXACT, "value dtype": "float32", "reduce": "sum"},
+    {**_EXACT, "value dtype": "float64", "reduce": "mean"},
+    {**_EXACT, "value dtype": "float16", "reduce": "sum"},
+    {**_EXACT, "value dtype": "bfloat16", "reduce": "mean"},
+    {**_HUGE, "value dtype": "int64", "reduce": "sum", "signs": "positive"},
+    {**_HUGE, "value dtype": "int64", "reduce": "max", "signs": "negative"},
+    {"value dtype": "float32", "reduce": "min", "special values": "inf", "they fill": "whole groups"},
+    {"value dtype": "float32", "reduce": "max", "special values": "nan", "they fill": "a few rows"},
+)
+"""One test for each way in which the arithmetic of a path goes wrong."""
+_LONG_16_BIT_SUM = {**_HUGE, "value dtype": "uint16", "reduce": "sum"}
+"""It passes 2**31 in a group of about 34,000 rows."""
+_GROUPINGS = (
+    {"uniques": "few", "largest group": "as the keys fall"},
+    {"uniques": "hundreds", "largest group": "half"},
+    {"uniques": "a tenth", "largest group": "half"},
+    {"uniques": "hundreds", "largest group": "nearly all"},
+)
+"""Kernels have paths for few groups, for many, and for a hot key. Each path has its own arithmetic."""
+_WIDE_ROWS = {"uniques": "hundreds", "largest group": "nearly all", "value width": "129-256"}
 
 
 class ValueFactors(InputFactors):
@@ -100,8 +122,10 @@ class ValueFactors(InputFactors):
                 yield from (row | each for each in _accumulator_tests(dtype))
             elif dtype in self.common["value dtype"]:
                 yield from (row | each for each in _comparison_tests(dtype, reduce))
-            if dtype in ("float32", "int64") and 129 * max_length <= _MAX_WIDE_ELEMENTS:
-                yield row | _EXACT | {"value width": "129-256"}
+        paths = (*_GROUPINGS, _WIDE_ROWS) if 129 * max_length <= _MAX_WIDE_ELEMENTS else _GROUPINGS
+        yield from (path | test for path, test in itertools.product(paths, _ARITHMETIC))
+        if max_length > 2**16:
+            yield from (path | _LONG_16_BIT_SUM for path in (*_GROUPINGS, _WIDE_ROWS))
         for width, reduce in itertools.product(levels["value width"], levels["reduce"]):
             if _WIDTHS[width][0] * max_length <= _MAX_WIDE_ELEMENTS // 2:
                 yield {"value width": width, "reduce": reduce}
@@ -120,6 +144,10 @@ class ValueFactors(InputFactors):
         if row["special values"] in _special_values(dtype):
             bits, _ = odd_bits(row["special values"], dtype, rng)
             if row["they fill"] == "whole groups":
+                # The first pattern tends to get the largest group, so it is the reduction's identity.
+                numbers = specials.from_bits(bits, dtype)
+                first = numbers.argmin() if row["reduce"] == "max" else numbers.argmax()
+                bits = bits[first:] + bits[:first]
                 values = Edited.of(values, fill_groups, keys, case.dim or 0, bits, rng.getrandbits(32))
             else:
                 values = replace(values, odd=(sampler.deal(("start", "late", "end")), bits, False, -1))
@@ -139,15 +167,15 @@ def _accumulator_tests(dtype: str) -> Iterator[Row]:
         yield _EXACT | {"largest group": "half"}
     else:
         signs = "negative" if dtype.startswith("int") else "positive"
-        yield _NO_SPECIALS | {"magnitude": "huge", "signs": signs, "largest group": "nearly all"}
+        yield _HUGE | {"signs": signs, "largest group": "nearly all"}
     if dtype == "float16":  # the sum is past its range, and the mean is not
-        yield _NO_SPECIALS | {"magnitude": "huge", "signs": "positive", "reduce": "mean"}
+        yield _HUGE | {"signs": "positive", "reduce": "mean"}
 
 
 def _comparison_tests(dtype: str, reduce: str) -> Iterator[Row]:
     """Levels at which a minimum or maximum goes wrong that starts from the wrong value, or drops a NaN."""
     signs = "positive" if reduce == "min" else "negative"
-    yield _NO_SPECIALS | {"magnitude": "huge", "signs": signs, "significant bits": "all"}
+    yield _HUGE | {"signs": signs, "significant bits": "all"}
     yield {"special values": "inf" if dtype in FLOATS else "extreme", "they fill": "whole groups"}
     if dtype == "float32":
         yield {"special values": "nan", "they fill": "whole groups"}

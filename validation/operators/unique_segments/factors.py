@@ -14,7 +14,7 @@ from uniqbench.impls.contract import SIGNED, UNSIGNED
 
 from ...cases.covering import Row
 from ...cases.edited import Edited
-from ...cases.input_factors import InputFactors, Levels
+from ...cases.input_factors import MERGE_NANS, InputFactors, Levels
 from ...cases.inputs import Drawn, Literal
 from ...cases.model import Case
 from ...cases.sampler import Sampler
@@ -75,6 +75,9 @@ class SegmentFactors(InputFactors):
         shapes = levels["shape"][:2]
         for length, shape, special in itertools.product(levels["segment length"], shapes, ("extreme", "nan")):
             yield {"segment length": length, "shape": shape, "special": special}
+        merged = {"special": "nan", "option": MERGE_NANS, "where": "throughout", "dtype": "float32"}
+        for length, shape in itertools.product(levels["segment length"], shapes):
+            yield merged | {"segment length": length, "shape": shape}
 
     def apply(self, case: Case, row: Row, sampler: Sampler) -> Case:
         data = case.input

@@ -24,6 +24,10 @@ EDITS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "unique.fill_table": {
         "subnormals flushed": ("sort_keys(column)", "sort_keys(faults.flush_subnormals(column))"),
+        "the empty mark taken for a key of zero": (
+            "if (keys == EMPTY).any():\n        return None",
+            "keys[keys == EMPTY] = 0",
+        ),
         "slots ranked as signed": ("np.sort(table), table", "np.sort(table.view(int)), table.view(int)"),
     },
     "unique.sort_in_parts": {

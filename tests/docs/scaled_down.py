@@ -15,6 +15,8 @@ def arguments(line):
     more = ["--device", "cpu"] * (command not in ("report", "keep", "list", "init"))
     if command == "validate":
         more += ["--profile", "quick", "--jobs", "1"]
+    if command == "track":
+        more += ["--profile", "quick"]
     if command in ("bench", "compare"):
         more += ["--budget", "0.01", *["--size", SIZE] * {"--input", "--size"}.isdisjoint(rest)]
     if command == "run" and "--impl" not in rest:

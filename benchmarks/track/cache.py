@@ -135,6 +135,11 @@ class MeasurementCache:
         self._checkpoint.add(record, result.stamps)
         if record["reason"]:
             self._log(f"    {record['status']}: {record['reason']}")
+        for case, timings in result.timings.items():
+            for name in self.settings.beside:
+                if name in timings and timings[name]["status"] != "ok":
+                    status, reason = timings[name]["status"], timings[name]["reason"]
+                    self._log(f"    {name} has no time on {self.settings.label(case)}: {status}: {reason}")
 
     def compare(self, old: int, new: int, case: BenchCase, full: bool) -> PairedResult:
         """Times two points in turns: in one pair of processes or, if `full`, until there is a verdict."""

@@ -8,6 +8,7 @@ import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from uniqbench.harness import candidates
 from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.formats.documents import Commit, CommitStatus
 from uniqbench.harness.process.child import Crashed
@@ -27,7 +28,7 @@ from ..timing.runner import BenchRunner, Measurement
 from ..timing.worker import Worker
 from . import fingerprints
 from .axes import Axis, Point
-from .settings import SLOW_STOCK_SECONDS, STOCK_LIMIT_SECONDS, TrackSettings
+from .settings import RIVAL_LIMIT_SECONDS, SLOW_RIVAL_SECONDS, TrackSettings
 from .validator import PointValidator, code_of, failures_of
 from .workloads import WorkloadChooser
 
@@ -82,14 +83,16 @@ class Measurer:
             if settings.end_profile
             else None
         )
-        self._cases_with_slow_stock: set[BenchCase] = set()
-        self._stock_runner = manager.enter_context(BenchRunner(manager))  # one process for all the points
+        self._rivals = {name: _rival(name, settings) for name in settings.implementations[1:]}
+        self._rival_timing = replace(self._timing, limit=RIVAL_LIMIT_SECONDS)
+        self._rival_runner = manager.enter_context(BenchRunner(manager))  # its processes serve every point
+        self._timed_once: set[tuple[BenchCase, str]] = set()
+        """The rivals that were slow on a case, or failed, and are not tried on it again."""
 
     def build(self, point: Point) -> Candidate:
         """Raises BuildError. A point that this run has built already is not built again."""
         settings, candidate = self._settings, self._axis.build(point)
-        stock = filter(None, map(settings.stock, settings.devices))
-        self._manager.preload([candidate, *stock], settings.devices, settings.rules.style)
+        self._manager.preload([candidate, *self._rivals.values()], settings.devices, settings.rules.style)
         self._validator_servers.preload([candidate], settings.devices, settings.rules.style)
         return candidate
 
@@ -127,6 +130,8 @@ class Measurer:
             for case in self._settings.cases:
                 result.timings[case] = self._time(runner, candidate, case, result.record)
             _note_files(process, result)
+        for rival in self._rivals.values():
+            result.stamps = _stamps_of(self._rival_runner.process(rival, self._rival_timing)) | result.stamps
         return result
 
     def _validate(self, point: Point, record: Commit) -> None:
@@ -150,36 +155,49 @@ class Measurer:
     def _time(
         self, runner: BenchRunner, candidate: Candidate, case: BenchCase, record: Commit
     ) -> dict[str, Measurement]:
-        """Times the candidate and then the stock library, and adds the outcome to the record."""
+        """Times the candidate and then its rivals, and adds the outcome to the record."""
         own = runner.measure(case, [candidate], self._timing)[1][candidate]
         timings, label = {self._settings.spec: own}, self._settings.label(case)
         if own["status"] in FAILURES:
             mark_failed_workload(record, label, own["status"], own["reason"], own.get("output", ""))
         elif own["status"] != "ok" and not record["reason"]:
             record["reason"] = f"not timed on {label}: {own['reason']}"
-        stock = self._settings.stock(case.device)
-        if stock and case not in self._cases_with_slow_stock:
-            limited = replace(self._timing, limit=STOCK_LIMIT_SECONDS)
-            timings[stock.label] = self._stock_runner.measure(case, [stock], limited)[1][stock]
-            if min(timings[stock.label].get("samples", [STOCK_LIMIT_SECONDS])) > SLOW_STOCK_SECONDS:
-                self._cases_with_slow_stock.add(case)
+        for name in self._settings.rivals(case.device):
+            if (case, name) not in self._timed_once:
+                rival = self._rivals[name]
+                timings[name] = self._rival_runner.measure(case, [rival], self._rival_timing)[1][rival]
+                if min(timings[name].get("samples", [RIVAL_LIMIT_SECONDS])) > SLOW_RIVAL_SECONDS:
+                    self._timed_once.add((case, name))
         record["times"][label] = {
             name: lower_quartile(timing["samples"]) for name, timing in timings.items() if "samples" in timing
         }
         return timings
 
 
+def _rival(name: str, settings: TrackSettings) -> Candidate:
+    """One with a revision is built as the points are. Any other runs in place."""
+    if candidates.parse(name)[1] is None:
+        return Candidate(name, name)
+    return candidates.resolve(name, settings.build, settings.python)
+
+
 def _code_digest(candidate: Candidate) -> str:
     return hashlib.sha256(ascii(code_of(candidate)).encode()).hexdigest()[:12]
+
+
+def _stamps_of(process: WorkerProcess) -> fingerprints.Stamps:
+    """Of the files that the process has loaded so far. Empty if it has ended."""
+    with contextlib.suppress(Crashed):
+        if process.running:
+            return process.call(HARNESS_TIMEOUT, fingerprints.stamps_of_process)
+    return {}
 
 
 def _note_files(process: WorkerProcess, result: PointResult) -> None:
     """Adds the files that the process has loaded so far. A file keeps its first digest and stamp."""
     candidate, record = process.candidate, result.record
     record["files"] = process.loaded_files() | record["files"]
-    if process.running:
-        with contextlib.suppress(Crashed):
-            result.stamps = process.call(HARNESS_TIMEOUT, fingerprints.stamps_of_process) | result.stamps
+    result.stamps = _stamps_of(process) | result.stamps
     # The record also lists the validator's files: it tries more inputs, and sees files read as data.
     top = Path(candidate.export, "tree") if candidate.export else Path(candidate.root or Path.cwd())
     files = (str(top / os.path.expanduser(name)) for name in record["files"])

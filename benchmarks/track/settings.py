@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from uniqbench.harness import candidates, loaded, machine
-from uniqbench.harness.candidates import Candidate
 from uniqbench.impls import registry
 from uniqbench.impls.loading.signatures import STYLES
 from uniqbench.impls.loading.spec import is_function, split
@@ -21,8 +21,8 @@ from ..timing.cases import BenchCase
 from ..timing.settings import METHOD
 
 DEFAULT_DEPTH = 50  # commits, if no range is given
-STOCK_LIMIT_SECONDS = 5.0  # the stock library is not timed if a call would take longer
-SLOW_STOCK_SECONDS = 0.1  # if its call takes longer, it is timed at one point only
+RIVAL_LIMIT_SECONDS = 5.0  # a rival is not timed if a call would take longer
+SLOW_RIVAL_SECONDS = 0.1  # if its call takes longer, it is timed at one point only
 MIN_JOBS_PER_POINT = 2  # of the validator, when several points are validated at once
 VOTE_LEADS = (2, 4)  # for each attempt at a bisection: a vote ends when one answer leads by this many pairs
 MAX_VOTES = 11  # or after this many pairs
@@ -52,6 +52,8 @@ class TrackSettings:
     """A larger profile than `profile`, which is also run at the range's ends and at the baseline."""
     seed: int = 0
     """Of the validator's cases."""
+    beside: tuple[str, ...] = ()
+    """Rivals other than the stock library, each as SPEC[@REVISION]. Their code is the same at every point."""
 
     @property
     def devices(self) -> list[str]:
@@ -59,18 +61,23 @@ class TrackSettings:
 
     @property
     def implementations(self) -> list[str]:
-        """The names of those that are timed: the SPEC, and then each device's stock library."""
-        stock = filter(None, map(self.stock, self.devices))
-        return list(dict.fromkeys([self.spec, *(library.label for library in stock)]))
+        """The names of those that are timed: the SPEC, and then its rivals."""
+        return list(dict.fromkeys([self.spec, *chain.from_iterable(map(self.rivals, self.devices))]))
 
     def check(self) -> None:
         """Raises ValueError for a mistake that would otherwise show only after a build."""
         if candidates.parse(self.spec)[1] is not None:
             raise ValueError(f"{self.spec}: give the commits as a range after the SPEC, not with @")
-        if is_function(self.spec):
-            split(self.spec)
-        elif not registry.has(self.spec):
-            registry.get(self.spec)
+        if self.spec in self.beside:
+            raise ValueError(f"--beside {self.spec} is the tracked SPEC; name a revision: {self.spec}@HEAD")
+        for spec, revision in map(candidates.parse, self.beside):
+            if revision is None and (file := candidates.file_of(spec)) and not file.is_file():
+                raise ValueError(f"--beside {spec}: no such file")
+        for spec, _ in map(candidates.parse, (self.spec, *self.beside)):
+            if is_function(spec):
+                split(spec)
+            elif not registry.has(spec):
+                registry.get(spec)
         settings = Settings(self.profile, 0, self.filters, self.rules.timeout, strict=False, fail_fast=True)
         runner.check_usage(settings, self.devices, [operators.get(self.cases[0].op)], self.rules.style)
 
@@ -96,15 +103,18 @@ class TrackSettings:
             parts.append(case.device)
         return ", ".join(parts)
 
-    def stock(self, device: str) -> Candidate | None:
-        """The stock library to time beside the SPEC, preferably the one whose arrays the SPEC takes."""
+    def rivals(self, device: str) -> list[str]:
+        """What is timed beside the SPEC: the stock library, and then those that the user named."""
+        return list(dict.fromkeys(filter(None, (self._stock(device), *self.beside))))
+
+    def _stock(self, device: str) -> str | None:
+        """Preferably the library whose arrays the SPEC takes."""
         library = STYLES[self.rules.style].libraries[device]
         names = [name for name in self.cases[0].operator.stock if name != self.spec]
         names = [
             name for name in names if not registry.is_built_in(name) or device in registry.get(name).backends
         ]
-        name = min(names, key=lambda name: not name.startswith(library), default=None)
-        return Candidate(name, name) if name else None
+        return min(names, key=lambda name: not name.startswith(library), default=None)
 
     def key(self) -> str:
         """Equal for runs that may share results: the same options, inputs, folder, machine and method."""

@@ -74,3 +74,28 @@ def test_a_failed_build_is_tried_again_and_a_changed_header_is_noticed(track, co
     statuses, said = track(*build)
     assert statuses == ["measured"] * 3 and said.startswith("reused nothing: built.py is not the same")
     assert len({entry["files"]["built.py"] for entry in track.commits}) == 1
+
+
+@pytest.mark.thorough
+def test_rivals_are_timed_beside_each_commit_and_again_after_an_edit(track, uniqbench, commit, outside):
+    (outside / "rival.py").write_text(RIGHT)
+    (outside / "wrong.py").write_text(WRONG)
+    commit_twice(commit, RIGHT)
+    rival, wrong, first = f"{outside}/rival.py:unique", f"{outside}/wrong.py:unique", "k.py:unique@HEAD~1"
+    beside = "--beside", rival, "--beside", wrong, "--beside", first, "--beside", "numpy"
+    status, out, err = uniqbench(TRACK, *beside)
+    assert status == 0 and err.count(f"{wrong} has no time on labels: wrong: ") == 1, err
+    timed = [list(entry["times"]["labels"]) for entry in json.loads(out)["commits"]]
+    assert timed == [["k.py:unique", "numpy", rival, first]] * 2
+    (outside / "rival.py").write_text(f"{RIGHT}# faster\n")
+    assert track(*beside)[1] == f"reused nothing: {outside}/rival.py has changed"
+
+
+@pytest.mark.parametrize(
+    ("rival", "message"),
+    [("k.py:unique", "is the tracked SPEC"), ("absent.py:unique", "no such file"), ("thurst", "thurst")],
+)
+def test_a_mistaken_rival_is_refused_before_any_work(uniqbench, commit, rival, message):
+    commit_twice(commit, RIGHT)
+    status, _, err = uniqbench(TRACK, "--beside", rival)
+    assert status == 2 and message in err and not Path("uniqbench-report").exists()

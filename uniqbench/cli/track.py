@@ -47,6 +47,10 @@ def command(
         bool, typer.Option("--adapter", help="Run today's copy of the SPEC's file, though git tracks it.")
     ] = False,
     baseline: validate.BaselineOption = None,
+    beside: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SPEC", help="Also time and plot this, as a level line. Repeat for more."),
+    ] = None,
     release: Annotated[
         list[str] | None,
         typer.Option(metavar="VERSION", help="In place of commits: a library's releases, oldest first."),
@@ -112,6 +116,7 @@ def command(
         filters = validate.filters(dtype, skip_dtype, mode, skip_mode, tag, skip_tag)
         one_python = python[0] if python and len(python) == 1 else None
         settings = TrackSettings(spec, chosen, build, one_python, rules, filters=filters, steps=steps)
+        settings = replace(settings, beside=tuple(dict.fromkeys(beside or ())))
         if profile:
             settings = replace(settings, profile=profile.value)
         else:

@@ -7,7 +7,7 @@ import os
 
 from asv import machine, util
 
-from .benchmarks.asv_support import environment, service
+from .benchmarks.asv_support import environment, selection, service
 from .benchmarks.timing.manager import WorkerManager
 
 
@@ -20,6 +20,7 @@ def setup() -> None:
     machine.MachineCollection.save = staticmethod(lambda *_, **__: None)
     # With --parallel, asv would build in other processes, and the service would have to build again.
     util.get_multiprocessing = lambda parallel: (1, None)
+    selection.install()
     manager = WorkerManager()
     atexit.register(manager.close)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(manager.scratch / "jax"))

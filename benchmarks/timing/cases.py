@@ -144,8 +144,20 @@ def of_workloads(
     ]
 
 
+def quick(devices: Sequence[str]) -> list[BenchCase]:
+    """A bare `uniqbench run`: the 15320×2 table, then small integers, wide ones, floats and rows."""
+    cases = []
+    for device in devices:
+        cases += of_workloads(["seed_rows", "seed_flat"], [device], outputs=["values", "both"])
+        cases += of_workloads(["labels", "ids_hashed"], [device])
+        cases += of_workloads(["normal_f32"], [device], outputs=["values"])
+        # At the default size, torch and NumPy take seconds a call on rows.
+        cases += of_workloads(["edges"], [device], [DEFAULT_SIZE[device] // 10])
+    return cases
+
+
 def overview(devices: Sequence[str]) -> list[BenchCase]:
-    """The main job's cases: enough for every section of the report, and few enough to take minutes."""
+    """`uniqbench run --full`: enough for every section of the report, and few enough to take minutes."""
     others = [name for op in operators.built_in()[1:] for name in default_patterns(op)]
     cases = []
     for device in devices:

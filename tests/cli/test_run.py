@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from uniqbench.benchmarks.timing import cases
+from uniqbench.cli import run
 from uniqbench.reports.load import collection, reference
 from uniqbench.validation import runner
 
@@ -40,6 +41,69 @@ def test_the_overview_feeds_every_section_and_repeats_no_case():
     assert len({case.size for case in overview if case.workload == "labels"}) > 2
 
 
+@pytest.fixture
+def planned(uniqbench, monkeypatch):
+    """The plan and the validator's profile for a command line."""
+
+    def plan_for(arguments):
+        calls = []
+        monkeypatch.setattr(
+            run, "_run", lambda plan, named, build, profile, *_: calls.append((plan, profile)) or 0
+        )
+        status, _, err = uniqbench(f"run --device cpu {arguments}")
+        assert status == 0, err
+        return calls[0]
+
+    return plan_for
+
+
+def test_a_bare_run_is_the_quick_one(planned):
+    plan, profile = planned("")
+    assert plan.specs == ["naive", "thrust", "xla", "tuned", "torch", "numpy"]
+    assert (set(plan.ops), profile) == ({"unique"}, "quick")
+    timed = {(case.workload, case.outputs) for case in plan.cases}
+    assert {("seed_rows", "values"), ("seed_rows", "both"), ("normal_f32", "values")} <= timed
+    assert all(word in plan.note for word in ("--full", *(case.workload for case in plan.cases)))
+    assert planned("--profile default") == (plan, "default")
+
+
+def test_the_quick_run_on_a_gpu_has_the_same_workloads_and_adds_cupy():
+    plan = run.quick_plan(cases.quick(["cpu", "cuda"]))
+    assert plan.specs[-3:] == ["torch", "numpy", "cupy"]
+    on = {
+        d: [(case.workload, case.outputs) for case in plan.cases if case.device == d] for d in ("cpu", "cuda")
+    }
+    assert on["cpu"] == on["cuda"] != []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "specs"),
+    [("--full", []), ("mine.py:unique", ["mine.py:unique"]), ("--impl tuned", ["tuned"])],
+)
+def test_full_or_a_named_implementation_gets_every_operator_and_workload(planned, arguments, specs):
+    assert planned(arguments) == (run.Plan(cases.overview(["cpu"]), specs, ops=None, note=None), "quick")
+
+
+@pytest.mark.parametrize("arguments", ["--input pairs.npy", "--workload voxels", "--size 100", "--op frac"])
+def test_chosen_cases_get_every_implementation(planned, arguments):
+    plan, _ = planned(arguments)
+    assert (plan.specs, plan.note) == ([], None)
+
+
+@pytest.mark.slow
+def test_the_quick_run_says_what_it_covered(uniqbench, monkeypatch):
+    monkeypatch.setattr(cases, "quick", lambda devices: cases.of_workloads(["labels"], devices, [100]))
+    monkeypatch.setattr(run, "_QUICK_IMPLEMENTATIONS", ())
+    monkeypatch.setattr(run.registry, "STOCK", ("numpy",))
+    monkeypatch.setattr(reference, "checkout", lambda: None)
+    monkeypatch.setattr("uniqbench.validation.cases.plan.cases_for", lambda *_: [])
+    status, out, err = uniqbench("run --out out --device cpu")
+    assert status == 0, err
+    note = "This quick run covers only the operator unique, timed on labels."
+    assert note in out
+    assert note in collection.load([Path("out")]).benches[0].document["note"]
+
+
 def test_a_users_own_page_is_never_replaced(uniqbench):
     Path("index.html").write_text("mine")
     for status, _, err in (uniqbench("run --out ."), uniqbench("report --out .", FROZEN)):
@@ -62,8 +126,8 @@ def test_an_interrupted_validation_reaches_the_report_and_passes_nothing(uniqben
     monkeypatch.setattr(runner.ValidationRun, "_collect", interrupt)
     status, out, _ = uniqbench("run --input pairs.npy --out out --impl thrust --device cpu")
     assert (status, "INCOMPLETE: cut short after 5 cases" in out) == (130, True)
-    (run,) = collection.load([Path("out")]).validations
-    assert (run.document["status"], set(run.table.outcome)) == ("incomplete", {"unfinished"})
+    (stored,) = collection.load([Path("out")]).validations
+    assert (stored.document["status"], set(stored.table.outcome)) == ("incomplete", {"unfinished"})
     page = Path("out/index.html").read_text()
     assert "Validation was cut short for thrust." in page
     assert "Right on every case" not in page

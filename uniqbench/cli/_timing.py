@@ -37,10 +37,11 @@ def measure(
     named: Collection[str],
     first_calls: bool = False,
     device_times: bool = False,
+    note: str | None = None,
 ) -> tuple[Timings, int]:
     """The document, saved to `path` after every case, and the exit status that it calls for.
 
-    `named` holds the candidates that the user chose.
+    `named` holds the candidates that the user chose. `note` is stored in the document.
     """
     latest: Timings | None = None
 
@@ -51,6 +52,8 @@ def measure(
     def after(document: Timings) -> None:
         nonlocal latest
         latest = document
+        if note:
+            document["note"] = note
         if path and (document["complete"] or rewritable(path)):
             store.write(path, document)
 

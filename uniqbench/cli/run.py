@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,7 +17,7 @@ from ..harness.readers.options import ReadOptions
 from ..impls import registry
 from ..impls.arrays import LIBRARIES
 from ..validation.settings import UsageError
-from . import _input, report, validate
+from . import _input, _progress, report, validate
 from ._selection import Outputs, Selection, SizeOption, StyleOption, WorkloadOption
 from ._shared import (
     DEFAULT_OUT,
@@ -40,6 +41,22 @@ if TYPE_CHECKING:
     from ..benchmarks.timing.cases import BenchCase
 
 _BRIEF = TimingSettings(budget=0.3)
+_QUICK_IMPLEMENTATIONS = ("naive", "thrust", "xla", "tuned")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a run validates and times."""
+
+    cases: list[BenchCase]
+    specs: list[str]
+    """If empty, the default implementations of the cases' operators."""
+    ops: list[str] | None = None
+    """The operators to validate. None for all that an implementation has."""
+    with_stored_results: bool = True
+    """Whether the report also shows the checkout's results."""
+    note: str | None = None
+    """What a quick run covers, for the summary and the report."""
 
 
 @_input.with_read_options
@@ -56,30 +73,50 @@ def command(
     style: StyleOption = Style.torch,
     convention: ConventionOption = None,
     device: DeviceOption = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Every implementation and operator, on many more workloads.")
+    ] = False,
+    profile: Annotated[
+        validate.Profile, typer.Option(help="How thoroughly to validate, as in `uniqbench validate`.")
+    ] = validate.Profile["quick"],
     *,
     read_options: ReadOptions,
 ) -> None:
-    """The main job: validate, benchmark, and write DIR/index.html."""
+    """The main job: validate, benchmark, and write DIR/index.html.
+
+    It makes a quick run, unless you pass --full or name an implementation, input, workload, size or operator.
+    """
     from ..benchmarks.timing import cases
 
     named = declare([*(specs or ()), *(impl or ())], convention)
     selection = Selection(workload, size, input, dim, op, [Outputs.all] if input else None, False, device)
     with selection.cases(named, read_options) as chosen:
-        user_chose = bool(input or workload or size or op)
         settings = replace(_BRIEF, style=str(style), op=op and chosen[0].op)
-        to_run = chosen if user_chose else cases.overview(devices(device))
-        raise typer.Exit(_run(to_run, user_chose, named, build, settings, out))
+        if input or workload or size or op:
+            plan = Plan(chosen, named, ops=[case.op for case in chosen], with_stored_results=False)
+        elif full or named:
+            plan = Plan(cases.overview(devices(device)), named)
+        else:
+            plan = quick_plan(cases.quick(devices(device)))
+        raise typer.Exit(_run(plan, named, build, profile.value, settings, out))
+
+
+def quick_plan(cases: list[BenchCase]) -> Plan:
+    """The baselines, `tuned`, and the stock libraries that have a backend for the cases' devices."""
+    present = {case.device for case in cases}
+    stock = [name for name in registry.STOCK if present & registry.get(name).backends.keys()]
+    workloads = ", ".join(dict.fromkeys(case.workload for case in cases))
+    note = (
+        f"This quick run covers only the operator unique, timed on {workloads}. `uniqbench run --full` adds "
+        "the other operators, workloads and sizes, and libraries such as pandas and polars."
+    )
+    return Plan(cases, [*_QUICK_IMPLEMENTATIONS, *stock], ops=[case.op for case in cases], note=note)
 
 
 def _run(
-    chosen: list[BenchCase],
-    user_chose: bool,
-    named: list[str],
-    build: str | None,
-    settings: TimingSettings,
-    out: Path,
+    plan: Plan, named: list[str], build: str | None, profile: str, settings: TimingSettings, out: Path
 ) -> int:
-    """Returns the exit status. `user_chose` is false if the cases are the default overview."""
+    """Returns the exit status. `named` holds the implementations that the user chose."""
     from ..reports.conclusions import closing_lines
     from ..reports.html import page
     from ..reports.load import reference
@@ -92,34 +129,38 @@ def _run(
         page.target(out)
         verdicts_path.parent.mkdir(parents=True, exist_ok=True)
 
-    candidates = resolve(named or _timing.default_specs(chosen), build)
+    candidates = resolve(plan.specs or _timing.default_specs(plan.cases), build)
 
     typer.secho("1/3 Validating", bold=True, err=True)
     with failing_on(UsageError, OSError):
         verdicts, stopped = validate.validate_and_save(
             verdicts_path,
             specs=candidates,
-            devices=[case.device for case in chosen],
-            ops=[case.op for case in chosen] if user_chose else None,
+            devices=[case.device for case in plan.cases],
+            ops=plan.ops,
             style=settings.style,
-            profile="quick",
+            profile=profile,
         )
     failed = _summarise(verdicts, named=bool(named))
-    earlier = [] if user_chose else reference.sources()
+    earlier = reference.sources() if plan.with_stored_results else []
     if stopped:
         report.write([verdicts_path, *earlier], out)
         return stopped
 
     typer.secho("2/3 Benchmarking", bold=True, err=True)
     timed = [candidate for candidate in candidates if named or _quick_to_time(candidate.spec)]
-    stock = [name for case in chosen for name in case.operator.stock]
+    stock = [name for case in plan.cases for name in case.operator.stock]
     if len(named) == 1 and named[0] not in stock and not registry.is_built_in(named[0]):
         timed += resolve(stock, None)  # a user's kernel alone would have nothing to be rated against
-    timings, status = _timing.measure(chosen, timed, settings, timings_path, named=named)
+    timings, status = _timing.measure(plan.cases, timed, settings, timings_path, named=named, note=plan.note)
     _timing.show(timings, detail=False)
 
     typer.secho("3/3 Writing the report", bold=True, err=True)
-    written = report.build([verdicts_path, timings_path, *earlier], out)
+    with _progress.showing(log_interval=math.inf) as update:
+        update(0, 0, "drawing the plots")
+        written = report.build([verdicts_path, timings_path, *earlier], out)
+    if plan.note:
+        typer.echo(f"\n{plan.note}")
     typer.echo("\n".join(["", *closing_lines([verdicts, timings]), f"Report: {written}"]))
     return 1 if failed else status
 

@@ -84,6 +84,7 @@ class Timings(TimedRun):
     implementations: dict[str, dict[str, Any]]
     """By name: origin ("ours", "library" or "user"), summary, commit, dirty and files."""
     cases: list[TimedCase]
+    note: NotRequired[str]  # of a quick `uniqbench run`: what it covered, and how to get the rest
 
 
 class Coverage(TypedDict):

@@ -1,15 +1,19 @@
 """`numpy.unique`'s own answer, bit for bit, from our kernels; or else the reason why the call is NumPy's.
 
 NumPy sorts stably only for `return_index`. Otherwise its sort decides which of several equal entries stands
-for them. That shows if their bits differ, as those of -0.0 and 0.0 do, and so such calls are declined.
+for them. That shows if their bits differ, as those of -0.0 and 0.0 do. Such a call runs the same sort where that
+still gains time, and is declined otherwise.
 """
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib import _arraysetops_impl
 
 from ...contract import Options
 from .extension import native
@@ -28,6 +32,13 @@ from .sort_keys import (
 
 _PLAIN_TYPES = (np.ndarray, np.memmap)
 _AXIS_OF_1D_IS_FLAT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"  # before, `equal_nan` did not apply
+_NUMPY_SETS: Any = (
+    _arraysetops_impl  # its hash table has no public name but `unique`, which may be routed here
+)
+_MAX_SORTED_BY_NUMPY = 1024  # floats; up to here, its sort takes less time than our checks and kernels
+_MAX_INITIAL_BUCKETS = 1024  # NumPy's hash table starts with a bucket for each element, up to this many
+_MIN_HASHED_SIZE = 4096
+_MIN_SAMPLED_REPEATS = 8
 
 
 class Call(NamedTuple):
@@ -52,15 +63,13 @@ def try_unique(
     sorted: Any = True,
 ) -> Array | tuple[Array, ...] | str:
     """What `numpy.unique` would return, or a short reason to leave the call, and any error, to NumPy."""
-    if type(ar) not in _PLAIN_TYPES:
+    if type(ar) not in _PLAIN_TYPES and (axis is None or not _has_plain_slices(ar)):
         return "not a plain NumPy array"
     if (method := _METHODS.get(type(ar.dtype))) is None:
         return f"dtype {ar.dtype}"
     values_alone = not (return_index or return_inverse or return_counts)
     if ar.size < (method.min_size_for_values if values_alone and axis is None else method.min_size):
         return "too small to gain"
-    if values_alone and not sorted:
-        return "sorted=False gives NumPy's own order"
     if axis is not None:
         if not (type(axis) is int or isinstance(axis, np.integer)) or not -ar.ndim <= axis < ar.ndim:
             return "not a valid axis"
@@ -68,18 +77,27 @@ def try_unique(
     equal_nan = axis is None and bool(equal_nan)
     call = Call(bool(return_index), bool(return_inverse), bool(return_counts), axis, equal_nan)
     try:
+        if not sorted and values_alone and axis is None and _numpy_hashes(ar.dtype):
+            return _unique_in_hash_order(np.asarray(ar).ravel(), call, method)
         outputs = method.function(np.asarray(ar), call)
     except DeclinedError as reason:
         return str(reason)
     return outputs[0] if values_alone else tuple(outputs)
 
 
-def _run(x: Array, call: Call) -> list[Array]:
+def _has_plain_slices(x: Any) -> bool:
+    """Along an axis, NumPy drops an array's subclass after it has called only these methods."""
+    methods = ("__array_function__", "transpose", "reshape")
+    inherited = (getattr(type(x), name) is getattr(np.ndarray, name) for name in methods)
+    return isinstance(x, np.ndarray) and x.ndim > 1 and all(inherited)
+
+
+def _run(x: Array, call: Call, kernel: Callable[..., Any] = native.unique) -> list[Array]:
     """The kernels' outputs for an array of numbers, in NumPy's order."""
     options = (True, call.inverse, call.counts, call.axis, call.index, call.equal_nan, False, None, 0, False)
-    answer = native.unique(x, None, options, 0, ())
+    answer = kernel(x, None, options, 0, ())
     if answer is None:  # byte-swapped or misaligned
-        values, *others = _run(x.astype(x.dtype.newbyteorder("=")), call)
+        values, *others = _run(x.astype(x.dtype.newbyteorder("=")), call, kernel)
         return [values.astype(x.dtype, copy=False), *others]
     if type(answer) is not tuple:
         return [answer]
@@ -89,6 +107,29 @@ def _run(x: Array, call: Call) -> list[Array]:
 def _count(x: Array, axis: int, equal_nan: bool = False) -> int:
     aligned = np.require(x, x.dtype.newbyteorder("="), "A")
     return int(native.count_unique(aligned, None, Options(dim=axis, equal_nan=equal_nan), 0, ()))
+
+
+def _numpy_hashes(dtype: np.dtype[Any]) -> bool:
+    """If not, NumPy sorts even for `sorted=False`."""
+    unique_hash = getattr(_NUMPY_SETS, "_unique_hash", None)
+    return unique_hash is not None and unique_hash(np.empty(0, dtype)) is not NotImplemented
+
+
+def _unique_in_hash_order(flat: Array, call: Call, method: _Method) -> Array:
+    """NumPy's hash table is given each value once, in order of first appearance.
+
+    The table's order depends only on that, and on its initial size. So the first elements are all kept.
+    """
+    if flat.dtype.kind not in "iuSUmM" or flat.size < _MIN_HASHED_SIZE:
+        raise DeclinedError("sorted=False gives NumPy's own order")
+    step = math.isqrt(flat.size) // 4  # if each value occurs twice, the sample has about 32 repeats
+    sample = np.concatenate([flat[::step], flat[1::step]])
+    if len(sample) - len(method.function(sample, call)[0]) < _MIN_SAMPLED_REPEATS:
+        raise DeclinedError("sorted=False, and few values repeat")
+    _, index = method.function(flat, call._replace(index=True))
+    kept = np.concatenate([np.arange(_MAX_INITIAL_BUCKETS), np.sort(index[index >= _MAX_INITIAL_BUCKETS])])
+    values: Array = _NUMPY_SETS._unique1d(flat.take(kept), equal_nan=call.equal_nan, sorted=False)[0]
+    return values
 
 
 def _unique_bools(x: Array, call: Call) -> list[Array]:
@@ -102,6 +143,8 @@ def _unique_floats(x: Array, call: Call) -> list[Array]:
         return _unique_float_slices(x, call, call.axis)
     if call.index:
         return _run(x, call)
+    if not call.inverse and x.size <= _MAX_SORTED_BY_NUMPY:
+        return _unique_after_numpys_sort(x, call)
     if has_both_zeros(x):
         raise DeclinedError("both -0.0 and 0.0")
     if not has_nan(x):
@@ -115,8 +158,21 @@ def _unique_floats(x: Array, call: Call) -> list[Array]:
     if not call.inverse and (x.itemsize == 2 or nans[0] != as_bits(np.array(np.nan, x.dtype))):
         raise DeclinedError("NaN that NumPy may rewrite")
     values, *others = _run(x, call)
-    as_bits(values)[np.isnan(values)] = nans[0]
+    as_bits(values)[-1 if call.equal_nan else -len(nans) :] = nans[0]
     return [values, *others]
+
+
+def _unique_after_numpys_sort(x: Array, call: Call) -> list[Array]:
+    """The flat values, and perhaps the counts."""
+    ascending = x.flatten()
+    ascending.sort()
+    outputs = _run(ascending, call, native.unique_consecutive)  # it keeps each NaN
+    if call.equal_nan and math.isnan(ascending[-1]):
+        nans = np.count_nonzero(np.isnan(ascending))
+        outputs = [output[: len(output) - nans + 1].copy() for output in outputs]
+        if call.counts:
+            outputs[-1][-1] = nans
+    return outputs
 
 
 def _unique_float_slices(x: Array, call: Call, axis: int) -> list[Array]:
@@ -128,11 +184,29 @@ def _unique_float_slices(x: Array, call: Call, axis: int) -> list[Array]:
         return _run(x, call)
     values, _, *others = _run(x, call._replace(index=True))  # the index makes the values keep their bits
     untied = _count(x, axis, equal_nan=True) if holds_nan else values.shape[axis]
-    if untied < x.shape[axis] and untied < _count(as_bits(x), axis):
-        raise DeclinedError("equal slices with different bits")
-    if call.inverse and untied < values.shape[axis]:
-        raise DeclinedError("NaNs in NumPy's own order")
+    tied_bits_differ = untied < x.shape[axis] and untied < _count(as_bits(x), axis)
+    if tied_bits_differ or (call.inverse and untied < values.shape[axis]):
+        return _break_ties_like_numpy(x, call, axis)
     return [values, *others]
+
+
+def _break_ties_like_numpy(x: Array, call: Call, axis: int) -> list[Array]:
+    """For slices of floats, where the order that NumPy's sort gives to equal ones shows.
+
+    NumPy sorts them as void. Their ranks, as void, take that sort through the same steps, and compare faster.
+    """
+    slices = np.moveaxis(x, axis, 0)
+    _, inverse, counts = _run(x, Call(False, True, True, axis, equal_nan=True))
+    order = inverse.astype(">u8").view("V8").argsort()
+    starts = counts.cumsum() - counts
+    if has_nan(x):
+        is_start = np.isnan(slices).reshape(len(slices), -1).any(axis=1)[order]
+        is_start[starts] = True
+        starts = np.flatnonzero(is_start)
+        counts = np.diff(starts, append=len(slices))
+        inverse[order] = is_start.cumsum() - 1
+    values = np.moveaxis(slices.take(order[starts], axis=0), 0, axis)
+    return [values, *itertools.compress([inverse, counts], [call.inverse, call.counts])]
 
 
 def _unique_complex(x: Array, call: Call) -> list[Array]:
@@ -184,9 +258,9 @@ class _Method(NamedTuple):
 _METHODS = {
     type(np.dtype(character)): method
     for characters, method in [
-        (np.typecodes["AllInteger"], _Method(_run, 64, 2)),
+        (np.typecodes["AllInteger"], _Method(_run, 8, 2)),
         ("?", _Method(_unique_bools, 512, 16)),
-        ("efd", _Method(_unique_floats, 8192, 16)),
+        ("efd", _Method(_unique_floats, 8, 16)),
         ("FD", _Method(_unique_complex, 1024, 1024)),
         ("mM", _Method(_unique_times, 256, 4)),
         ("SUV", _Method(_unique_by_keys, 1024, 64)),

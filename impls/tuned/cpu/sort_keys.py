@@ -16,6 +16,7 @@ NAT = np.iinfo(np.int64).min
 _NARROWED_FROM = 40_000  # characters; fewer do not repay the passes that narrow them
 _FOLDED_ROWS = 64
 _SAMPLED_PAIRS = 32
+_HEAD = 2048
 
 
 class DeclinedError(Exception):
@@ -44,6 +45,8 @@ def has_negative_zero(floats: Array) -> bool:
 
 
 def has_both_zeros(floats: Array) -> bool:
+    if floats.size > 32 * _HEAD and has_both_zeros(floats.flat[:_HEAD]):  # rounded data shows them at once
+        return True
     return has_negative_zero(floats) and not as_bits(floats).all()
 
 

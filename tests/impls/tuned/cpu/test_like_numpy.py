@@ -27,10 +27,15 @@ ALPHABETS = [
     [0, 0xFF, 0xFF00, 0x1F600, 0x10FFFF],
 ]
 
+needs_hash_table = pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "2.3.0", reason="unsupported: this NumPy has no sorted=False"
+)
+
 
 @pytest.fixture
 def any_size(monkeypatch):
     monkeypatch.setattr(sort_keys, "_NARROWED_FROM", 300)
+    monkeypatch.setattr(like_numpy, "_MAX_SORTED_BY_NUMPY", 50)
     for dtype_class, method in like_numpy._METHODS.items():
         monkeypatch.setitem(
             like_numpy._METHODS, dtype_class, method._replace(min_size=1, min_size_for_values=1)
@@ -140,6 +145,44 @@ def test_special_values_are_served_where_numpys_bits_are_known(values, dtype, op
     assert described(try_unique(x, **options)) == described(np.unique(x, **options))
 
 
+@pytest.mark.parametrize("dtype", ["f4", ">f8", "f8"])
+@pytest.mark.parametrize("specials", [[], [NAN], [NAN, -NAN]], ids=str)
+def test_tied_floats_get_the_bits_that_numpys_sort_picks(dtype, specials):
+    rng = np.random.default_rng(0)
+    for shape in [(20, 2), (300, 3), (2000, 1), (2000, 4), (500, 2, 2)]:
+        x = rng.choice([0.0, -0.0, 1, -2, *specials], shape).astype(dtype)
+        for inverse, counts in itertools.product([False, True], repeat=2):
+            assert is_served(x, False, inverse, counts, axis=0)
+            assert is_served(x.T, False, inverse, counts, axis=-1)
+            for equal_nan in (False, True):
+                assert is_served(x[:50], False, False, counts, equal_nan=equal_nan)
+
+
+def test_tied_slices_get_numpys_bits_where_its_sort_falls_back_on_a_heap():
+    """An organ pipe makes the median of three a poor pivot."""
+    pipe = np.r_[0:3000, 3000:0:-1] // 2
+    x = np.column_stack([pipe, np.random.default_rng(0).choice([0.0, -0.0], len(pipe))])
+    assert is_served(x, axis=0)
+    assert is_served(x, False, True, axis=0)
+
+
+@needs_hash_table
+def test_sorted_false_is_declined_where_numpys_hash_table_would_be_spared_little(any_size):
+    assert "own order" in try_unique(np.array([2, 1]), sorted=False)
+    assert "few values repeat" in try_unique(np.arange(5000), sorted=False)
+
+
+@needs_hash_table
+@pytest.mark.parametrize("dtype", ["?", "i1", ">u2", "i4", "i8", "f8", "U7", "S7", "M8[s]", "O"])
+@pytest.mark.parametrize("distinct", [2, 90, 1500, 6000])
+def test_sorted_false_gives_the_order_of_numpys_hash_table(dtype, distinct):
+    rng = np.random.default_rng(distinct)
+    x = rng.choice(rng.integers(10**7, size=distinct), (5000, 3))
+    x = x.astype(str).astype(object) if dtype == "O" else x.astype(dtype)
+    assert is_served(x, sorted=False)
+    assert is_served(x.T, sorted=False, equal_nan=False)
+
+
 def test_sorted_false_is_served_where_numpy_sorts_anyway(any_size):
     values, counts = try_unique(np.array([3, 1, 3]), return_counts=True, sorted=False)
     assert (values.tolist(), counts.tolist()) == ([1, 3], [1, 2])
@@ -149,11 +192,25 @@ class Text(str):
     pass
 
 
+class Mesh(np.ndarray):
+    pass
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f8", "U2"])
+def test_a_subclass_is_served_along_an_axis_where_numpy_drops_it(dtype, any_size):
+    x = (np.arange(60).reshape(30, 2) % 7).astype(dtype).view(Mesh)
+    assert all(is_served(x, *flags, axis=axis) for flags in FLAGS for axis in (0, -1))
+
+
 @pytest.mark.parametrize(
     ("x", "options", "reason"),
     [
         ([1, 2], {}, "not a plain"),
         (np.ma.array([1, 2]), {}, "not a plain"),
+        (np.ma.array([[1, 2]]), {"axis": 0}, "not a plain"),
+        (np.ones(2).view(Mesh), {"axis": 0}, "not a plain"),
+        (np.ones((2, 2)).view(Mesh), {}, "not a plain"),
+        ([[1, 2]], {"axis": 0}, "not a plain"),
         (np.ones(2, np.longdouble), {}, "dtype float"),
         (np.ones(2, ml_dtypes.bfloat16), {}, "dtype bfloat16"),
         (np.ones(2, ml_dtypes.float8_e5m2), {}, "dtype float8"),
@@ -170,9 +227,10 @@ class Text(str):
         (np.array(["a", Text("a")], object), {}, "other than str"),
         (np.array([["a"], ["b"]], object), {"axis": 0}, "along an axis"),
         (np.array([2, 1], "u1").view(bool), {}, "bytes above 1"),
-        (np.array([0, -0.0]), {}, "-0.0 and 0.0"),
-        (np.array([[0, 1], [-0.0, 1]]), {"axis": 0}, "different bits"),
-        (np.array([2, 1]), {"sorted": False}, "own order"),
+        (np.tile([0, -0.0], 50), {}, "-0.0 and 0.0"),
+        (np.tile([0, -0.0], 50_000), {}, "-0.0 and 0.0"),
+        (np.r_[np.zeros(100_000), -0.0], {}, "-0.0 and 0.0"),
+        (np.tile([NAN, -NAN], 50), {}, "different bits"),
         *[(np.ones((2, 2)), {"axis": axis}, "axis") for axis in (2, -3, 0.0, "0")],
     ],
 )

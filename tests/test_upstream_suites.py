@@ -1,7 +1,9 @@
 """NumPy's and torch's own tests of `unique`, taken from their installed packages and run on ours."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ import torch
 from numpy.lib.tests import test_arraysetops as numpy_tests
 
 import uniqbench
+
+SUITES_SCRIPT = Path(__file__).parents[1] / "tools" / "accel_suites.py"
 
 
 @pytest.mark.filterwarnings("ignore:the matrix subclass")
@@ -26,6 +30,41 @@ class TestNumpysOwn(numpy_tests.TestUnique):
 
     def test_the_swap_holds(self):
         assert numpy_tests.unique is numpy_tests.np.unique is uniqbench.numpy.unique
+
+
+def run_numpys_suite(script):
+    done = subprocess.run([sys.executable, script, "numpy"], capture_output=True, text=True)
+    summary = re.search(r"numpy: (\d+) passed, (\d+) new failures, (\d+) old; ([\d,]+) of", done.stdout)
+    assert summary, done.stdout + done.stderr
+    return done, *(int(number.replace(",", "")) for number in summary.groups())
+
+
+@pytest.mark.slow
+def test_numpys_set_operations_pass_under_accel():
+    done, passed, new, _, routed = run_numpys_suite(SUITES_SCRIPT)
+    assert (done.returncode, new) == (0, 0), done.stdout
+    assert passed > 100
+    assert routed > 300
+
+
+@pytest.mark.slow
+def test_only_a_failure_that_accel_causes_is_new(tmp_path):
+    (tmp_path / "test_own.py").write_text(
+        "import numpy as np\n"
+        "def test_passes(): np.unique([1, 2])\n"
+        "def test_always_fails(): assert False\n"
+        "def test_fails_if_routed(): np.unique([2, 1])\n"
+    )
+    (tmp_path / "wrong.py").write_text(
+        f"import sys; sys.path.append({str(SUITES_SCRIPT.parent)!r})\n"
+        "import accel_suites\n"
+        f"accel_suites.SUITES['numpy'] = [{str(tmp_path / 'test_own.py')!r}]\n"
+        "accel_suites.like_numpy.try_unique = lambda x, *_, **__: x\n"
+        "if __name__ == '__main__': accel_suites.main()\n"
+    )
+    done, *counts = run_numpys_suite(tmp_path / "wrong.py")
+    assert (done.returncode, counts) == (1, [1, 1, 1, 2])
+    assert re.search("NEW FAILURE .*test_fails_if_routed", done.stdout)
 
 
 def check_torchs_samples():

@@ -1,8 +1,8 @@
 """`numpy.unique`'s own answer, bit for bit, from our kernels; or else the reason why the call is NumPy's.
 
 NumPy sorts stably only for `return_index`. Otherwise its sort decides which of several equal entries stands
-for them. That shows if their bits differ, as those of -0.0 and 0.0 do. Such a call runs the same sort where that
-still gains time, and is declined otherwise.
+for them. That shows if their bits differ, as those of -0.0 and 0.0 do. Such a call runs the same sort where
+that still gains time, and is declined otherwise.
 """
 
 from __future__ import annotations

@@ -69,6 +69,8 @@ def winner(row: Any) -> str:
     text = f"Fastest correct for {units.case_in_words(row)}: {row.impl}, {units.seconds(row['median'])}"
     if pd.notna(row.baseline) and row.baseline != row.impl:
         text += f", {units.ratio(row.speedup)} as fast as {row.baseline}"
+    if pd.notna(row.rival) and row.rival != row.baseline and row.baseline != row.impl:
+        text += f", and {units.ratio(row.lead)} as fast as {row.rival}, the fastest rival"
     return text + "."
 
 

@@ -18,7 +18,7 @@ from .load.collection import Collection, Run
 from .load.machines import Setup
 from .table import Tags
 
-_TITLES = {"wrong": "What is wrong", "fastest": "What is fastest", "changed": "What changed in speed"}
+TITLES = {"wrong": "What is wrong", "fastest": "What is fastest", "changed": "What changed in speed"}
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,7 @@ def draw(found: Collection) -> dict[str, list[Conclusion]]:
     for setup, title, rows in changes.pairs(found.changes()):
         points += _comparison(setup, title, rows)
     points.sort(key=lambda point: not point.alarm)
-    return {
-        title: own for topic, title in _TITLES.items() if (own := [p for p in points if p.topic == topic])
-    }
+    return {title: own for topic, title in TITLES.items() if (own := [p for p in points if p.topic == topic])}
 
 
 def closing_lines(documents: Iterable[Mapping[str, Any]]) -> list[str]:
@@ -90,13 +88,11 @@ def _validation(setup: Setup, table: pd.DataFrame) -> Iterator[Conclusion]:
         )
         text += f": {first.gist.rstrip('.')}." if first else "."
         link = first.id if first else setup.anchor("correctness", device)
-        yield Conclusion(
-            "wrong", text, setup, link, {"device": device, "op": op, "workload": [""]}, alarm=True
-        )
+        yield Conclusion("wrong", text, setup, link, {"device": device, "op": op}, alarm=True)
     for device, rows in table.groupby("device"):
         for op, own in [("", rows), *rows.groupby("op")]:
             if text := _passes(own):
-                tags: Any = {"device": device, "op": [op], "workload": [""]}
+                tags: Any = {"device": device, "op": [op]}
                 if table.device.nunique() > 1:
                     text = f"On {units.device(device)}: {text}"
                 if op:
@@ -116,7 +112,20 @@ def _passes(table: pd.DataFrame) -> str:
         "Known defects show in": having(verdicts.KNOWN),
         "Validation was cut short for": having(verdicts.UNFINISHED),
     }
-    return " ".join(f"{words} {', '.join(names)}." for words, names in clauses.items() if names)
+    sentences = [f"{words} {', '.join(names)}." for words, names in clauses.items() if names]
+    if sentences:
+        sentences.append(_light_check(table[table.outcome == verdicts.PASS]))
+    return units.phrases(*sentences, gap=" ")
+
+
+def _light_check(passed: pd.DataFrame) -> str:
+    """Says which passes come from less than a full validation."""
+    light = passed[passed.light]
+    if light.empty:
+        return ""
+    profiles = " and ".join(light.profile.unique())
+    whose = "" if passed.light.all() else f" for {', '.join(light.impl.unique())}"
+    return f"This was only a light check{whose} (profile: {profiles}); “uniqbench validate” is the full one."
 
 
 def _untimed(setup: Setup, table: pd.DataFrame) -> Iterator[Conclusion]:
@@ -146,18 +155,20 @@ def _fastest(setup: Setup, table: pd.DataFrame, failing: set[tuple[str, str, str
         link = setup.anchor("sites", row.device) if row.site else setup.anchor("case", row.case)
         yield point(row, item.sentence, link, [""] if row.site else row.workload, item.code)
     main = timings.supported(main[(main.group != "input") & main.case.isin(main.case[main.fastest])])
-    for rank, (op, own) in enumerate(timings.by_operator(main)):
+    for rank, family in enumerate(timings.families(main)):
+        own = family.rows
         for device, rows in own.groupby("device"):
             wins = rows.impl[rows.fastest].value_counts()
             for impl in dict.fromkeys(
                 [*rows.impl[(rows.origin == "user") & ~rows.stock & (rows.status == "ok")], wins.index[0]]
             ):
-                text = f"{op} on {units.device(device)}: {_standing(impl, rows)}"
+                text = f"{family.title} on {units.device(device)}: {_standing(impl, rows)}"
                 yield point(rows[rows.impl == impl].iloc[0], text, setup.anchor("overview", device), [""])
         if rank == 0:
             for _, row in own[own.fastest & (own.group == "seed")].drop_duplicates("device").iterrows():
                 yield point(row, advice.winner(row), setup.anchor("case", row.case), [""])
     others = table[table.fastest & ((table.group != "input") | (table.site != ""))]
+    others = others[~timings.is_generated(others)]
     others = others.assign(minor=~others.index.isin(main.index)).sort_values("minor", kind="stable")
     for _, row in others.drop_duplicates(["device", "op", "workload"]).iterrows():
         yield point(row, advice.winner(row), setup.anchor("case", row.case), [row.workload])
@@ -170,13 +181,21 @@ def _standing(impl: str, rows: pd.DataFrame) -> str:
     text = f"{impl} is fastest on {own.fastest.sum()} of {units.plural(len(own), 'workload')}"
     if absent := rows.case.nunique() - len(own):
         text += f" (it did not enter {absent} more)"
-    if len(ratios := own.speedup.dropna()) and not own.stock.any():
-        mean, lowest, highest = map(
-            units.ratio, (statistics.geometric_mean(ratios), ratios.min(), ratios.max())
-        )
-        text += f", and {mean} as fast as the best stock library"
-        text += f" (geometric mean; from {lowest} to {highest})" if len(ratios) > 1 else ""
+    if own.speedup.notna().any() and not own.stock.any():
+        text += f", and {_lead(own.speedup, 'the best stock library')}"
+    others = rows[(rows.impl != impl) & rows.valid_time.notna()]
+    if own.lead.notna().any() and not others.stock.all():
+        *some, last = own.rival.value_counts().index
+        rivals = f"{', '.join(some)} or {last}" if some else last
+        text += f". It is {_lead(own.lead, f'the fastest rival of all, which was {rivals}')}"
     return text + "."
+
+
+def _lead(speedups: pd.Series, over: str) -> str:
+    ratios = speedups.dropna()
+    mean, lowest, highest = map(units.ratio, (statistics.geometric_mean(ratios), ratios.min(), ratios.max()))
+    spread = f" (geometric mean; from {lowest} to {highest})" if len(ratios) > 1 else ""
+    return f"{mean} as fast as {over}{spread}"
 
 
 def _comparison(setup: Setup, title: str, rows: pd.DataFrame) -> Iterator[Conclusion]:

@@ -53,6 +53,8 @@ class Table:
     """HTML only: the unrounded figures, for the CSV file."""
     folded: str = ""
     """HTML only: if set, the table starts closed under this line."""
+    title: Cell | None = None
+    """HTML only: a heading over the table."""
     ops: Sequence[str] = ()
     """HTML only: for each column, the operator that the filter knows it by, if any."""
     text_columns: int = 1

@@ -107,7 +107,7 @@ def copy_sources():
 
     def copy(target):
         litter = shutil.ignore_patterns("__pycache__", ".*", "*~", "*.so")
-        for folder in ("uniqbench", "impls", "validation", "benchmarks", "reports", "lite"):
+        for folder in ("uniqbench", "impls", "validation", "benchmarks", "reports", "results", "lite"):
             shutil.copytree(ROOT / folder, target / folder, symlinks=True, ignore=litter)
         for name in ("pyproject.toml", "CMakeLists.txt", ".gitignore", "README.md", "LICENSE"):
             shutil.copy(ROOT / name, target)

@@ -160,7 +160,15 @@ def test_lite_has_the_same_files_in_a_folder_of_its_own(lite_wheel, contents):
     package = {name.removeprefix("uniqbench_lite/") for name in files}
     assert package - contents == {"uniqbench.py", "uniqbench_lite.pth"}
     left_out = {name.split("/")[1] for name in contents - package}
-    assert left_out == {"asv_plugin.py", "benchmarks", "cli", "reports", "testing.py", "validation"}
+    assert left_out == {
+        "asv_plugin.py",
+        "benchmarks",
+        "cli",
+        "reports",
+        "results",
+        "testing.py",
+        "validation",
+    }
 
 
 @pytest.mark.slow

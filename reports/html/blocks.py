@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import gzip
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +28,7 @@ MARKS = {
     "not run": "left out of the run",
     "unavailable": "cannot run on this machine",
     "pass": "right on every case tried",
+    "light pass": "right on every case of a light check, which leaves out most of a full validation",
     "wrong": "gave a wrong answer",
     "crashed": "raised an exception, or its process died",
     "timed out": "gave no answer in time",
@@ -72,10 +75,13 @@ def marks_in(table: Table) -> dict[str, str]:
     return {mark: meaning for mark, meaning in MARKS.items() if mark in texts}
 
 
-def to_csv(data: pd.DataFrame, setup: Setup, source: str) -> str:
+def csv_url(data: pd.DataFrame, setup: Setup, source: str) -> str:
+    """A data URL of the compressed file, which the page's script unpacks and filters."""
     data = data.rename(columns={name: f"{name}_seconds" for name in _IN_SECONDS.split()})
     data = data.assign(source=source, machine=setup.machine, software=setup.software())
-    return str(data.map(_not_a_formula).to_csv(index=False, float_format="%.10g", lineterminator="\n"))
+    text = data.map(_not_a_formula).to_csv(index=False, float_format="%.10g", lineterminator="\n")
+    packed = gzip.compress(text.encode(errors="replace"), mtime=0)
+    return "data:application/gzip;base64," + base64.b64encode(packed).decode()
 
 
 def _not_a_formula(value: object) -> object:
@@ -158,7 +164,15 @@ class BarChart:
     footnote: str = ""
 
 
-Block = Table | Gallery | DotPlot | BarChart | Finding
+@dataclass(frozen=True)
+class Listing:
+    """Findings or charts, of which the page shows the first few until the reader asks for more."""
+
+    entries: Sequence[Finding | BarChart]
+    folded: str = ""
+
+
+Block = Table | Gallery | DotPlot | Listing
 
 
 @dataclass(frozen=True)

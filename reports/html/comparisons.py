@@ -13,7 +13,7 @@ from ..load.changes import pairs
 from ..load.machines import Setup
 from ..table import Cell, Row, Table
 from . import causes
-from .blocks import Block, Dot, DotPlot, Line, Panel, Section, case_cell, tags_of
+from .blocks import Block, Dot, DotPlot, Line, Listing, Panel, Section, case_cell, tags_of
 
 _KINDS = {"slower": "bad", "failed": "bad", "faster": "up2", "too noisy": "known", "no change": ""}
 
@@ -39,11 +39,13 @@ def _blocks(table: pd.DataFrame) -> Iterator[Block]:
         yield DotPlot(Cell("new/base; left is faster"), lines, {x: f"{x:g}" for x in (1 / end, 1, end)})
     header = ["workload", "verdict", "base", "new", "new/base"]
     yield Table("comparison", header, list(map(_row, rows)), table.drop(columns=["threads", "stored"]))
-    for row in rows:
-        if "causes" in row.stored and row.verdict in ("slower", "faster"):
-            yield causes.chart(
-                row.stored, f"Why it is {row.verdict} on {units.case_in_words(row)}", tags_of(row)
-            )
+    charts = [
+        causes.chart(row.stored, f"Why it is {row.verdict} on {units.case_in_words(row)}", tags_of(row))
+        for row in rows
+        if "causes" in row.stored and row.verdict in ("slower", "faster")
+    ]
+    if charts:
+        yield Listing(charts)
 
 
 def _label(row: Any) -> Cell:

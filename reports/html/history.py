@@ -12,7 +12,7 @@ from ..load.asv import Timeline
 from ..load.collection import Run
 from ..table import Tags
 from . import causes, history_tables, plots
-from .blocks import Block, Figure, Gallery, Panel, Section, tags_of
+from .blocks import Block, Figure, Gallery, Listing, Panel, Section, tags_of
 from .plots import Band, Looks, Mark
 
 
@@ -37,25 +37,41 @@ def _gallery(found: Sequence[_Plot], labels: Sequence[str], looks: Looks, memory
     return Gallery(figures, legend, "Peak working memory" if memory else "")
 
 
-def section(runs: Sequence[Run], looks: Looks) -> Section:
+def section(runs: Sequence[Run], looks: Looks, ours: bool = False) -> Section:
+    """`ours` is true for the reference results, whose commits are uniqbench's own."""
     panels = [
         Panel(
             run.setup,
             list(_tracked_blocks(run, looks)),
-            title=blame.title(run.history),
+            title=_title(run, ours),
             tags=run.tags(),
             id=run.anchor(),
         )
         for run in runs
     ]
     intro = (
-        "Oldest first. A line is level except at a change that was confirmed by timing both sides in turns. "
-        "That change is dashed, red if slower and blue if faster, and a bar at its top spans the commits "
-        "that share the blame. A faint dot is one commit's own time, which the machine's load can move. Each "
-        "defect has a band above the plot: red if it still stands, and amber if it is mended or excused. "
-        "Red shading marks a wrong answer on the plot's own workload, and grey a commit that could not run."
+        "Time by commit, oldest first. A line steps only where timing both sides in turns confirmed a "
+        "change, which is labelled with its commit and ratio. A faint dot is one commit's own time, which "
+        "the machine's load can move."
+    )
+    if any(blame.defects(run.history) for run in runs):
+        intro += (
+            " Each defect has a band above the plot: red if it still stands, and amber if it is mended or "
+            "excused. Red shading marks a wrong answer on the plot's own workload."
+        )
+    intro += (
+        " Grey shading marks a commit that could not run, and a bar on top spans commits that share a change."
     )
     return Section("history", "History", intro, panels)
+
+
+def _title(run: Run, ours: bool) -> str:
+    title = blame.title(run.history)
+    if ours:
+        title += " of uniqbench itself"
+    if device := run.history.get("device"):
+        title += f", on {units.device(device)}"
+    return title
 
 
 def _tracked_blocks(run: Run, looks: Looks) -> Iterator[Block]:
@@ -66,9 +82,11 @@ def _tracked_blocks(run: Run, looks: Looks) -> Iterator[Block]:
         yield history_tables.defects(run)
     if changes := blame.confirmed(document):
         yield history_tables.changes(run, changes, confirmed=True)
-        yield from causes.of_history(document)
+    if charts := list(causes.of_history(document)):
+        yield Listing(charts)
     failures, links = history_tables.failures(run)
-    yield from failures
+    if failures:
+        yield Listing(failures)
     if table := history_tables.commits(run, links):
         yield table
     if document["dismissed"]:
@@ -104,7 +122,7 @@ def _tracked_plots(run: Run, looks: Looks) -> Iterator[_Plot]:
                 position[found["commit"]],
                 "slower" if found["ratio"] > 1 else "faster",
                 len(found["skipped"]),
-                units.ratio(max(found["ratio"], 1 / found["ratio"])),
+                blame.size_and_interval(found)[0],
             )
             for found in blame.confirmed(document)
             if found["workload"] == workload and found["commit"] in position

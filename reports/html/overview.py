@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -14,15 +15,15 @@ from ..table import Cell
 from .blocks import Block, Dot, DotPlot, Line, case_cell, tags_of
 from .plots import Looks
 
-_LINES_SHOWN = 16
 _SLOWEST = 0.01  # a smaller speed-up sits at the left edge
 
 
 def dot_plots(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
-    """A plot for each operator. The first is in view, and the others are folded."""
+    """A plot for each family of cases. The first is in view, and the others are folded."""
     main = timings.headline(rows)
     main = (main if len(main) else rows).dropna(subset="valid_time")
-    for rank, (op, own) in enumerate(timings.by_operator(main)):
+    for rank, family in enumerate(timings.families(main)):
+        own = family.rows
         if own.speedup.notna().any():
             rated = own.dropna(subset="speedup")
             points = rated.assign(value=rated.speedup)
@@ -36,15 +37,11 @@ def dot_plots(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
             axis = "time; left is faster"
             powers = _powers_of_ten(points.value.min(), points.value.max())
             ticks = {power: units.seconds(power) for power in powers}
-        lines = [_line(case) for _, case in points.groupby("case")]
-        title = Cell(f"{op}: {axis}", units.operator(op))
+        lines = [_line(case) for case in timings.by_case(points)]
+        title = Cell(f"{family.title}: {axis}", units.operator(family.op))
         legend = [name for name in looks if name in set(points.impl)]
-        if rank:
-            yield DotPlot(title, lines, ticks, legend, units.phrases(op, title.note, gap=": "))
-            continue
-        yield DotPlot(title, lines[:_LINES_SHOWN], ticks, legend)
-        if rest := lines[_LINES_SHOWN:]:
-            yield DotPlot(title, rest, ticks, legend, f"More workloads of {op}")
+        folded = units.phrases(family.title, title.note, gap=": ") if rank else ""
+        yield DotPlot(title, lines, ticks, legend, folded)
 
 
 def _powers_of_ten(low: float, high: float) -> list[float]:
@@ -54,8 +51,8 @@ def _powers_of_ten(low: float, high: float) -> list[float]:
     return [10.0**exponent for exponent in range(first, last + 1)]
 
 
-def _line(case: pd.DataFrame) -> Line:
-    rows = [row for _, row in case.sort_values("median", ascending=False).iterrows()]  # the fastest on top
+def _line(case: Sequence[Any]) -> Line:
+    rows = sorted(case, key=lambda row: -row["median"])  # the fastest on top
     dots = [
         Dot(row.value, f"{row.impl}: {units.seconds(row['median'])} {units.ratio(row.speedup)}", row.impl)
         for row in rows

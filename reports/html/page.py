@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,21 +9,34 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
+from jinja2.utils import htmlsafe_json_dumps
 
 from uniqbench.harness.formats import store
+from uniqbench.harness.machine import model_name
 from uniqbench.impls import registry
 
-from .. import conclusions, labels
+from .. import conclusions, labels, units
 from ..load.asv import Timeline
 from ..load.collection import Collection
 from ..load.timings import is_stock
 from ..table import Table, Tags
 from . import comparisons, correctness, history, palette, sources, speed
-from .blocks import FILTERS, Panel, Section, marks_in, to_csv
+from .blocks import FILTERS, Panel, Section, csv_url, marks_in
 from .plots import Looks
 
 _ORIGINS = {"ours": "from uniqbench", "library": "a library", "user": "yours"}
 _BREAKS = re.compile(r"(?<=[/:,])(?=\w)")  # where a long SPEC or workload may wrap
+_HOW_TO_MEASURE = {
+    "wrong": ("Nothing was validated here. To check a kernel:", "uniqbench validate kernel.py:unique"),
+    "fastest": ("No implementations were ranked here. To rank a kernel:", "uniqbench run kernel.py:unique"),
+    "changed": (
+        "Regressions were not measured here. To find the commit that made a kernel slower, "
+        "or to check an edit against the last commit:",
+        "uniqbench track kernel.py:unique HEAD~20..HEAD\n"
+        "uniqbench compare kernel.py:unique@HEAD kernel.py:unique",
+    ),
+}
+"""What a card says, and the commands that it gives, if no result bears on its topic."""
 _MARKER = '<meta name="generator" content="uniqbench">'
 
 
@@ -63,7 +74,8 @@ class _Part:
 
 def render(own: Collection, reference: Collection | None = None) -> str:
     both = own, Collection() if reference is None else reference
-    timelines = [found.timelines() for found in both]
+    brief = bool(own)  # beside the user's results, the reference results keep to their main sections
+    timelines = [own.timelines(), [] if brief else both[1].timelines()]
     names = {name for found in both for run in found.runs() for name in run.table.get("impl", ()) if name}
     names |= {key.impl for found in timelines for timeline in found for key in timeline.series}
     looks = palette.assign(names)
@@ -84,21 +96,25 @@ def render(own: Collection, reference: Collection | None = None) -> str:
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.filters |= {"csv_url": _csv_url, "tags_json": _tags_json, "pieces": _BREAKS.split}
+    templates.filters |= {"tags_attribute": _tags_attribute, "pieces": _BREAKS.split}
     page = templates.get_template("page.html").render(
         marker=_MARKER,
         own=_part("yours", "", both[0], timelines[0], looks, about),
-        reference=_part("reference", "reference-", both[1], timelines[1], looks, about),
+        reference=_part("reference", "reference-", both[1], timelines[1], looks, about, brief),
+        brief=brief,
+        note=own.benches[0].document.get("note", "") if own.benches else "",
+        reference_links=_reference_links(both[1]),
+        titles=conclusions.TITLES,
+        how_to_measure=_HOW_TO_MEASURE,
         warnings=[
             f"Skipped {p.parent.name}/{p.name}: {why}" for found in both for p, why in found.skipped.items()
         ],
         filters=FILTERS,
-        devices={"cpu": "CPU", "cuda": "GPU"},
         looks=looks,
         labels=short_names,
         about=about,
         marks_in=marks_in,
-        to_csv=to_csv,
+        csv_url=csv_url,
         file_name=file_name,
     )
     return page.lstrip()
@@ -111,12 +127,13 @@ def _part(
     timelines: Sequence[Timeline],
     looks: Looks,
     about: dict[str, str],
+    brief: bool = False,
 ) -> _Part | None:
     if not found:
         return None
-    timed = speed.sections(found.timings(), looks)
+    timed = speed.sections(found.timings(), looks, brief)
     sections = [
-        history.section(found.newest_histories(), looks),
+        history.section(found.newest_histories(), looks, ours=source == "reference"),
         *timed[: speed.LEADING_SECTIONS],
         comparisons.section(found.changes()),
         correctness.section(found.verdicts(), looks, about),
@@ -126,6 +143,22 @@ def _part(
     ]
     machines = list(dict.fromkeys(panel.setup.machine for panel in sections[-1].panels))
     return _Part(source, prefix, machines, conclusions.draw(found), [s for s in sections if s.panels])
+
+
+def _reference_links(reference: Collection) -> dict[str, str]:
+    """For the first screen: each link's text and target. Of several results that fit, it has the newest."""
+    links: dict[str, str] = {}
+    for run in sorted(reference.newest_histories(), key=lambda run: run.history.get("device", "")):
+        on_seed = any(name.startswith("seed_") for name in run.history["workloads"])
+        subject = "15320×2" if on_seed else run.history["spec"]
+        device = units.device(run.history.get("device", "cpu"))
+        links.setdefault(f"the history of {subject} across its commits, on {device}", run.anchor())
+    for run in reference.benches:
+        on_gpu = run.table[run.table.device == "cuda"]
+        if on_gpu.valid_time.notna().any():
+            gpu = model_name(run.setup.hardware.get("gpu") or "")
+            links.setdefault(f"its speed on a GPU ({gpu})", run.setup.anchor("overview", "cuda"))
+    return links
 
 
 def _descriptions(collections: Sequence[Collection], short_names: Mapping[str, str]) -> dict[str, str]:
@@ -149,10 +182,8 @@ def _descriptions(collections: Sequence[Collection], short_names: Mapping[str, s
     return about
 
 
-def _tags_json(tags: Tags, machine: str, device: str) -> str:
+def _tags_attribute(tags: Tags, machine: str, device: str) -> str:
+    """JSON for an attribute in single quotes, where the double ones need no escape."""
     given = {"machine": machine, "device": device, **tags}
-    return json.dumps({name: ["", v] if isinstance(v, str) else list(v) for name, v in given.items() if v})
-
-
-def _csv_url(text: str) -> str:
-    return "data:text/csv;charset=utf-8;base64," + base64.b64encode(text.encode(errors="replace")).decode()
+    choices = {name: ["", v] if isinstance(v, str) else list(v) for name, v in given.items() if v}
+    return htmlsafe_json_dumps(choices, separators=(",", ":"))

@@ -42,7 +42,11 @@ _FLOOR = "#555555"
 _MARK_COLOURS = {"slower": "#a8290b", "wrong": "#a8290b", "faster": "#0072b2", "unmeasurable": "#777777"}
 _TOLERATED = "#e69f00"
 _MAX_LABELS = 16
-_LANE_HEIGHT, _MAX_LANES_HEIGHT = 0.05, 0.35  # as shares of the figure's height
+_WIDTH, _HEIGHT = 3.9, 2.8  # in inches, as are the next four
+_PLOT_HEIGHT = 2.1  # of a history's axes
+_LANE_HEIGHT = 0.15  # of a line of text above a history's plot
+_CHARACTER_WIDTH = 0.058  # of that text
+_LEFT, _RIGHT = 0.66, 0.12  # the margins beside the axes
 
 
 class Band(NamedTuple):
@@ -111,29 +115,21 @@ def history(
     `dots` has one further value per commit, which is drawn faintly.
     """
     axes = _axes(units.size if memory else units.seconds, log=not memory)
-    lanes = list(dict.fromkeys(band.label for band in bands))
-    reserved = min(_LANE_HEIGHT * len(lanes), _MAX_LANES_HEIGHT)
-    axes.set_position((0.17, 0.22, 0.8, 0.75 - reserved))
     for number, (impl, values) in enumerate(series.items()):
         (measured,) = np.nonzero(np.isfinite(values[:, 0]))
         gap = 1 if len(measured) <= _FEW_COMMITS else len(measured) // 6
         _draw(axes, measured, values[measured], looks[impl], (gap * number // len(series), gap))
     for impl, values in (dots or {}).items():
         axes.plot(values, linestyle="", marker=".", color=looks[impl].colour, alpha=0.3)
-    axes.margins(y=0.2 if marks else 0.05)  # room for the marks' labels
-    for position, kind, skipped, text in marks:
-        colour = _MARK_COLOURS[kind]
-        if kind in ("wrong", "unmeasurable"):
-            axes.axvspan(position - 0.5, position + 0.5, color=colour, alpha=0.2, linewidth=0)
+    steps = []
+    for mark in marks:
+        colour = _MARK_COLOURS[mark.kind]
+        if mark.kind in ("wrong", "unmeasurable"):
+            axes.axvspan(mark.position - 0.5, mark.position + 0.5, color=colour, alpha=0.2, linewidth=0)
         else:
-            axes.axvline(position, color=colour, linestyle="--", linewidth=1.2)
-            top: Any = {"color": colour, "transform": axes.get_xaxis_transform()}
-            box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            axes.text(position, 0.92 - 0.07 * (position % 2), text, ha="center", bbox=box, **top)
-            if skipped:  # a bar over the commits that share the blame
-                axes.plot((position - skipped, position), (0.99, 0.99), linewidth=3, **top)
+            steps.append(mark._replace(text=f"{printable(labels[mark.position])[-11:]} {mark.text}"))
     ends = [end for band in bands for end in (band.first, band.last + 1) if end < len(labels)]
-    ticks = _labelled(series, [*(mark.position for mark in marks), *ends], len(labels))
+    ticks = _labelled(series, [*(mark.position for mark in (*steps, *marks)), *ends], len(labels))
     texts = [printable(labels[tick])[-11:] for tick in ticks]
     axes.set_xticks(
         ticks, texts, family="monospace", size=7.5, rotation=50, ha="right", rotation_mode="anchor"
@@ -141,27 +137,55 @@ def history(
     axes.grid(False, axis="x")
     margin = max(0.5, 0.03 * len(labels))
     axes.set_xlim(-margin, len(labels) - 1 + margin)
-    if bands:
-        _draw_bands(axes, bands, lanes, reserved)
+    step_lanes = _draw_steps(axes, steps)
+    band_lanes = _draw_bands(axes, bands, step_lanes)
+    height = _HEIGHT + _LANE_HEIGHT * (step_lanes + band_lanes)
+    figure: Any = axes.figure
+    figure.set_figheight(height)
+    axes.set_position((_LEFT / _WIDTH, 0.62 / height, 1 - (_LEFT + _RIGHT) / _WIDTH, _PLOT_HEIGHT / height))
     return _url(axes, "svg" if len(labels) <= _FEW_COMMITS else "png")
 
 
-def _draw_bands(plot: Axes, bands: Sequence[Band], lanes: Sequence[str], height: float) -> None:
-    """A lane for each defect, above the plot. `height` is their share of the figure."""
-    axes = plot.figure.add_axes((0.17, 0.985 - height, 0.8, height), sharex=plot)
+def _lane(number: float) -> float:
+    """The bottom of a lane above a history's plot, in heights of its axes."""
+    return 1 + number * _LANE_HEIGHT / _PLOT_HEIGHT
+
+
+def _draw_steps(axes: Axes, steps: Sequence[Mark]) -> int:
+    """Labels each step above the plot, in the lowest lane that has room. Returns the number of lanes."""
+    first, last = axes.get_xlim()
+    middle = (first + last) / 2
+    character = _CHARACTER_WIDTH * (last - first) / (_WIDTH - _LEFT - _RIGHT)  # its width in commits
+    taken: list[tuple[int, float, float]] = []  # each label's lane and ends
+    # Labels point inwards, and the inner ones get the lower lanes, so that few lines cross a label.
+    for step in sorted(steps, key=lambda step: abs(step.position - middle)):
+        inwards = 1 if step.position < middle else -1
+        left, right = sorted((step.position, step.position + inwards * (len(step.text) + 1) * character))
+        busy = {lane for lane, start, end in taken if start < right and left < end}
+        lane = min(set(range(len(busy) + 1)) - busy)
+        taken.append((lane, left, right))
+        style: Any = {"color": _MARK_COLOURS[step.kind], "transform": axes.get_xaxis_transform()}
+        axes.plot((step.position,) * 2, (0, _lane(lane + 0.9)), "--", linewidth=0.8, clip_on=False, **style)
+        box = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+        x, side = step.position + inwards * character / 2, "left" if inwards > 0 else "right"
+        axes.text(x, _lane(lane + 0.25), step.text, size=7.5, ha=side, bbox=box, **style)
+        if step.skipped:  # a bar over the commits that share the blame
+            axes.plot((step.position - step.skipped, step.position), (0.99, 0.99), linewidth=3, **style)
+    return len({lane for lane, _, _ in taken})
+
+
+def _draw_bands(axes: Axes, bands: Sequence[Band], first_lane: int) -> int:
+    """Gives each defect a lane above the plot. Returns the number of lanes."""
+    names = list(dict.fromkeys(band.label for band in bands))
+    lanes = {name: first_lane + number for number, name in enumerate(reversed(names))}
     for band in bands:
         colour = _MARK_COLOURS["wrong"] if band.alarm else _TOLERATED
-        width = band.last - band.first + 1
-        axes.barh(
-            lanes.index(band.label), width, 0.8, band.first - 0.5, color=colour, alpha=0.35, linewidth=0
-        )
-    size = 7.5 * height / (_LANE_HEIGHT * len(lanes))
-    for lane, label in enumerate(lanes):
-        axes.text(
-            -0.205, lane, printable(label), size=size, va="center", transform=axes.get_yaxis_transform()
-        )
-    axes.set_ylim(len(lanes) - 0.5, -0.5)
-    axes.set_axis_off()
+        bottom, top = _lane(lanes[band.label] + 0.1), _lane(lanes[band.label] + 0.95)
+        style: Any = {"color": colour, "alpha": 0.35, "linewidth": 0, "clip_on": False}
+        axes.axvspan(band.first - 0.5, band.last + 0.5, bottom, top, **style)
+    for name, lane in lanes.items():
+        axes.text(-0.205, _lane(lane + 0.3), printable(name), size=7.5, transform=axes.transAxes)
+    return len(lanes)
 
 
 def _labelled(series: Mapping[str, Any], marked: Sequence[int], count: int) -> list[int]:
@@ -178,7 +202,7 @@ def _labelled(series: Mapping[str, Any], marked: Sequence[int], count: int) -> l
 
 
 def _axes(label: Callable[[float], str], log: bool = True) -> Axes:
-    axes = Figure(figsize=(3.9, 2.8)).add_axes((0.17, 0.16, 0.8, 0.81))
+    axes = Figure(figsize=(_WIDTH, _HEIGHT)).add_axes((0.17, 0.16, 0.8, 0.81))
     axes.set_yscale("log" if log else "linear")
     axes.yaxis.set_major_formatter(lambda value, _: label(value))
     return axes
@@ -223,6 +247,7 @@ def _url(axes: Axes, kind: str = "svg") -> str:
         axes.set_ylim(0, max(axes.get_ylim()[1], 1e6))
     image = io.BytesIO()
     figure: Any = axes.figure
-    figure.savefig(image, format=kind, dpi=140, metadata={"Date": None} if kind == "svg" else None)
+    metadata = dict.fromkeys(("Date", "Creator", "Format", "Type")) if kind == "svg" else None
+    figure.savefig(image, format=kind, dpi=200, metadata=metadata)
     subtype = "svg+xml" if kind == "svg" else kind
     return f"data:image/{subtype};base64,{base64.b64encode(image.getvalue()).decode()}"

@@ -22,14 +22,15 @@ from .plots import Looks
 LEADING_SECTIONS = 3
 """How many of the sections come before those on comparisons and correctness."""
 _SEED_TABLE = ("seed_rows", "seed_flat")
-_FIGURES_SHOWN = 8
 _HEAT_EDGES = (1.1, 2, 5, 20)
 _NOT_RUN = Cell("not run", kind="skip", hint="the run that timed this case did not include it")
 _CSV_KEYS = ["date", "commit", "device", "op", "workload", "size", "outputs", "sorted"]
 _CSV_TIMES = ["median", "q1", "q3", "samples", "baseline", "speedup", "floor", "under_floor"]
 
 
-def sections(tables: Mapping[Setup, pd.DataFrame], looks: Looks) -> list[Section]:
+def sections(tables: Mapping[Setup, pd.DataFrame], looks: Looks, brief: bool = False) -> list[Section]:
+    """`brief` leaves out the sections that follow the speed-ups."""
+
     def section(
         id: str, title: str, intro: str, build: Callable[[pd.DataFrame, Looks], Iterator[Block]]
     ) -> Section:
@@ -41,7 +42,7 @@ def sections(tables: Mapping[Setup, pd.DataFrame], looks: Looks) -> list[Section
                     panels.append(Panel(setup, blocks, device, commits_of(rows)))
         return Section(id, title, intro, panels)
 
-    return [
+    leading = [
         section(
             "overview",
             "Speed at a glance",
@@ -71,6 +72,11 @@ def sections(tables: Mapping[Setup, pd.DataFrame], looks: Looks) -> list[Section
             "slower, bold the fastest.",
             _heat_map,
         ),
+    ]
+    if brief:
+        return leading
+    return [
+        *leading,
         section(
             "outputs",
             "Cost of inverse and counts",
@@ -110,21 +116,38 @@ def _grid(
     cell: Callable[[Any], Cell],
     columns: list[str],
     folded: str = "",
+    title: Cell | None = None,
 ) -> Iterator[Table]:
     """A row for each case and a column for each implementation."""
     present = timings.implementations(rows)
     if not (names := [impl for impl in looks if impl in present]):
         return
     body = []
-    for _, case in rows.groupby("case"):
-        first = case.iloc[0]
-        by_impl = {row.impl: row for _, row in case.iterrows()}
+    for case in timings.by_case(rows):
+        first = case[0]
+        by_impl = {row.impl: row for row in case}
         cells = [_or_status(by_impl[impl], cell) if impl in by_impl else _NOT_RUN for impl in names]
         anchor = first.anchor if name.startswith("speedups") else ""  # the conclusions link to these tables
         body.append(Row([case_cell(first, first.run_note), *cells], tags_of(first), anchor))
-    yield Table(
-        name, ["workload", *names], body, rows[[*_CSV_KEYS, "impl", "status", "reason", *columns]], folded
-    )
+    data = rows[[*_CSV_KEYS, "impl", "status", "reason", *columns]]
+    yield Table(name, ["workload", *names], body, data, folded, title)
+
+
+def _grids_by_family(
+    name: str, rows: pd.DataFrame, looks: Looks, cell: Callable[[Any], Cell], columns: list[str]
+) -> Iterator[Table]:
+    """For each operator, a table of its headline cases and a folded one of the others."""
+    main = timings.headline(rows)
+    for rank, family in enumerate(timings.families(rows)):
+        stem = f"{name}-{family.title}" if rank else name
+        if family.generated:
+            yield from _grid(stem, family.rows, looks, cell, columns, family.title if rank else "")
+            continue
+        title = Cell(family.op, units.operator(family.op))
+        is_main = family.rows.index.isin(main.index) | ~family.rows.index.isin(main.index).any()
+        yield from _grid(stem, family.rows[is_main], looks, cell, columns, title=title)
+        folded = f"{family.op}: other sizes, outputs, shares of uniques and runs"
+        yield from _grid(f"{stem}-other", family.rows[~is_main], looks, cell, columns, folded)
 
 
 def _or_status(row: Any, cell: Callable[[Any], Cell]) -> Cell:
@@ -155,34 +178,35 @@ def _heat(row: Any) -> Cell:
 
 
 def _heat_map(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
-    main = timings.headline(rows)
-    rest = rows.drop(main.index)
-    yield from _grid("speedups", main, looks, _heat, _CSV_TIMES)
-    folded = "Other sizes, outputs, shares of uniques and runs" if len(main) else ""
-    yield from _grid("speedups-other", rest, looks, _heat, _CSV_TIMES, folded)
+    return _grids_by_family("speedups", rows, looks, _heat, _CSV_TIMES)
 
 
 def _seed_table(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
+    """Runs that timed different implementations get a table each. The one with the most cases is in view."""
+
     def cell(row: Any) -> Cell:
         return Cell(timings.time_or_status(row), kind="best up1" if row.fastest else "", hint=_hint(row))
 
-    yield from _grid(
-        "15320x2", rows[(rows.group == "seed") & rows.workload.isin(_SEED_TABLE)], looks, cell, _CSV_TIMES
-    )
+    seed = rows[(rows.group == "seed") & rows.workload.isin(_SEED_TABLE)]
+    line_ups = seed.groupby("case").impl.transform(lambda names: ", ".join(sorted(names)))
+    tables = [own.assign(run_note="") for _, own in seed.groupby(line_ups)]
+    tables.sort(key=lambda own: (own.case.nunique(), own.date.max()), reverse=True)
+    for rank, own in enumerate(tables):
+        about = units.phrases(own.date.max()[:10], commits_of(own))
+        folded = f"A run with other implementations ({about})" if rank else ""
+        yield from _grid("15320x2", own, looks, cell, _CSV_TIMES, folded)
 
 
 def _gallery(figures: list[tuple[str, pd.DataFrame, str]], looks: Looks) -> Iterator[Gallery]:
-    """The first few in view, and the others folded."""
     captions = Counter(caption for caption, _, _ in figures)
     figures = [
         (f"{caption}, {commits_of(rows)}".rstrip(", ") if captions[caption] > 1 else caption, rows, source)
         for caption, rows, source in figures
     ]
-    for part, folded in ((figures[:_FIGURES_SHOWN], ""), (figures[_FIGURES_SHOWN:], "More plots")):
-        if part:
-            drawn = {impl for _, rows, _ in part for impl in rows.impl}
-            items = [_figure(caption, rows, source) for caption, rows, source in part]
-            yield Gallery(items, [impl for impl in looks if impl in drawn], folded)
+    if figures:
+        drawn = {impl for _, rows, _ in figures for impl in rows.impl}
+        items = [_figure(caption, rows, source) for caption, rows, source in figures]
+        yield Gallery(items, [impl for impl in looks if impl in drawn])
 
 
 def _figure(caption: str, rows: pd.DataFrame, source: str) -> Figure:
@@ -234,10 +258,7 @@ def _memory(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
 
     if rows.working_bytes.notna().any():
         columns = ["length", "bytes_in", "bytes_out", "working_bytes"]
-        main = timings.headline(rows)
-        rest = rows.drop(main.index)
-        yield from _grid("memory", main, looks, cell, columns)
-        yield from _grid("memory-other", rest, looks, cell, columns, "Other cases")
+        yield from _grids_by_family("memory", rows, looks, cell, columns)
 
 
 def _first_calls(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:

@@ -210,25 +210,28 @@ def _run(path: Path, document: dict[str, Any], table: pd.DataFrame, threads: int
 
 def _newest_cases(runs: list[Run]) -> pd.DataFrame:
     """Drops a case once a newer run has repeated it with at least the same implementations."""
+    table = pd.concat([run.dated().assign(run=n) for n, run in enumerate(runs)], ignore_index=True)
+    keys = ["run", "case"]
+    tried: dict[tuple[int, int], set[str]] = defaultdict(set)
+    for run, case, impl in timings.supported(table)[[*keys, "impl"]].itertuples(index=False):
+        tried[run, case].add(impl)
     covered: dict[str, list[set[str]]] = defaultdict(list)
     kept = []
-    for run in runs:
-        for _, case in run.dated().groupby("case"):
-            newer = covered[str(case[_SAME_CASE].iloc[0].tolist())]
-            tried = set(timings.implementations(case))
-            if not any(tried <= others for others in newer):
-                run_note = f"run of {run.time:%Y-%m-%d %H:%M}" if newer else ""
-                kept.append(case.assign(run_note=run_note))
-                newer.append(tried)
+    for head in table.drop_duplicates(keys).to_dict("records"):
+        own = tried[head["run"], head["case"]]
+        newer = covered[str([head[name] for name in _SAME_CASE])]
+        if not any(own <= others for others in newer):
+            run_note = f"run of {runs[head['run']].time:%Y-%m-%d %H:%M}" if newer else ""
+            kept.append(head | {"run_note": run_note})
+            newer.append(own)
     widest_first = sorted(runs, key=lambda run: -run.table.workload.nunique())
     order = list(dict.fromkeys(name for run in widest_first for name in run.table.workload))
 
-    def position(case: pd.DataFrame) -> tuple[Any, ...]:
-        row = case.iloc[0]
-        size = row["size"] if row["size"] > 0 else 0
-        first = row.group in ("input", "seed")
-        return not first, order.index(row.workload), size, not row.sorted, row.output_rank
+    def position(head: dict[str, Any]) -> tuple[Any, ...]:
+        size = head["size"] if head["size"] > 0 else 0
+        first = head["group"] in ("input", "seed")
+        return not first, order.index(head["workload"]), size, not head["sorted"], head["output_rank"]
 
-    return pd.concat(
-        [case.assign(case=n) for n, case in enumerate(sorted(kept, key=position))], ignore_index=True
-    )
+    cases = pd.DataFrame(sorted(kept, key=position), columns=[*keys, "run_note"]).reset_index(names="number")
+    rows = cases.merge(table, on=keys).sort_values("number", kind="stable", ignore_index=True)
+    return rows.drop(columns=keys).rename(columns={"number": "case"})

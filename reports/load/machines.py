@@ -49,6 +49,14 @@ class Setup:
             return "timed on one repeated input, which flatters code that learns it"
         return ""
 
+    def processor(self, device: str) -> tuple[str, str]:
+        """The processor that `device` stands for and, for a GPU, its host."""
+        gpu = model_name(self.hardware.get("gpu") or "")
+        cpu = self.machine.replace(f"{gpu}, ", "", 1) if gpu else self.machine
+        if device == "cpu":
+            return f"CPU: {cpu}", ""
+        return f"GPU: {gpu or device}", f"in a host with {cpu}"
+
     def anchor(self, kind: str, key: Any) -> str:
         return anchor(kind, self.machine, self.versions, key)
 

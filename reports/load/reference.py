@@ -23,18 +23,21 @@ def checkout() -> Path | None:
     )
 
 
+def stored() -> Path:
+    """The folder of reference results: the checkout's, or else the copy that a wheel installs."""
+    return (checkout() or Path(uniqbench.__file__).parent) / "results"
+
+
 def sources() -> list[Path]:
-    """The checkout's committed results, then its own asv results."""
+    """The reference results, then the checkout's own asv results."""
     root = checkout()
-    if root is None:
-        return []
-    return [folder for folder in (root / "results", root / ".asv" / "results") if folder.is_dir()]
+    folders = [stored(), root / ".asv" / "results"] if root else [stored()]
+    return [folder for folder in folders if folder.is_dir()]
 
 
 def is_reference(path: Path) -> bool:
-    """Whether a file or folder is among the checkout's committed results."""
-    root = checkout()
-    return root is not None and path.resolve().is_relative_to((root / "results").resolve())
+    """Whether a file or folder is among the reference results."""
+    return path.resolve().is_relative_to(stored().resolve())
 
 
 def keep(collection: Collection, folder: Path) -> Iterator[Path]:

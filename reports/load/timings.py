@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ UNDER_FLOOR = (
 )
 THROTTLED = "the GPU was throttled for power or heat"
 
+_MAX_INLINE = 12  # more inline workloads than this, as `bench --random` makes, are shown apart
 _CASE: Final = ("device", "op", "group", "workload", "outputs", "sorted")
 _NUMBERS = (
     "length_out",
@@ -57,10 +59,24 @@ def frame(document: Timings) -> pd.DataFrame:
     table["baseline"] = table.case.map(stock.impl)
     table["speedup"] = table.case.map(stock["median"]).astype(float) / table.valid_time
     table["fastest"] = table.valid_time == table.groupby("case").valid_time.transform("min")
+    table["rival"], table["lead"] = _fastest_rivals(table)
     table["spread"] = ((table.q3 - table.q1) / table["median"]).where(table.samples >= 3)
     table["floor"] = (table.bytes_in + table.bytes_out) / table.bandwidth
     table["share"] = table.length_out / table.length
     return table
+
+
+def _fastest_rivals(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """For each row, the fastest other implementation on its case, and the speed-up over that one.
+
+    The default implementation and its variants are not rivals of each other.
+    """
+    timed = table[["case", "impl", "valid_time"]].dropna()
+    timed = timed.assign(default=timed.impl.map(is_default).astype(bool))
+    pairs = timed.reset_index().merge(timed, on="case", suffixes=("", "_rival"))
+    pairs = pairs[(pairs.impl != pairs.impl_rival) & ~(pairs.default & pairs.default_rival)]
+    best = pairs.sort_values("valid_time_rival").drop_duplicates("index").set_index("index")
+    return best.impl_rival, best.valid_time_rival / best.valid_time
 
 
 def is_stock(name: str, origin: str | None) -> bool:
@@ -155,9 +171,35 @@ def headline(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows.case.isin(best.case)]
 
 
-def by_operator(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
-    """The operator with the most cases first."""
-    return sorted(table.groupby("op", sort=False), key=lambda item: -item[1].case.nunique())
+class Family(NamedTuple):
+    """The cases that share a table and a geometric mean."""
+
+    op: str
+    generated: bool
+    rows: pd.DataFrame
+
+    @property
+    def title(self) -> str:
+        return f"{self.op} (generated problems)" if self.generated else self.op
+
+
+def is_generated(table: pd.DataFrame) -> pd.Series:
+    """For each row, whether its workload is one of many inline ones, such as random problems."""
+    inline = table.group == "inline"
+    return inline & (table.workload[inline].nunique() > _MAX_INLINE)
+
+
+def families(table: pd.DataFrame) -> list[Family]:
+    """One for each operator, that with the most cases first. Generated problems come last, by themselves."""
+    groups = table.groupby(["op", is_generated(table)], sort=False)
+    found = [Family(op, bool(generated), rows) for (op, generated), rows in groups]
+    return sorted(found, key=lambda family: (family.generated, -family.rows.case.nunique()))
+
+
+def by_case(table: pd.DataFrame) -> list[list[Any]]:
+    """Each case's rows. This is many times faster than a `groupby` with a frame for each case."""
+    rows = (row for _, row in table.sort_values("case", kind="stable").iterrows())
+    return [list(own) for _, own in itertools.groupby(rows, lambda row: row.case)]
 
 
 def by_device(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

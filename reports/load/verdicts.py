@@ -19,6 +19,8 @@ from .machines import anchor
 FAILURES = tuple(map(text.label, FAILING))
 KNOWN = "known defect"
 PASS = "pass"
+FULL_PROFILES = ("default", "deep")
+"""A pass under any other profile, or under filters, is shown as a light check."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ def frame(document: documents.Verdicts) -> pd.DataFrame:
             "judged": text.judged_in(row),
             "failed": sum(int(row["cases"].get(outcome, 0)) for outcome in FAILING),
             "profile": profile,
+            "light": profile not in FULL_PROFILES,
             "seed": document["seed"],
             "findings": tuple(findings[number] for number in row["findings"]),
         }

@@ -24,7 +24,7 @@ def command(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            help="Result files or folders. Default: DIR/runs and, in a checkout, results/ and .asv/results."
+            help="Result files or folders. Default: DIR/runs, uniqbench's own, and a checkout's .asv/results."
         ),
     ] = None,
     out: OutOption = DEFAULT_OUT,
@@ -36,7 +36,7 @@ def command(
 
 
 def write(paths: Sequence[Path], out: Path) -> None:
-    """Writes DIR/index.html, with the checkout's committed results apart from the others."""
+    """Writes DIR/index.html, with the reference results apart from the others."""
     typer.echo(f"Report: {build(paths, out)}")
 
 

@@ -8,15 +8,13 @@ addEventListener("load", async () => {
     menu(name).value = value;
     menu(name).dispatchEvent(new Event("change", { bubbles: true }));
   };
-  const download = (link) => {
-    link.addEventListener("click", (event) => event.preventDefault());
-    link.click();
-    return decodeURIComponent(link.href.split(",")[1]);
-  };
+  const download = (link) => decodeURIComponent(link.href.split(",")[1]); // with no click, as "Save link as"
   const state = () => ({
     menu: menu("workload").value,
     points: texts("main .card li"),
-    sections: visible("main section").map((e) => e.id),
+    sections: visible("main section:not(.empty)").map((e) => e.id),
+    notes: visible("main section .no-match").map((e) => e.parentElement.id),
+    cards: visible("main .card").length,
     rows: visible("#speedups tbody th").map((e) => e.firstChild.textContent),
     counts: texts("#speedups .count"),
     sources: visible("#machines tbody th").map((e) => e.textContent),
@@ -31,7 +29,9 @@ addEventListener("load", async () => {
     return result;
   };
 
+  while (document.querySelector(".csv[download$='.gz']")) await new Promise((done) => setTimeout(done, 10));
   document.body.style.width = "375px";
+  fitTables();
   const seen = {
     title: document.title,
     text: document.body.textContent,
@@ -43,6 +43,20 @@ addEventListener("load", async () => {
     neither: filtered({ op: "frac", workload: "seed_rows" }),
     after: state(),
   };
+
+  seen.menu = [...menu("workload").options].map((option) => option.value);
+  for (const fold of document.querySelectorAll("#speedups details.block")) fold.open = true;
+  seen.generated = filtered({ workload: "generated problems" });
+  for (const fold of document.querySelectorAll("#speedups details.block")) fold.open = false;
+
+  document.querySelector("#filters").style.position = "sticky"; // as in a wide window
+  const row = visible("#speedups tbody tr").find((e) => e.textContent.includes("seed_rows"));
+  row.scrollIntoView();
+  scrollBy(0, row.getBoundingClientRect().top - document.querySelector("#filters").offsetHeight);
+  const top = row.getBoundingClientRect().top;
+  choose("workload", "seed_rows");
+  seen.moved = Math.abs(row.getBoundingClientRect().top - top);
+  choose("workload", "");
 
   const link = document.querySelector("#correctness td a");
   const finding = document.querySelector(link.hash);

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import gzip
 import html
 import io
 import json
@@ -30,6 +31,7 @@ def report(tmp_path_factory, history):
     case = bench["cases"][0]
     cells = case["cells"] | {f"{MARKUP}:f": {"status": "crashed", "reason": f"{MARKUP} error"}}
     bench["cases"].append(case | {"workload": f"{MARKUP}.npy", "group": "input", "cells": cells})
+    bench["cases"] += [case | {"workload": f"shape={n}", "group": "inline"} for n in range(1, 14)]
     (folder / "bench.json").write_text(json.dumps(bench))
     tracked = history(f"{MARKUP} subject")
     tracked["commits"][0]["label"] = "$^$ <b>"
@@ -44,7 +46,7 @@ def seen(report):
         pytest.skip("needs Chromium")
     probe, script = report.with_name("probe.html"), Path(__file__).with_name("probe.js").read_text()
     probe.write_text(report.read_text().replace("</body>", f"<script>{script}</script></body>"))
-    options = ["--headless", "--no-sandbox", "--disable-background-networking", "--window-size=500,800"]
+    options = ["--headless", "--no-sandbox", "--disable-background-networking", "--window-size=500,500"]
     options += [f"--user-data-dir={report.parent / 'profile'}", "--virtual-time-budget=60000", "--dump-dom"]
     done = subprocess.run(
         [BROWSER, *options, probe.as_uri()], capture_output=True, text=True, check=True, timeout=120
@@ -119,14 +121,29 @@ def test_it_fits_a_phone(seen):
 def test_everything_follows_the_filters(seen):
     before, workload, op = seen["before"], seen["workload"], seen["op"]
     assert set(workload["rows"]) == {row["workload"] for row in records(workload["csv"][0])} == {"seed_rows"}
-    assert [point.partition(",")[0] for point in workload["points"]] == ["Fastest correct for seed_rows"]
-    assert (before["counts"], workload["counts"]) == (["(2)"], ["(1)"])
+    fastest = [point.partition(",")[0] for point in workload["points"] if "Fastest" in point]
+    assert fastest == ["Fastest correct for seed_rows"]
+    assert (before["counts"], workload["counts"]) == (["(1)", "(1)", "(13)"], ["(1)"])
     assert ("history" in before["sources"], "history" in workload["sources"]) == (True, False)
     assert {"history", "seed", "comparisons"} <= set(before["sections"]) - set(op["sections"])
     assert all("frac" in point for point in op["points"]) and op["points"]
     assert [state["deadLinks"] for state in (before, workload, op)] == [0, 0, 0]
     assert (before["nothing"], seen["neither"]["nothing"], seen["neither"]["sections"]) == (0, 1, [])
     assert seen["after"] == before
+
+
+def test_a_filter_keeps_the_readers_place_and_the_verdicts_and_names_what_it_hides(seen):
+    assert seen["moved"] <= 1
+    assert "correctness" in seen["workload"]["sections"]
+    assert any("kernel.py:unique fails" in point for point in seen["workload"]["points"])
+    assert (seen["before"]["notes"], seen["op"]["cards"]) == ([], 3)
+    assert {"history", "seed", "comparisons"} <= set(seen["op"]["notes"])
+
+
+def test_generated_problems_share_one_entry_of_the_menu(seen):
+    entries = seen["menu"]
+    assert entries[-1] == "generated problems" and not any("shape=" in value for value in entries)
+    assert len({row["workload"] for row in records(seen["generated"]["csv"][0])}) == 13
 
 
 def test_back_and_forward_restore_the_menus_and_the_page_together(seen):
@@ -139,8 +156,8 @@ def test_a_failure_opens_each_time_and_its_reproducer_can_be_copied(seen, verdic
 
 
 def test_csv_describes_itself_and_holds_no_formula(report):
-    links = re.findall(r'download="(.*?)" href="data:text/csv;[^,]*,(.*?)"', report.read_text())
-    tables = {name: records(base64.b64decode(text).decode()) for name, text in links}
+    links = re.findall(r'download="(.*?).gz" href="data:application/gzip;base64,(.*?)"', report.read_text())
+    tables = {name: records(gzip.decompress(base64.b64decode(text)).decode()) for name, text in links}
     assert len(tables) == len(links)
     rows = tables["speedups-cpu-apple-m2-neon-2-threads.csv"]
     assert f"'{MARKUP}.npy" in {row["workload"] for row in rows}

@@ -63,7 +63,20 @@ def test_a_sweep_over_sizes_gives_one_plot_of_outputs_and_many_plots_fold(bench,
     text = page.render(collection.load([save("bench.json", bench)]))
     section = text.partition('<section id="outputs">')[2].partition("</section>")[0]
     assert re.findall("<figcaption>(.*?)<", section) == [f"w{n} 10⁶" for n in range(9)]
-    assert "More plots" in section
+    assert 'data-limit="8"' in section
+
+
+def test_each_step_is_labelled_clear_of_the_data_and_of_other_labels(monkeypatch):
+    monkeypatch.setattr(plots, "_url", lambda axes, kind: axes)
+    series, positions = {"tuned": np.ones((45, 3))}, (0, 1, 3, 21, 23, 43, 44)
+    marks = [plots.Mark(position, "faster", text="1.25× faster") for position in positions]
+    labels = [f"{n:08}" for n in range(45)]
+    axes = plots.history(series, marks, labels, palette.assign(series))
+    assert sorted(text.get_text() for text in axes.texts) == [f"{n:08} 1.25× faster" for n in positions]
+    boxes = [text.get_window_extent() for text in axes.texts]
+    for number, box in enumerate(boxes):
+        assert box.count_overlaps([axes.bbox, *boxes[:number]]) == 0
+        assert axes.figure.bbox.count_contains(box.corners()) == 4
 
 
 def test_the_commits_of_a_mark_and_of_a_jump_are_labelled(monkeypatch):

@@ -35,7 +35,7 @@ _AXIS_OF_1D_IS_FLAT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"  # before, 
 _NUMPY_SETS: Any = (
     _arraysetops_impl  # its hash table has no public name but `unique`, which may be routed here
 )
-_MAX_SORTED_BY_NUMPY = 1024  # floats; up to here, its sort takes less time than our checks and kernels
+_MAX_SORTED_BY_NUMPY = 16384  # floats; on fewer, our kernels do not repay the checks for zeros and NaN
 _MAX_INITIAL_BUCKETS = 1024  # NumPy's hash table starts with a bucket for each element, up to this many
 _MIN_HASHED_SIZE = 4096
 _MIN_SAMPLED_REPEATS = 8
@@ -200,7 +200,7 @@ def _break_ties_like_numpy(x: Array, call: Call, axis: int) -> list[Array]:
     order = inverse.astype(">u8").view("V8").argsort()
     starts = counts.cumsum() - counts
     if has_nan(x):
-        is_start = np.isnan(slices).reshape(len(slices), -1).any(axis=1)[order]
+        is_start = np.isnan(slices).reshape(len(slices), -1).max(axis=1)[order]
         is_start[starts] = True
         starts = np.flatnonzero(is_start)
         counts = np.diff(starts, append=len(slices))

@@ -47,7 +47,7 @@ def has_negative_zero(floats: Array) -> bool:
 def has_both_zeros(floats: Array) -> bool:
     if floats.size > 32 * _HEAD and has_both_zeros(floats.flat[:_HEAD]):  # rounded data shows them at once
         return True
-    return has_negative_zero(floats) and not as_bits(floats).all()
+    return has_negative_zero(floats) and bool(np.count_nonzero(as_bits(floats)) < floats.size)
 
 
 def has_nan(floats: Array) -> bool:

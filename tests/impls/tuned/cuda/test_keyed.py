@@ -1,6 +1,6 @@
 """unique_segments, reduce_by_key, count_unique and return_order, on a GPU and on the emulator.
 
-These are also run under compute-sanitizer: see docs/performance-gpu.md.
+These are also run under compute-sanitizer: see CONTRIBUTING.md.
 """
 
 from functools import partial

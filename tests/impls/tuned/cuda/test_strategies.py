@@ -1,6 +1,6 @@
 """Every CUDA strategy and fallback, on a GPU and on the emulator. Low thresholds keep inputs small.
 
-These are also the tests to run under compute-sanitizer: see docs/performance-gpu.md.
+These are also the tests to run under compute-sanitizer: see CONTRIBUTING.md.
 """
 
 from functools import partial

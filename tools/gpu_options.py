@@ -23,7 +23,7 @@ TUNED = Candidate("tuned", "tuned")
 
 def measure(runner: BenchRunner, case: cases.BenchCase, **options: object) -> Measurement:
     case = replace(case, further_options=tuple(options.items()))
-    result = runner.measure(case, [TUNED], TimingSettings(budget=0.1))[1][TUNED]
+    result = runner.measure_one(case, TUNED, TimingSettings(budget=0.1))
     if result["status"] != "ok":
         raise SystemExit(f"{case} {options}: {result['status']}: {result['reason']}")
     return result

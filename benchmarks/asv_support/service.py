@@ -70,11 +70,11 @@ class Service:
         (case,) = cases.of_workloads([workload], [device], sizes, [outputs], op=query.op or op)
         self._manager.preload([candidate], [device], query.style)
         settings = timing_settings(query.style, query.op, math.inf if query.own else _RIVAL_LIMIT_SECONDS)
-        timing = self._runner.measure(case, [candidate], settings)[1][candidate]
+        timing = self._runner.measure_one(case, candidate, settings)
         if query.profile_path and timing["status"] == "ok":
             calls = min(_PROFILED_CALLS, math.ceil(_PROFILED_SECONDS / max(timing["samples"])))
             process = self._runner.process(candidate, settings)
-            process.ask(Worker.start, case, str(self._manager.inputs.folder(case)))
+            process.start_case(case)
             process.ask(Worker.write_python_profile, query.profile_path, calls)
             process.ask(Worker.finish)
         return timing

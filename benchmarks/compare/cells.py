@@ -74,11 +74,5 @@ class CaseSamples:
                 record["under_floor"] = under
             if self.throttled.total():
                 record["throttled"] = dict(self.throttled)
-            record["wall"] = {
-                "base": found.base,
-                "new": found.new,
-                "ratio": found.ratio,
-                "interval": list(found.interval),
-                "samples": {role: self._samples(role) for role in ROLES},
-            }
+            record["wall"] = found.record({role: self._samples(role) for role in ROLES})
         return record

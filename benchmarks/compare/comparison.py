@@ -17,7 +17,7 @@ from ..profiling.causes import Profiler
 from ..timing import inputs, limits
 from ..timing.cases import BenchCase
 from ..timing.manager import WorkerManager
-from ..timing.settings import METHOD, TimingSettings
+from ..timing.settings import METHOD
 from .batch import Batch, Side
 from .batch_pool import BatchPool
 from .cells import ROLES, CaseSamples
@@ -40,7 +40,6 @@ class Comparison:
         self._pool = pool
         self._manager, self._sides, self._rules = manager, {"base": base, "new": new}, rules
         self._cells = [CaseSamples(case, state) for case in cases for state in dict.fromkeys(caches)]
-        self._settings = TimingSettings(timeout=rules.timeout, style=rules.style, op=rules.op)
         self._environments: dict[str, Any] = {}
         manager.preload((base.candidate, new.candidate), (case.device for case in cases), rules.style)
         self._one_server = server_key(base.candidate) == server_key(new.candidate)
@@ -67,7 +66,7 @@ class Comparison:
     def profile(self, explain: bool, progress: Callable[[str], None] = lambda text: None) -> None:
         """After `run`: adds the device time of each cell on a GPU and, with `explain`, each cell's causes."""
         base, new = (self._sides[role].candidate for role in ROLES)
-        with Profiler(self._manager, base, new, self._settings) as profiler:
+        with Profiler(self._manager, base, new, self._rules.timing) as profiler:
             for position, cell in enumerate(self._cells):
                 record = cell.record(len(self._cells), self._rules)
                 if "wall" in record and (explain or cell.case.device == "cuda"):
@@ -98,7 +97,7 @@ class Comparison:
             manager = self._manager
             if not self._one_server:
                 manager = stack.enter_context(manager.with_new_servers())
-            yield stack.enter_context(Batch(manager, self._sides, self._settings, size))
+            yield stack.enter_context(Batch(manager, self._sides, self._rules.timing, size))
 
     def _pending(self) -> list[CaseSamples]:
         """Those with the fewest pairs first, since a failure ends a batch early."""

@@ -6,8 +6,9 @@ Timings within a process are correlated, so the unit of evidence is a pair of pr
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,16 @@ class Estimate:
     @property
     def interval(self) -> tuple[float, float]:
         return self.ratio * math.exp(-self.reach), self.ratio * math.exp(self.reach)
+
+    def record(self, samples: Mapping[str, Samples]) -> dict[str, Any]:
+        """A compared case's `wall`, given the samples of each side."""
+        return {
+            "base": self.base,
+            "new": self.new,
+            "ratio": self.ratio,
+            "interval": list(self.interval),
+            "samples": samples,
+        }
 
     def precise(self, rules: Rules) -> bool:
         enough = max(math.log1p(rules.noise), abs(math.log(self.ratio)) / _CLEAR_CHANGE)

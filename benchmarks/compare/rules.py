@@ -20,3 +20,8 @@ class Rules:
     timeout: float = TimingSettings.timeout
     style: str = TimingSettings.style
     op: str | None = None
+
+    @property
+    def timing(self) -> TimingSettings:
+        """For the processes of both sides."""
+        return TimingSettings(timeout=self.timeout, style=self.style, op=self.op)

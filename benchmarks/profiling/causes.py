@@ -34,7 +34,7 @@ class Profiler(contextlib.ExitStack):
         self, manager: WorkerManager, base: Candidate, new: Candidate, settings: TimingSettings
     ) -> None:
         super().__init__()
-        self._inputs, self._packages_differ = manager.inputs, base.python != new.python
+        self._packages_differ = base.python != new.python
         self._processes = [self.enter_context(manager.process(side, settings)) for side in (base, new)]
 
     def profile(self, case: BenchCase, cell: ComparedCase, explain: bool = True) -> Profiles:
@@ -53,7 +53,7 @@ class Profiler(contextlib.ExitStack):
         return found
 
     def _profile_side(self, process: WorkerProcess, case: BenchCase, cell: ComparedCase) -> Profile:
-        process.ask(Worker.start, case, str(self._inputs.folder(case)), cell["caches"] == "flushed")
+        process.start_case(case, flushed=cell["caches"] == "flushed")
         profile: Profile
         if case.device == "cuda":
             profile = process.ask(Worker.trace_gpu)

@@ -6,7 +6,7 @@ import contextlib
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from uniqbench.harness.candidates import Candidate, loaded_files
 from uniqbench.harness.formats.documents import Files
@@ -17,17 +17,23 @@ from uniqbench.harness.process.servers import ServerPool
 from uniqbench.validation import operators
 
 from . import limits, timer, worker
+from .cases import BenchCase
 from .failure import NotTimed
 from .inputs import Inputs
 from .settings import TimingSettings
+
+T = TypeVar("T")
 
 
 class WorkerProcess(Child):
     """A child that runs one candidate. Requests are methods of `worker.Worker`, and raise NotTimed."""
 
-    def __init__(self, server: ForkServer, setup: worker.WorkerSetup, timeout: float) -> None:
+    def __init__(self, server: ForkServer, setup: worker.WorkerSetup, timeout: float, inputs: Inputs) -> None:
         super().__init__(server)
-        self.candidate, self._setup, self._timeout = setup.candidate, setup, timeout
+        self.candidate = setup.candidate
+        self._setup = setup
+        self._timeout = timeout
+        self._inputs = inputs
 
     def request(self, method: Callable[..., Any], *arguments: Any) -> None:
         """The first half of `ask`, so that several processes can work at once."""
@@ -61,12 +67,20 @@ class WorkerProcess(Child):
         self.request(method, *arguments)
         return self.reply()
 
+    def start_case(self, case: BenchCase, flushed: bool = False) -> Any:
+        """Makes the case's input if need be, and passes it to `Worker.start`."""
+        return self.ask(worker.Worker.start, case, str(self._inputs.folder(case)), flushed)
+
     def loaded_files(self) -> Files:
         """The candidate's files that the process has loaded so far. Empty if it has ended."""
+        return self.call_if_running(loaded_files, self.candidate) or {}
+
+    def call_if_running(self, function: Callable[..., T], *arguments: Any) -> T | None:
+        """The result of one of the harness's own functions, or None if the process has ended."""
         with contextlib.suppress(Crashed):
             if self.running:
-                return self.call(limits.HARNESS_TIMEOUT, loaded_files, self.candidate)
-        return {}
+                return self.call(limits.HARNESS_TIMEOUT, function, *arguments)
+        return None
 
 
 class WorkerManager(ServerPool):
@@ -98,4 +112,4 @@ class WorkerManager(ServerPool):
         self, candidate: Candidate, settings: TimingSettings, slowdown: float | None = None
     ) -> WorkerProcess:
         setup = worker.WorkerSetup(candidate, settings.op, settings.style, slowdown)
-        return WorkerProcess(self.server(candidate), setup, settings.timeout)
+        return WorkerProcess(self.server(candidate), setup, settings.timeout, self.inputs)

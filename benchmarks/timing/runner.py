@@ -57,9 +57,8 @@ class BenchRunner(contextlib.ExitStack):
         for candidate, series in group.items():
             with series.recording_failure():
                 series.process.ask(Worker.admit, case)  # before the input is made, which may take minutes
-                folder = self._manager.inputs.folder(case)
-                facts = inputs.about(folder)
-                series.gpu = series.process.ask(Worker.start, case, str(folder))
+                facts = inputs.about(self._manager.inputs.folder(case))
+                series.gpu = series.process.start_case(case)
                 results[candidate] = self._first_calls(series, case, _length(facts, case), settings)
         cores = itertools.count() if settings.net_of_waiting else None
         sampling.sample(
@@ -75,6 +74,10 @@ class BenchRunner(contextlib.ExitStack):
                 if series.process.running:
                     series.process.ask(Worker.finish)
         return facts, {c: _failed(s.failure) if s.failure else results[c] for c, s in group.items()}
+
+    def measure_one(self, case: BenchCase, candidate: Candidate, settings: TimingSettings) -> Measurement:
+        _, results = self.measure(case, [candidate], settings)
+        return results[candidate]
 
     def _first_calls(
         self, series: ProcessSamples, case: BenchCase, length: int, settings: TimingSettings
@@ -131,7 +134,7 @@ class BenchRunner(contextlib.ExitStack):
         peak = Peak()
         if candidate not in self._unknown_memory:
             with self._manager.process(candidate, settings) as fresh, contextlib.suppress(NotTimed):
-                fresh.ask(Worker.start, case, str(self._manager.inputs.folder(case)))
+                fresh.start_case(case)
                 peak = fresh.ask(Worker.first_peak)
         if peak.bytes is None or peak.hidden > limits.COMPILER_BYTES:
             self._unknown_memory.add(candidate)

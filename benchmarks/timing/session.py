@@ -85,7 +85,7 @@ def run(
                         if first_calls and cell["status"] == "ok":
                             _add_first_calls(cell, case, manager.inputs, candidate, settings)
                         if device_times and cell["status"] == "ok" and case.device == "cuda":
-                            _add_device_time(cell, case, manager.inputs, traced.process(candidate, settings))
+                            _add_device_time(cell, case, traced.process(candidate, settings))
                     document["cases"].append(record)
                     document["complete"] = len(document["cases"]) == len(cases)
                     after(document)
@@ -143,10 +143,10 @@ def _probe_machine(manager: WorkerManager, devices: Sequence[str]) -> tuple[int,
             raise ChildProcessError(f"cannot measure the memory's bandwidth: {end}\n{end.output}") from None
 
 
-def _add_device_time(cell: Timing, case: BenchCase, inputs: Inputs, process: WorkerProcess) -> None:
+def _add_device_time(cell: Timing, case: BenchCase, process: WorkerProcess) -> None:
     """`process` must not be one that is timed."""
     try:
-        process.ask(Worker.start, case, str(inputs.folder(case)))
+        process.start_case(case)
         cell["device_time"] = process.ask(Worker.trace_gpu).device_time
         process.ask(Worker.finish)
     except NotTimed as failure:
@@ -160,10 +160,10 @@ def _add_first_calls(
     """Times the first call of a new process: with empty compiler caches, then with filled ones."""
 
     def first_call(caches: str) -> float:
-        with WorkerManager(dict.fromkeys(_COMPILER_CACHES, caches), case.threads) as manager:
+        with WorkerManager(dict.fromkeys(_COMPILER_CACHES, caches), case.threads, inputs) as manager:
             manager.preload([_TORCH], ["cpu"], settings.style)
             with manager.process(candidate, settings) as process:
-                process.ask(Worker.start, case, str(inputs.folder(case)))
+                process.start_case(case)
                 return round(float(process.ask(Worker.first_call)), 6)
 
     with tempfile.TemporaryDirectory(prefix="uniqbench-") as caches, contextlib.suppress(NotTimed):

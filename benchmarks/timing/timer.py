@@ -21,12 +21,17 @@ clock = time.perf_counter
 """Bound before any candidate is imported, so that replacing `time.perf_counter` has no effect on it."""
 
 
+def gpu_library() -> str:
+    """The array library that the harness uses for its own work on a GPU."""
+    return "cupy" if importlib.util.find_spec("cupy") else "torch"
+
+
 @functools.cache
 def synchronizer(device: str) -> Callable[[], Any]:
     """A function that returns once every stream of the device is idle."""
     if device == "cpu":
         return lambda: None
-    if importlib.util.find_spec("cupy"):
+    if gpu_library() == "cupy":
         import cupy
 
         return cupy.cuda.runtime.deviceSynchronize  # some microseconds cheaper than torch's
@@ -37,7 +42,7 @@ def synchronizer(device: str) -> Callable[[], Any]:
 
 def bind_synchronizer() -> None:
     """Looks up the GPU's synchronizer before a candidate can replace it. This does not start CUDA."""
-    if ("cupy" if importlib.util.find_spec("cupy") else "torch") in sys.modules:
+    if gpu_library() in sys.modules:
         synchronizer("cuda")
 
 
@@ -65,7 +70,7 @@ def flusher(device: str) -> Callable[[], Any]:
 
 def _zeros(device: str, size: int) -> tuple[Any, Any]:
     """An array library for the device, and a buffer of `size` bytes from it."""
-    name = "numpy" if device == "cpu" else "cupy" if importlib.util.find_spec("cupy") else "torch"
+    name = "numpy" if device == "cpu" else gpu_library()
     library, where = importlib.import_module(name), {"device": "cuda"} if name == "torch" else {}
     return library, library.full((size // 8,), 0, dtype=library.int64, **where)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
+import importlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from uniqbench.harness.workloads.generators import Data
 from uniqbench.impls import arrays
 from uniqbench.impls.contract import Array
 
-from . import inputs, rare
+from . import inputs, rare, timer
 from .cases import BenchCase
 from .inputs import Draw
 
@@ -51,7 +51,7 @@ class Variants:
 
     def on_device(self, number: int, library: str) -> list[Array]:
         """New arrays. Large ones for a GPU are made there, since an upload takes far longer than a call."""
-        if self._case.device == "cpu" or self.small or number <= 0 or not importlib.util.find_spec("cupy"):
+        if self._case.device == "cpu" or self.small or number <= 0 or timer.gpu_library() != "cupy":
             made = self.on_host(number)
         else:
             made = self._make(number, self._uploaded, importlib.import_module("cupy"))

@@ -23,6 +23,10 @@ class Point(NamedTuple):
     subject: str
     date: str | None = None
 
+    @classmethod
+    def of_commit(cls, commit: git.Commit) -> Point:
+        return cls(commit.hash, commit.hash[:8], commit.subject, commit.date)
+
 
 class Axis(NamedTuple):
     name: str
@@ -50,7 +54,7 @@ def commits(
     if not (root := candidates.repository_of(spec, adapter, strict=True)):
         where = f"the git repository of {spec}" if is_function(spec) else "a checkout of uniqbench"
         raise ValueError(f"to track commits, run this in {where}; for a library, pass --release or --python")
-    points = [Point(c.hash, c.hash[:8], c.subject, c.date) for c in reversed(_log(root, span, paths))]
+    points = [Point.of_commit(commit) for commit in reversed(_log(root, span, paths))]
     adapter, remarks = adapters.is_adapter(file, adapter), []
     if adapter:
         remarks.append(f"{spec} is an adapter: today's copy runs against each commit of {root}")

@@ -17,7 +17,6 @@ from ..profiling.causes import Profiler
 from ..timing.cases import BenchCase
 from ..timing.failure import FAILURES
 from ..timing.manager import WorkerManager
-from ..timing.settings import TimingSettings
 from .asv_export import AsvExport
 from .axes import Axis, Point
 from .checkpoint import Checkpoint
@@ -43,9 +42,8 @@ class MeasurementCache:
         self._measurer = Measurer(settings, axis, manager)
         self.validator = self._measurer.validator
         self.end_validator = self._measurer.end_validator
-        self._asv = (
-            AsvExport(settings, axis.root, asv_folder) if axis.root else None
-        )  # asv takes commits only
+        self._asv = AsvExport(settings, axis.root, asv_folder) if axis.root else None
+        """None for releases and interpreters, since asv takes commits only."""
         self.batches = BatchPool()
         """Close it when the comparisons are over."""
         self._last_announced = ""
@@ -63,9 +61,8 @@ class MeasurementCache:
             checkpoint.discard_stored(change)
         else:
             for point in points:
-                if point.id in checkpoint.stored and checkpoint.stored[point.id]["contents"] != contents(
-                    point
-                ):
+                record = checkpoint.stored.get(point.id)
+                if record and record["contents"] != contents(point):
                     del checkpoint.stored[point.id]
         labels = set(map(self.settings.label, self.settings.cases))
         if any(record["times"] and set(record["times"]) != labels for record in checkpoint.stored.values()):
@@ -171,12 +168,11 @@ class MeasurementCache:
     def explain(self, old: int, new: int, case: BenchCase, evidence: ComparedCase) -> None:
         """Adds causes to a result of `compare`, which the checkpoint then stores with them."""
         if not evidence.get("causes"):
-            before, after, rules = self._axis.points[old], self._axis.points[new], self.settings.rules
+            before, after = self._axis.points[old], self._axis.points[new]
             self._log(f"[profiling] {self.settings.label(case)}: {before.label} against {after.label}")
-            settings = TimingSettings(timeout=rules.timeout, style=rules.style, op=rules.op)
             sides = self._measurer.build(before), self._measurer.build(after)
             evidence.pop("not_profiled", None)
-            with Profiler(self._manager, *sides, settings) as profiler:
+            with Profiler(self._manager, *sides, self.settings.rules.timing) as profiler:
                 evidence.update({**evidence, **profiler.profile(case, evidence)})
             self._checkpoint.save()
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from uniqbench.harness import formats
 from uniqbench.harness.formats import store
 from uniqbench.harness.formats.documents import Commit, PairedResult, TracedFinding
+from uniqbench.validation.text import plural
 
 from . import fingerprints
 
@@ -104,10 +105,6 @@ class Checkpoint:
         if self._discarded_because:
             return f"reused nothing: {self._discarded_because}"
         if reused := len(self._reused_points.intersection(ids)):
-            points, comparisons = _count(reused, noun), _count(self._reused_comparisons, "comparison")
+            points, comparisons = plural(reused, noun), plural(self._reused_comparisons, "comparison")
             return f"reused {points} and {comparisons} from an earlier run; --fresh measures them again"
         return None
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

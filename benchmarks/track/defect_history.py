@@ -145,7 +145,6 @@ def _point_named(name: str, axis: Axis) -> Point:
             return point
         raise ValueError(f"--baseline {name} is neither a file nor a tracked {axis.name}")
     try:
-        commit = git.commit(axis.root, name)
+        return Point.of_commit(git.commit(axis.root, name))
     except ValueError as error:
         raise ValueError(f"--baseline {name} is neither a file nor a revision: {error}") from None
-    return Point(commit.hash, commit.hash[:8], commit.subject, commit.date)

@@ -6,12 +6,10 @@ import contextlib
 import hashlib
 import os
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from uniqbench.harness import candidates
 from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.formats.documents import Commit, CommitStatus
-from uniqbench.harness.process.child import Crashed
 from uniqbench.harness.revisions import BuildError
 from uniqbench.validation.execute.pool import new_servers
 from uniqbench.validation.runner import default_jobs
@@ -22,7 +20,6 @@ from ..asv_support.benchmark import timing_settings
 from ..compare.estimate import lower_quartile
 from ..timing.cases import BenchCase
 from ..timing.failure import FAILURES, NotTimed
-from ..timing.limits import HARNESS_TIMEOUT
 from ..timing.manager import WorkerManager, WorkerProcess
 from ..timing.runner import BenchRunner, Measurement
 from ..timing.worker import Worker
@@ -156,7 +153,7 @@ class Measurer:
         self, runner: BenchRunner, candidate: Candidate, case: BenchCase, record: Commit
     ) -> dict[str, Measurement]:
         """Times the candidate and then its rivals, and adds the outcome to the record."""
-        own = runner.measure(case, [candidate], self._timing)[1][candidate]
+        own = runner.measure_one(case, candidate, self._timing)
         timings, label = {self._settings.spec: own}, self._settings.label(case)
         if own["status"] in FAILURES:
             mark_failed_workload(record, label, own["status"], own["reason"], own.get("output", ""))
@@ -164,8 +161,7 @@ class Measurer:
             record["reason"] = f"not timed on {label}: {own['reason']}"
         for name in self._settings.rivals(case.device):
             if (case, name) not in self._timed_once:
-                rival = self._rivals[name]
-                timings[name] = self._rival_runner.measure(case, [rival], self._rival_timing)[1][rival]
+                timings[name] = self._rival_runner.measure_one(case, self._rivals[name], self._rival_timing)
                 if min(timings[name].get("samples", [RIVAL_LIMIT_SECONDS])) > SLOW_RIVAL_SECONDS:
                     self._timed_once.add((case, name))
         record["times"][label] = {
@@ -187,18 +183,14 @@ def _code_digest(candidate: Candidate) -> str:
 
 def _stamps_of(process: WorkerProcess) -> fingerprints.Stamps:
     """Of the files that the process has loaded so far. Empty if it has ended."""
-    with contextlib.suppress(Crashed):
-        if process.running:
-            return process.call(HARNESS_TIMEOUT, fingerprints.stamps_of_process)
-    return {}
+    return process.call_if_running(fingerprints.stamps_of_process) or {}
 
 
 def _note_files(process: WorkerProcess, result: PointResult) -> None:
     """Adds the files that the process has loaded so far. A file keeps its first digest and stamp."""
-    candidate, record = process.candidate, result.record
+    record = result.record
     record["files"] = process.loaded_files() | record["files"]
     result.stamps = _stamps_of(process) | result.stamps
     # The record also lists the validator's files: it tries more inputs, and sees files read as data.
-    top = Path(candidate.export, "tree") if candidate.export else Path(candidate.root or Path.cwd())
-    files = (str(top / os.path.expanduser(name)) for name in record["files"])
+    files = (str(process.candidate.top_folder / os.path.expanduser(name)) for name in record["files"])
     result.stamps = fingerprints.stamps(filter(os.path.exists, files)) | result.stamps

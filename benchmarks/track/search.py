@@ -187,11 +187,5 @@ def _pooled(comparisons: Sequence[ComparedCase], rules: Rules) -> ComparedCase:
     pooled = comparisons[-1].copy()
     pooled["verdict"] = found.verdict(rules)
     pooled["pairs"] = len(samples["base"])
-    pooled["wall"] = {
-        "base": found.base,
-        "new": found.new,
-        "ratio": found.ratio,
-        "interval": list(found.interval),
-        "samples": samples,
-    }
+    pooled["wall"] = found.record(samples)
     return pooled

@@ -97,10 +97,9 @@ class WorkloadChooser:
             return False
         try:
             self._process.ask(Worker.admit, case)
-            folder = self._inputs.folder(case)
-            if not filters.dtypes.admits(inputs.about(folder)["dtype"]):
+            if not filters.dtypes.admits(inputs.about(self._inputs.folder(case))["dtype"]):
                 return False
-            self._process.ask(Worker.start, case, str(folder))
+            self._process.start_case(case)
             self._process.ask(Worker.call, False)
         except NotTimed as failure:
             return failure.status in FAILURES

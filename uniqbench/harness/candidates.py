@@ -68,6 +68,11 @@ class Candidate:
     file: str | None = None
     """The SPEC's file in the export, from the top of the repository. None if it is not there."""
 
+    @property
+    def top_folder(self) -> Path:
+        """The folder that its files are named from."""
+        return Path(self.export, "tree") if self.export else Path(self.root or Path.cwd())
+
     def about(self) -> dict[str, Any]:
         return {"spec": self.label, "commit": self.commit, "subject": self.subject, "dirty": self.dirty}
 
@@ -221,7 +226,7 @@ def _function_at_revision(candidate: Candidate, op: str | None, style: str) -> I
     spec, file = candidate.spec, file_of(candidate.spec)  # before the working directory moves
     redirect = _redirect(candidate)
     if candidate.file:
-        file = Path(candidate.export or "", "tree", candidate.file)
+        file = candidate.top_folder / candidate.file
         if not file.is_file():
             raise MissingError(f"that revision has no {candidate.file}")
     if file:
@@ -314,9 +319,8 @@ def _own_files(candidate: Candidate) -> set[str]:
 @functools.cache
 def _loaded_before(candidate: Candidate) -> tuple[set[str], Path]:
     """The files that the harness had loaded, and the folder that the candidate's are named from."""
-    top = Path(candidate.export, "tree") if candidate.export else Path(candidate.root or Path.cwd())
     modules = filter(None, map(search_path.file_of, list(sys.modules.values())))
-    return {*modules, *loaded.shared_libraries()}, top
+    return {*modules, *loaded.shared_libraries()}, candidate.top_folder
 
 
 @functools.cache
@@ -355,7 +359,7 @@ def _built_in_at_revision(candidate: Candidate) -> Implementation:
         converted: Support = convert(Support, old, function=call)
         return converted
 
-    tree = Path(candidate.export or "", "tree")
+    tree = candidate.top_folder
     if not is_checkout(tree):
         raise MissingError("that revision has no implementations")
     sys.modules[_ALIAS] = ModuleType(_ALIAS)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from types import ModuleType
 
 from .capabilities import Implementation
+from .contract import OPERATORS, UNIQUE, Operator
 from .lazy_import import import_module
 
 # Name -> module beside this one. A module exposes IMPLEMENTATION, and may expose VARIANTS by suffix.
@@ -32,7 +34,7 @@ _ONLY_WHEN_NAMED = ("dask",)
 
 DEFAULT = "tuned"
 """The implementation behind the public functions."""
-STOCK = ("torch", "numpy", "cupy")
+STOCK = UNIQUE.stock
 """The libraries that speed-ups are measured against."""
 
 
@@ -43,6 +45,11 @@ class UnknownImplementationError(ValueError):
 def names() -> tuple[str, ...]:
     """What a command runs if it is given no names."""
     return tuple(name for name in _MODULES if name not in _ONLY_WHEN_NAMED)
+
+
+def default_specs(operators: Iterable[Operator]) -> list[str]:
+    """`names()`, or for an operator that is not built in, its stock libraries."""
+    return [spec for op in operators for spec in (names() if op.name in OPERATORS else op.stock)]
 
 
 def built_in() -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, cast
 
-from .harness import candidates
+from .harness import candidates, importer
 from .harness.formats.documents import Verdicts
 from .impls.loading.signatures import PlainFunction
 from .validation import runner, text
@@ -94,7 +94,7 @@ def load_function(
     """
     os.chdir(folder)
     candidate = candidates.resolve(f"{spec}@{revision}" if revision else spec, build, adapter=adapter)
-    backend = next(iter(candidates.load(candidate, op, style).backends.values()))
+    backend = next(iter(importer.load(candidate, op, style).backends.values()))
     (support,) = backend.operators.values()
     return cast(PlainFunction, support.function).function
 

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 from uniqbench.harness import candidates, machine, revisions
+from uniqbench.harness.builds import BuildError
 from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.formats.documents import Finding, Provenance, Verdicts
 from uniqbench.harness.process.child import Child, Crashed
@@ -87,7 +88,9 @@ def validate(
     try:
         definitions = list(dict.fromkeys(map(operators.get, ops or ())))
         check_usage(settings, devices, definitions, style)
-        named = dict.fromkeys(specs or _default_specs(definitions))
+        named = dict.fromkeys(
+            specs or registry.default_specs(d.operator for d in definitions) or registry.names()
+        )
         if build:
             revisions.start_run()
         tested = [candidates.resolve(each, build) if isinstance(each, str) else each for each in named]
@@ -119,25 +122,16 @@ def validate(
 
 def _at_revision(
     tested: Sequence[Candidate], revision: str, build: str | None
-) -> dict[Candidate, Candidate | revisions.BuildError]:
-    bases: dict[Candidate, Candidate | revisions.BuildError] = {}
+) -> dict[Candidate, Candidate | BuildError]:
+    bases: dict[Candidate, Candidate | BuildError] = {}
     for candidate in tested:
         try:
             bases[candidate] = candidates.resolve(f"{candidate.spec}@{revision}", build)
-        except revisions.BuildError as error:
+        except BuildError as error:
             bases[candidate] = error
         except ValueError as error:
             raise UsageError(f"--baseline {revision} is neither a file nor a revision: {error}") from None
     return bases
-
-
-def _default_specs(definitions: Sequence[Definition]) -> Sequence[str]:
-    """Every registered implementation; or, for an operator that is not built in, its stock functions."""
-    return [
-        spec
-        for each in definitions
-        for spec in (registry.names() if each.name in operators.built_in() else each.operator.stock)
-    ] or registry.names()
 
 
 def default_jobs() -> int:
@@ -245,7 +239,7 @@ class ValidationRun:
     def try_baseline(
         self,
         candidate: Candidate,
-        base: Candidate | revisions.BuildError,
+        base: Candidate | BuildError,
         devices: Sequence[str],
         ops: Sequence[str],
         style: str,
@@ -253,12 +247,12 @@ class ValidationRun:
         """Runs the cases on the candidate's baseline. One that cannot run excuses nothing."""
         earlier = ValidationRun(self.pool, self.settings, self.progress)
         try:
-            if isinstance(base, revisions.BuildError):
+            if isinstance(base, BuildError):
                 raise base
             earlier.load([base], devices, ops, style)
             earlier.try_cases()
             check_adapter(base, earlier.runs)
-        except (UsageError, revisions.BuildError) as error:
+        except (UsageError, BuildError) as error:
             self.baseline_notes.append(f"it excuses nothing of {candidate.label}: {error}")
             return {}
         bases = {

@@ -6,6 +6,7 @@ import os
 
 from uniqbench.benchmarks.asv_support import benchmark
 from uniqbench.benchmarks.timing import cases
+from uniqbench.harness.workloads import OUTPUTS
 from uniqbench.validation import operators
 
 _IMPLEMENTATIONS = ("tuned", "torch", "numpy", "cupy", "thrust", "xla", "naive")
@@ -14,7 +15,7 @@ _IMPLEMENTATIONS = ("tuned", "torch", "numpy", "cupy", "thrust", "xla", "naive")
 class SeedTable(benchmark.Timed):
     """The 15320×2 table of pytorch/pytorch#18648."""
 
-    params = benchmark.axes(("seed_rows", "seed_flat"), _IMPLEMENTATIONS, outputs=tuple(cases.OUTPUTS))
+    params = benchmark.axes(("seed_rows", "seed_flat"), _IMPLEMENTATIONS, outputs=tuple(OUTPUTS))
 
 
 class Workloads(benchmark.TimedAndWeighed):

@@ -10,10 +10,9 @@ from typing import Any
 from asv import environment, util
 from asv.console import log
 
-import uniqbench
 from uniqbench.harness import candidates, git
-from uniqbench.harness.machine import describe, slug
-from uniqbench.harness.revisions import BuildError
+from uniqbench.harness.builds import BuildError
+from uniqbench.harness.machine import INSTALLED_ROOT, describe, slug
 
 from .benchmark import BUILD_VARIABLE
 
@@ -75,7 +74,7 @@ class CurrentPython(environment.Environment):
 
     def run(self, args: list[str], **kwargs: Any) -> Any:
         self._set_commit_hash(self.installed_commit_hash)
-        path = [entry for entry in sys.path if entry] + [str(Path(uniqbench.__file__).resolve().parents[1])]
+        path = [entry for entry in sys.path if entry] + [str(INSTALLED_ROOT)]
         variables = {**kwargs.get("env", os.environ), **self._global_env_vars}
         kwargs["env"] = variables | {"ASV_PYTHONPATH": os.pathsep.join(path)}
         kwargs["timeout"] = kwargs.get("timeout") or self._install_timeout

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from uniqbench.harness import candidates
+from uniqbench.harness import candidates, importer
 from uniqbench.impls import registry
 from uniqbench.impls.capabilities import Implementation
 from uniqbench.impls.contract import NON_NUMERIC, AnyResult, Array
@@ -32,7 +32,7 @@ class Binding:
         if dtype.startswith(NON_NUMERIC):
             self.library = "numpy"
         elif impl.origin == "ours" and registry.is_default(impl.name):
-            self._public = getattr(candidates.public_functions(candidate), self._operator.name)
+            self._public = getattr(importer.public_functions(candidate), self._operator.name)
             self.library = "torch"
         self.uses_xla = "jax" in (backend.library, *backend.requires)
         self.traceable = bool(self._public) and case.device == "cpu"

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from uniqbench.harness.formats.documents import Case
-from uniqbench.harness.workloads import OUTPUTS as OUTPUTS
-from uniqbench.harness.workloads import UnknownWorkloadError, Workload, inline
+from uniqbench.harness.workloads import OUTPUTS, UnknownWorkloadError, Workload, inline
 from uniqbench.impls.contract import Operator
 from uniqbench.validation import operators
 

@@ -21,6 +21,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from uniqbench import validation
+from uniqbench.harness.machine import CACHE_VARIABLE
 from uniqbench.harness.workloads import generators
 from uniqbench.harness.workloads.generators import Data
 from uniqbench.impls.arrays import numpy_dtype
@@ -30,7 +31,6 @@ from .. import timing
 from . import cases, rare
 from .cases import BenchCase
 
-CACHE_VARIABLE = "UNIQBENCH_CACHE"
 _MAX_CACHED_BYTES, _SCRATCH_BYTES = 2**28, 2**32  # so that a sweep of sizes cannot fill the disk
 _MAX_DRAWS, _ELEMENTS_IN_DRAWS = 16, 2**20  # a small workload is drawn many times, a large one twice
 

@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from uniqbench.harness.candidates import Candidate, loaded_files
+from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.formats.documents import Files
+from uniqbench.harness.importer import loaded_files
 from uniqbench.harness.process import layout
 from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.harness.process.forkserver import ForkServer

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from uniqbench.harness import candidates, machine
+from uniqbench.harness import candidates, importer, machine
 from uniqbench.harness.process import layout
 from uniqbench.impls import arrays
 from uniqbench.impls.capabilities import skip_reason
@@ -66,7 +66,7 @@ class Worker:
             operators.get(op)  # today's definition, before imports are redirected to the revision
         timer.bind_synchronizer()
         self._timer_globals = _timer_globals()
-        self._loading, self._impl = timer.once(lambda: candidates.load(candidate, op, style), "cpu")
+        self._loading, self._impl = timer.once(lambda: importer.load(candidate, op, style), "cpu")
         self._arrays: list[Array] = []
         self._returned: Any = None
         self._answer: AnyResult | None = None
@@ -203,7 +203,7 @@ class Worker:
         """The sizes of the last call's answer. Raises NotTimed if it is wrong."""
         if _timer_globals() != self._timer_globals:
             raise NotTimed("wrong", "it changes uniqbench's timer")
-        candidates.check_libraries(self._candidate)
+        importer.check_libraries(self._candidate)
         mutable = self._arrays if self._binding.library != "jax" else ()
         host = self._variants.on_host(self._number)
         when = f" (call {self._calls})" if self._calls > 1 else ""
@@ -310,9 +310,7 @@ def _reply(setup: WorkerSetup, method: Callable[..., Any], *arguments: Any) -> A
     except NotTimed as failure:
         return failure
     except UnknownImplementationError as error:
-        return NotTimed(
-            "unavailable" if isinstance(error, candidates.MissingError) else "crashed", str(error)
-        )
+        return NotTimed("unavailable" if isinstance(error, importer.MissingError) else "crashed", str(error))
     except ProfilerError as error:
         return NotTimed("unavailable", str(error))
     except NotImplementedError as error:

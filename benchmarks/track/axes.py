@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from uniqbench.harness import adapters, candidates, checkout, git, loaded, machine, revisions
+from uniqbench.harness.builds import packages_of
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls.loading.spec import is_function
 
@@ -117,7 +118,7 @@ def releases(settings: TrackSettings, versions: Sequence[str]) -> Axis:
 
     def build(point: Point) -> Candidate:
         folder = revisions.install(requirements[point.id], installed.python)
-        return replace(installed, packages=str(revisions.packages_of(folder)))
+        return replace(installed, packages=str(packages_of(folder)))
 
     def contents(point: Point) -> str:
         wheel = Path(requirements[point.id])

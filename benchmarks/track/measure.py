@@ -8,9 +8,9 @@ import os
 from dataclasses import dataclass, field, replace
 
 from uniqbench.harness import candidates
+from uniqbench.harness.builds import BuildError
 from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.formats.documents import Commit, CommitStatus
-from uniqbench.harness.revisions import BuildError
 from uniqbench.validation.execute.pool import new_servers
 from uniqbench.validation.runner import default_jobs
 from uniqbench.validation.settings import UsageError

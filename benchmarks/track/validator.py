@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
+from uniqbench.harness.builds import BuildError
 from uniqbench.harness.candidates import Candidate
 from uniqbench.harness.process.child import Child
 from uniqbench.harness.process.servers import ServerPool
-from uniqbench.harness.revisions import BuildError
 from uniqbench.validation.cases import stored
 from uniqbench.validation.execute.pool import Pool
 from uniqbench.validation.execute.sandbox import Sandbox

@@ -12,7 +12,6 @@ from .. import registry
 from ..capabilities import Implementation
 from ..registry import UnknownImplementationError
 from .functions import as_implementation
-from .functions import guess_operator as guess_operator
 from .operators import UnknownOperatorError, find_operator
 from .signatures import STYLES
 from .sources import import_source, is_file

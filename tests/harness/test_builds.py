@@ -10,6 +10,7 @@ import venv
 import pytest
 
 from uniqbench.harness import revisions
+from uniqbench.harness.builds import Build, BuildError, packages_of
 
 
 @pytest.fixture
@@ -38,20 +39,20 @@ def install_editable(site, name, source, line):
 
 
 def test_a_build_sees_editable_dependencies_but_not_the_working_tree(root, python, tmp_path):
-    site = revisions.packages_of(tmp_path)
+    site = packages_of(tmp_path)
     (dependency := tmp_path / "dependency").mkdir()
     (dependency / "by_path.py").touch()
     install_editable(site, "by_path", dependency, str(dependency))
     install_editable(site, "by_hook", dependency, "import sys; sys.modules['by_hook'] = sys")
     install_editable(site, "own", root, f"{root}\nimport own")
     (root / "own.py").write_text("WHERE = 'edited'")
-    build = revisions.Build("python -P -c 'import by_path, by_hook, own; print(own.WHERE)'", python)
+    build = Build("python -P -c 'import by_path, by_hook, own; print(own.WHERE)'", python)
     assert (revisions.export(root, "HEAD", build) / "build.log").read_text() == "committed\n"
 
 
 def test_a_build_has_pip_though_the_environment_does_not(root, python):
     pytest.importorskip("ensurepip")
-    folder = revisions.export(root, "HEAD", revisions.Build("pip --version", python))
+    folder = revisions.export(root, "HEAD", Build("pip --version", python))
     assert (folder / "build.log").read_text().startswith("pip ")
 
 
@@ -61,8 +62,8 @@ def test_pips_isolated_builds_have_the_standard_library(root, python, commit):
     (root / "pyproject.toml").write_text(backend)
     (root / "backend.py").write_text("import json, zlib\nraise SystemExit('the backend' + ' ran')")
     commit(root, "Add a backend")
-    with pytest.raises(revisions.BuildError, match="the backend ran"):
-        revisions.export(root, "HEAD", revisions.Build("pip install --no-index .", python))
+    with pytest.raises(BuildError, match="the backend ran"):
+        revisions.export(root, "HEAD", Build("pip install --no-index .", python))
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])

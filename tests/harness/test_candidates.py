@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from uniqbench.harness import candidates
+from uniqbench.harness import candidates, importer
 from uniqbench.harness.process.child import Child, Crashed
 from uniqbench.harness.process.forkserver import ForkServer
 from uniqbench.impls.contract import Options
@@ -26,7 +26,7 @@ def version_in(tmp_path, monkeypatch):
 
     def ask(text, build=None):
         names = {
-            "load": candidates.load,
+            "load": importer.load,
             "candidate": candidates.resolve(text, build),
             "options": Options(),
             "one": np.ones(1, int),

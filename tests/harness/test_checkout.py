@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from uniqbench.harness import candidates, checkout, git, revisions
+from uniqbench.harness.builds import Build, BuildError
 
 
 def run_git(folder, line):
@@ -16,7 +17,7 @@ def run_git(folder, line):
 
 
 def printed(root, revision, command):
-    folder = revisions.export(root, revision, revisions.Build(command, sys.executable))
+    folder = revisions.export(root, revision, Build(command, sys.executable))
     return (folder / "build.log").read_text().strip()
 
 
@@ -56,7 +57,7 @@ def test_a_submodule_is_found_after_it_was_moved_or_removed(root, commit, tmp_pa
     assert printed(root, "HEAD~", ask) == "v3\ntext"
 
     run_git(tmp_path, "clone repository clone")
-    with pytest.raises(revisions.BuildError, match="The submodule lib is empty"):
+    with pytest.raises(BuildError, match="The submodule lib is empty"):
         printed(tmp_path / "clone", "HEAD~", "cat lib/header")
 
 
@@ -67,7 +68,7 @@ def test_untracked_secrets_and_data_are_not_copied(root, commit, monkeypatch):
     for name, text in {".env": "TOKEN=1", "data.bin": "more than ten bytes", "new.c": "int x;"}.items():
         (root / name).write_text(text)
     assert printed(root, None, "ls -A").split() == [".git", ".tracked", "new.c", "source"]
-    with pytest.raises(revisions.BuildError, match=r"not copied \(.env, data.bin\)"):
+    with pytest.raises(BuildError, match=r"not copied \(.env, data.bin\)"):
         printed(root, None, "cat data.bin")
 
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from uniqbench.harness import git, revisions
+from uniqbench.harness.builds import Build, BuildError
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def repository(tmp_path, commit):
 
 
 def counted(tmp_path):
-    return revisions.Build(f"cp source built && echo >> {tmp_path}/builds", sys.executable)
+    return Build(f"cp source built && echo >> {tmp_path}/builds", sys.executable)
 
 
 def test_equal_contents_are_built_once_and_the_repository_is_only_read(repository, commit, tmp_path):
@@ -48,16 +49,16 @@ def test_the_working_tree_is_copied_with_its_edits_and_without_its_builds(reposi
 def test_make_does_not_keep_an_earlier_build_that_git_does_not_ignore(repository):
     (repository / "Makefile").write_text("output: source\n\techo new > output\n")
     (repository / "output").write_text("old")
-    folder = revisions.export(repository, None, revisions.Build("make", sys.executable))
+    folder = revisions.export(repository, None, Build("make", sys.executable))
     assert (folder / "tree/output").read_text() == "new\n"
 
 
 def test_a_failed_build_gives_its_log_and_is_tried_again_in_the_next_run(repository, tmp_path):
-    build = revisions.Build(f"echo no header; test -e {tmp_path}/header", sys.executable)
-    with pytest.raises(revisions.BuildError, match="status 1\nno header"):
+    build = Build(f"echo no header; test -e {tmp_path}/header", sys.executable)
+    with pytest.raises(BuildError, match="status 1\nno header"):
         revisions.export(repository, "HEAD", build)
     (tmp_path / "header").touch()
-    with pytest.raises(revisions.BuildError):
+    with pytest.raises(BuildError):
         revisions.export(repository, "HEAD", build)
     revisions.start_run()
     assert (revisions.export(repository, "HEAD", build) / "tree/source").exists()
@@ -76,7 +77,7 @@ def test_an_old_build_is_dropped_only_on_a_full_disk(repository, commit, tmp_pat
 
 
 def test_the_next_run_builds_again(repository, tmp_path):
-    build = revisions.Build(f"cp {tmp_path}/header built", sys.executable)
+    build = Build(f"cp {tmp_path}/header built", sys.executable)
     for text in ("old", "new"):
         (tmp_path / "header").write_text(text)
         revisions.start_run()

@@ -13,17 +13,17 @@ from uniqbench.harness.process.forkserver import ForkServer
 
 CALL = """
 import os, sys
-from uniqbench.harness import candidates, loaded
+from uniqbench.harness import candidates, importer, loaded
 from uniqbench.impls.loading import spec
 
 os.chdir(folder)
 sys.path.append(site)
 exec(before)
 loaded.watch_reads()
-implementation = candidates.load(candidate, None, "numpy")
+implementation = importer.load(candidate, None, "numpy")
 answer = implementation.backends["cpu"].operators["unique"].function.function(None)
-candidates.check_libraries(candidate)
-result = answer, candidates.loaded_files(candidate)
+importer.check_libraries(candidate)
+result = answer, importer.loaded_files(candidate)
 """
 
 

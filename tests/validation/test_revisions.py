@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from uniqbench.harness import candidates
+from uniqbench.harness import candidates, importer
 from uniqbench.validation.runner import validate
 from uniqbench.validation.settings import UsageError
 
@@ -42,4 +42,4 @@ def test_each_revision_is_built_and_judged_on_its_own_code(
     assert "AssertionError" in done.stderr
     with pytest.raises(UsageError, match="that revision has no") as raised:
         validate([f"{spec}@HEAD~2"], **quick)
-    assert isinstance(raised.value.__cause__, candidates.MissingError)
+    assert isinstance(raised.value.__cause__, importer.MissingError)

@@ -32,8 +32,9 @@ _COMMANDS: dict[str, str] = {
 @contextlib.contextmanager
 def _cleaning_up_on_signals() -> Iterator[None]:
     """SIGTERM and SIGHUP stop a command as Ctrl-C does. The process then ends by that signal."""
-    known = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
-    numbers = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
+    numbers = [
+        number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL
+    ]
     received: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:

@@ -211,7 +211,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _recorded(file: Path) -> _CallArguments | None:
-    from ..benchmarks.timing.cases import OUTPUTS
+    from ..harness.workloads import OUTPUTS
 
     if (call := recording.call_in(file)) is None:
         return None

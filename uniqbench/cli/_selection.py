@@ -13,6 +13,7 @@ import typer
 
 from ..harness.readers.options import ReadOptions
 from ..impls.loading import spec
+from ..impls.loading.functions import guess_operator
 from . import _input
 from ._shared import Device, Style, devices, fail, failing_on
 
@@ -90,7 +91,7 @@ class Selection:
 
         functions = filter(None, (spec.function_name(parse(text)[0]) for text in specs))
         with failing_on(operators.UnknownOperatorError):
-            return operators.get(self.op or spec.guess_operator(next(functions, ""))).spec
+            return operators.get(self.op or guess_operator(next(functions, ""))).spec
 
     @contextlib.contextmanager
     def cases(self, specs: Sequence[str], read_options: ReadOptions) -> Iterator[list[BenchCase]]:
@@ -103,7 +104,7 @@ class Selection:
         op = self.operator(specs)
         present = devices(self.devices)
         named = [str(name) for name in self.outputs or [Outputs.both]]
-        outputs, in_order = list(cases.OUTPUTS) if "all" in named else named, not self.unsorted
+        outputs, in_order = list(workloads.OUTPUTS) if "all" in named else named, not self.unsorted
         defaulted = [name for name in ("op", "outputs") if not getattr(self, name)]
         patterns = self.workloads or ([] if self.inputs else cases.default_patterns(op))
         with failing_on(workloads.UnknownWorkloadError):

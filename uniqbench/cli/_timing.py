@@ -15,7 +15,6 @@ from ..harness.candidates import Candidate
 from ..harness.formats import store
 from ..harness.formats.documents import Timings
 from ..impls import registry
-from ..impls.contract import OPERATORS
 from ..reports.load import timings
 from ..reports.summaries import timings as summary
 from . import _progress
@@ -23,9 +22,7 @@ from ._shared import INTERRUPTED, cause_of, failing_on, rewritable
 
 
 def default_specs(cases: Sequence[BenchCase]) -> list[str]:
-    """The built-in implementations, or for an operator that is not built in, its stock libraries."""
-    operators = [case.operator for case in cases]
-    return [name for op in operators for name in (registry.names() if op.name in OPERATORS else op.stock)]
+    return registry.default_specs(case.operator for case in cases)
 
 
 def measure(

@@ -2,46 +2,32 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
-import importlib
 import os
 import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from importlib.machinery import PathFinder
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-import uniqbench
 from uniqbench.impls import registry
-from uniqbench.impls.capabilities import Backend, Implementation, Support
-from uniqbench.impls.loading import plugins, search_path
 from uniqbench.impls.loading import spec as specs
 from uniqbench.impls.loading.signatures import STYLES
 from uniqbench.impls.registry import UnknownImplementationError
 
-from . import adapters, git, loaded, revisions
+from . import adapters, builds, git, loaded, revisions
 from .formats.documents import Files
+from .machine import INSTALLED_ROOT, own_repository
 from .ownership import Ownership
-from .redirect import BUILD_HINT, Redirect
 
 _FORMS = (r"(.+?:[\w.+=-]+)(?:@(.*))?", r"([\w-]+)@(.*)")  # a path may hold an @, and so may a revision
-_ALIAS = "uniqbench_revision"
-"""Another revision of uniqbench is imported under this name, so that today's harness measures it."""
 _OUR_CODE = ("impls", "uniqbench/_api.py", "CMakeLists.txt")
 _OUR_BUILD = (
     "if [ -f CMakeLists.txt ]; then cmake -S . -B build/native -G Ninja"
     ' -DPython_EXECUTABLE="$(command -v python)" && cmake --build build/native; fi'
 )
 """In the Makefile's folder, so that ccache serves both."""
-
-
-class MissingError(UnknownImplementationError):
-    """The revision lacks the implementation, as one from before it was written does."""
 
 
 @dataclass(frozen=True)
@@ -122,15 +108,15 @@ def resolve(
             f"{text}: {'--build' if revision is None else 'a revision'} needs {where}"
         )
     if ours and revision is None and in_place:
-        root = _installed_root() if (_installed_root() / ".git").exists() else None
+        root = own_repository()
     if root is None or (revision is None and not ours and not build and not file):
         return candidate  # it is installed from elsewhere, so the commit here would say nothing of it
     library = ours and registry.get(spec).origin == "library"
-    if revision is None and library and root == _installed_root():
+    if revision is None and library and root == INSTALLED_ROOT:
         return candidate
     commit, dirty = git.head(root) if revision is None else (git.commit(root, revision), False)
     candidate = replace(candidate, root=str(root), dirty=dirty)
-    if revision is not None or (root != _installed_root() if ours else build):
+    if revision is not None or (root != INSTALLED_ROOT if ours else build):
         at = commit.hash if commit and revision else None
         if library:  # its adapter is plain Python
             folder = revisions.export(root, at, None, _OUR_CODE)
@@ -163,9 +149,9 @@ def export(
 ) -> Path:
     """`revisions.export`, with `build` run where the user stands, or with uniqbench's own build if `ours`."""
     if ours:
-        return revisions.export(root, commit, revisions.Build(_OUR_BUILD, python), _OUR_CODE)
+        return revisions.export(root, commit, builds.Build(_OUR_BUILD, python), _OUR_CODE)
     here = Path.cwd().relative_to(root) if Path.cwd().is_relative_to(root) else "."
-    command = revisions.Build(build, python, str(here)) if build else None
+    command = builds.Build(build, python, str(here)) if build else None
     return revisions.export(root, commit, command, adapter=adapter)
 
 
@@ -185,11 +171,7 @@ def repository_of(spec: str, adapter: bool = False, strict: bool = False) -> Pat
     root = git.root_of(Path.cwd(), strict and not registry.is_built_in(spec))
     if not registry.is_built_in(spec) or (root and is_checkout(root)):
         return root
-    return _installed_root() if (_installed_root() / ".git").exists() else None
-
-
-def _installed_root() -> Path:
-    return Path(uniqbench.__file__).resolve().parent.parent
+    return own_repository()
 
 
 def file_of(spec: str) -> Path | None:
@@ -203,87 +185,6 @@ def _interpreter(python: str | None) -> str:
     if not (found := shutil.which(os.path.expanduser(python))):
         raise ValueError(f"{python}: no such interpreter; name an executable, such as .venv/bin/python")
     return os.path.abspath(found)  # following the link would leave its virtual environment
-
-
-@functools.cache
-def load(candidate: Candidate, op: str | None, style: str) -> Implementation:
-    """Imports the candidate. Only in a child, and one for each child: it redirects all later imports."""
-    _loaded_before(candidate)
-    if candidate.export is None and not registry.is_built_in(candidate.spec):
-        sys.dont_write_bytecode = True  # or __pycache__ would appear in the user's folders
-    search_path.preferred[:] = filter(None, [candidate.packages])
-    if candidate.export is None:
-        implementation = specs.load(candidate.spec, op=op, style=style)
-    elif registry.is_built_in(candidate.spec):
-        implementation = _built_in_at_revision(candidate)
-    else:
-        implementation = _function_at_revision(candidate, op, style)
-    check_libraries(candidate)
-    return implementation
-
-
-def _function_at_revision(candidate: Candidate, op: str | None, style: str) -> Implementation:
-    spec, file = candidate.spec, file_of(candidate.spec)  # before the working directory moves
-    redirect = _redirect(candidate)
-    if candidate.file:
-        file = candidate.top_folder / candidate.file
-        if not file.is_file():
-            raise MissingError(f"that revision has no {candidate.file}")
-    if file:
-        spec = f"{file}:{spec.rpartition(':')[2]}"
-    if candidate.adapter:
-        redirect.expose_sources()
-    try:
-        implementation = specs.load(spec, op=op, style=style)
-    except UnknownImplementationError as error:
-        message = str(error).replace(f"{candidate.export}/tree/", "")
-        absent = getattr(error.__cause__, "name", None)  # the SPEC's module, or a package that holds it
-        lacking = error.__cause__ is None or f"{spec.partition(':')[0]}.".startswith(f"{absent}.")
-        if file and candidate.adapter:
-            lacking = adapters.is_own_failed_import(file, error)
-        unbuilt = (
-            error.__cause__
-            and BUILD_HINT not in message
-            and not Path(candidate.export or "", "build.log").exists()
-        )
-        hint = f"; if it has compiled parts, {BUILD_HINT}" if unbuilt else ""
-        raise (MissingError if lacking else UnknownImplementationError)(message + hint) from None
-    if file and candidate.adapter:
-        if absent := adapters.absent_name(file, specs.split(spec)[1]):
-            raise MissingError(absent.replace(f"{candidate.export}/tree/", ""))
-        if not candidate.build and adapters.ignores_revision(file, candidate.export or ""):
-            raise MissingError(
-                f"{file.name} is taken as an adapter, but imports none of that revision's code"
-            )
-    name = _module_name(spec)
-    if name in sys.modules and not redirect.holds(search_path.file_of(sys.modules[name]) or "/"):
-        raise MissingError(f"that revision does not hold {name}; if it installs it, {BUILD_HINT}")
-    return implementation
-
-
-def _module_name(spec: str) -> str:
-    """Of the module that a loaded SPEC or plugin points at."""
-    if specs.is_function(spec):
-        return search_path.importable_name(specs.split(spec)[0])
-    return plugins.installed()[spec][0].module
-
-
-def check_libraries(candidate: Candidate) -> None:
-    """Raises if a revision or a release has loaded another copy of its code in place of its own."""
-    exported = candidate.export and not registry.is_built_in(candidate.spec)
-    if exported and (problem := _redirect(candidate).problem()):
-        raise UnknownImplementationError(problem)
-    if candidate.packages:
-        for name, file in loaded.modules().items():
-            own = None if "." in name else PathFinder.find_spec(name, [candidate.packages])
-            at_startup = name == "uniqbench" or name.startswith("_")  # such as the hooks in .pth files
-            if own and own.origin and not at_startup and loaded.real_path(own.origin) != file:
-                raise UnknownImplementationError(f"it runs {file} in place of the release's own {name}")
-
-
-def loaded_files(candidate: Candidate) -> Files:
-    """In the child that has loaded it: the files that it has used so far, with their digests."""
-    return loaded.digests(_own_files(candidate), _loaded_before(candidate)[1])
 
 
 def stale_install(candidate: Candidate, files: Files) -> str | None:
@@ -300,80 +201,6 @@ def stale_install(candidate: Candidate, files: Files) -> str | None:
                     " for that, install it with pip install -e, or pass --build 'pip install .'"
                 )
     return None
-
-
-def _own_files(candidate: Candidate) -> set[str]:
-    files, built_in = loaded.all_files(), registry.is_built_in(candidate.spec)
-    folders = tuple(f"{folder}/" for folder in (candidate.export, candidate.packages) if folder)
-    own = {file for file in files if file.startswith(folders)}
-    if built_in:  # the library behind it is known by its version
-        return own | (set() if candidate.export else set(filter(loaded.is_implementation, files)))
-    own.update(filter(None, [loaded.modules().get(_module_name(candidate.spec))]))
-    before, top = _loaded_before(candidate)
-    new = files - set(map(loaded.real_path, before))
-    # An operator's definition may have imported the user's modules earlier.
-    new |= {file for file in files if file.startswith(f"{top}/") and not loaded.installed_name(file)}
-    return own | {file for file in new if loaded.is_implementation(file) or not loaded.is_background(file)}
-
-
-@functools.cache
-def _loaded_before(candidate: Candidate) -> tuple[set[str], Path]:
-    """The files that the harness had loaded, and the folder that the candidate's are named from."""
-    modules = filter(None, map(search_path.file_of, list(sys.modules.values())))
-    return {*modules, *loaded.shared_libraries()}, candidate.top_folder
-
-
-@functools.cache
-def _redirect(candidate: Candidate) -> Redirect:
-    assert candidate.root and candidate.export
-    folder = Path(candidate.export)
-    return Redirect(Path(candidate.root), folder, revisions.packages_of(folder))
-
-
-@functools.cache
-def public_functions(candidate: Candidate) -> ModuleType:
-    """The module that holds the public functions in a loaded built-in candidate's revision of uniqbench."""
-    if candidate.export is None:
-        return uniqbench
-    api = importlib.import_module(f"{_ALIAS}._api")
-    # So that it makes the same checks for torch's tracing as the working tree does.
-    vars(api).update(tracing=uniqbench._api.tracing, guards=uniqbench._api.guards)
-    return api
-
-
-def _built_in_at_revision(candidate: Candidate) -> Implementation:
-    """That revision's declaration in today's classes, whose newer fields keep their defaults."""
-
-    def convert(kind: Any, old: Any, **changes: Any) -> Any:
-        names = (field.name for field in dataclasses.fields(kind) if hasattr(old, field.name))
-        return kind(**{name: getattr(old, name) for name in names} | changes)
-
-    def support(op: str, old: Any) -> Support:
-        # The revision's own type of options. Later revisions only add fields, at the end.
-        contract = sys.modules[f"{_ALIAS}.impls.contract"]
-        own = getattr(getattr(contract, "OPERATORS", {}).get(op), "options_type", contract.Options)
-
-        def call(x: Any, options: Any, *others: Any) -> Any:
-            return old.function(x, own(*options[: len(own._fields)]), *others)
-
-        converted: Support = convert(Support, old, function=call)
-        return converted
-
-    tree = candidate.top_folder
-    if not is_checkout(tree):
-        raise MissingError("that revision has no implementations")
-    sys.modules[_ALIAS] = ModuleType(_ALIAS)
-    sys.modules[_ALIAS].__path__ = [str(tree / "uniqbench"), str(tree)]
-    try:
-        found = importlib.import_module(f"{_ALIAS}.impls.registry").get(candidate.spec)
-    except ValueError as error:
-        raise MissingError(f"that revision has no implementation named {candidate.spec!r}") from error
-    backends = {
-        device: convert(Backend, old, operators={op: support(op, s) for op, s in old.operators.items()})
-        for device, old in found.backends.items()
-    }
-    implementation: Implementation = convert(Implementation, found, backends=backends)
-    return implementation
 
 
 def users_commit(own: Iterable[Candidate]) -> dict[str, Any]:

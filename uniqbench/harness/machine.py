@@ -37,6 +37,10 @@ LIBRARIES = (
     "triton",
 )
 """Recorded where installed, whether or not a run uses them."""
+CACHE_VARIABLE = "UNIQBENCH_CACHE"
+INSTALLED_ROOT = Path(uniqbench.__file__).resolve().parents[1]
+"""The folder that holds the running copy of uniqbench: a checkout, or site-packages."""
+
 _FILLER = re.compile(r"\((R|TM)\)|\b(CPU|Processor|NVIDIA|\d+-Core)\b|@.*", re.IGNORECASE)
 _VECTORS = {"avx512f": "AVX-512", "avx2": "AVX2", "sse4_2": "SSE4.2", "sve": "SVE", "asimd": "NEON"}
 _DISTRIBUTIONS = {"cupy": ("cupy-cuda13x", "cupy-cuda12x", "cupy")}
@@ -50,8 +54,7 @@ def describe() -> dict[str, Any]:
     import psutil  # not at the top: a child's interpreter may have only NumPy
 
     gpu, driver = _gpu()
-    root = Path(uniqbench.__file__).resolve().parent.parent
-    commit, dirty = git.head(root if (root / ".git").exists() else None)  # a wheel's copy has no commit
+    commit, dirty = git.head(own_repository())
     return {
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "hardware": {
@@ -72,6 +75,11 @@ def describe() -> dict[str, Any]:
         "commit": commit and commit.hash,
         "dirty": dirty,
     }
+
+
+def own_repository() -> Path | None:
+    """The git checkout that uniqbench runs from. None if it was installed from a wheel."""
+    return INSTALLED_ROOT if (INSTALLED_ROOT / ".git").exists() else None
 
 
 def model_name(name: str | None) -> str:
@@ -106,7 +114,7 @@ def free_memory() -> int:
 def cache_folder() -> Path:
     """The folder for exported revisions and their builds."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "uniqbench")
-    return Path(os.environ.get("UNIQBENCH_CACHE") or default).resolve()
+    return Path(os.environ.get(CACHE_VARIABLE) or default).resolve()
 
 
 def distribution_of(package: str) -> str:
@@ -152,7 +160,7 @@ def _gpu() -> tuple[str | None, str | None]:
     """The first visible GPU's model and the driver's version, from NVML."""
     if not has_gpu():
         return None, None
-    nvml = ctypes.CDLL("nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1")
+    nvml = ctypes.CDLL("libnvidia-ml.so.1")
     model = ctypes.create_string_buffer(96)
     driver = ctypes.create_string_buffer(96)
     handle = ctypes.c_void_p()

@@ -19,9 +19,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from . import builds, checkout, git
-from .builds import Build as Build
-from .builds import BuildError as BuildError
-from .builds import packages_of as packages_of
+from .builds import Build, BuildError
 from .loaded import digest
 from .machine import cache_folder
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from uniqbench.harness import candidates, loaded, machine
+from uniqbench.harness import candidates, importer, loaded, machine
 from uniqbench.harness.formats.documents import Files
 from uniqbench.impls.arrays import numpy_dtype
 from uniqbench.impls.capabilities import Backend, Implementation, Skip, skip_reason
@@ -46,7 +46,7 @@ class LoadRequest(NamedTuple):
     style: str
 
     def load(self) -> Implementation:
-        return candidates.load(self.candidate, self.op, self.style)
+        return importer.load(self.candidate, self.op, self.style)
 
 
 class Description(NamedTuple):
@@ -85,9 +85,7 @@ def describe(
     remarks = [remark for f in functions if isinstance(f, PlainFunction) for remark in f.remarks]
     described = replace(found, backends=backends, summary="; ".join([found.summary, *remarks]))
     version = machine.version_of(found.name) if found.origin == "library" else None
-    return Description(
-        described, skips, version, candidates.loaded_files(request.candidate) if devices else {}
-    )
+    return Description(described, skips, version, importer.loaded_files(request.candidate) if devices else {})
 
 
 def _without_functions(backend: Backend) -> Backend:
@@ -103,10 +101,10 @@ def has_imported(_: LoadRequest, module: str) -> bool:
 def loaded_files(request: LoadRequest) -> Files | UnknownImplementationError:
     """The files that the candidate has loaded so far, or the error if a library came from elsewhere."""
     try:
-        candidates.check_libraries(request.candidate)
+        importer.check_libraries(request.candidate)
     except UnknownImplementationError as error:
         return error
-    return candidates.loaded_files(request.candidate)
+    return importer.loaded_files(request.candidate)
 
 
 def run(request: LoadRequest, device: str, case: Case, explain: bool) -> Verdict:

@@ -7,7 +7,6 @@ import functools
 import importlib
 import os
 import re
-import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -92,7 +91,7 @@ class Device:
 
     def driver_function(self, name: str) -> int:
         """Its address, or 0."""
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        driver = ctypes.CDLL("libcuda.so.1")
         return ctypes.cast(getattr(driver, name, 0), ctypes.c_void_p).value or 0
 
     def compile(self, kernel: str, source: str) -> tuple[int, object]:

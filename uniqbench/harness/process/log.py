@@ -11,7 +11,7 @@ import weakref
 
 _HARNESS_FRAME = re.compile(
     r'  File "(.*/(validation/(execute|explain)|benchmarks/timing|harness/process|impls/loading)/\w+\.py'
-    r'|.*/(impls/capabilities|harness/candidates)\.py|<frozen runpy>)"'
+    r'|.*/(impls/capabilities|harness/importer)\.py|<frozen runpy>)"'
 )
 _AFTER_PYTHON_STACK = re.compile(r"\n(Extension modules|Current thread's C stack trace)")
 

@@ -12,7 +12,7 @@ from .contract import AnyResult, Array
 from .lazy_import import import_module
 
 
-class Library(NamedTuple):
+class LibraryTraits(NamedTuple):
     """What the harness has to allow for in an array library."""
 
     immutable: bool = False
@@ -21,10 +21,10 @@ class Library(NamedTuple):
 
 
 LIBRARIES = {
-    "torch": Library(),
-    "numpy": Library(),
-    "cupy": Library(),
-    "jax": Library(immutable=True, compiles_each_shape=True),
+    "torch": LibraryTraits(),
+    "numpy": LibraryTraits(),
+    "cupy": LibraryTraits(),
+    "jax": LibraryTraits(immutable=True, compiles_each_shape=True),
 }
 """The libraries that a backend may use."""
 

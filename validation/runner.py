@@ -38,7 +38,7 @@ Review = Callable[[TargetRun, PoolWorker], Iterator[Finding]]
 """Explains a target's failures in the light of a baseline."""
 
 
-class Progress(NamedTuple):
+class CaseProgress(NamedTuple):
     label: str
     """What is being worked on."""
     done: int
@@ -63,7 +63,7 @@ def validate(
     build: str | None = None,
     baseline: str | None = None,
     server: ForkServer | None = None,
-    progress: Callable[[Progress], None] | None = None,
+    progress: Callable[[CaseProgress], None] | None = None,
     checkpoint: Callable[[Verdicts], None] | None = None,
 ) -> Verdicts:
     """Try each implementation in worker processes, and return the verdicts that `document` describes.
@@ -172,7 +172,7 @@ class ValidationRun:
 
     pool: Pool
     settings: Settings
-    progress: Callable[[Progress], None] | None = None
+    progress: Callable[[CaseProgress], None] | None = None
     checkpoint: Callable[[Verdicts], None] | None = None
 
     def __post_init__(self) -> None:
@@ -190,7 +190,7 @@ class ValidationRun:
     def _report(self, label: str) -> None:
         done = sum(run.tally.outcomes.total() for run in self.runs)
         if self.progress:
-            self.progress(Progress(label, done, sum(run.tally.planned for run in self.runs)))
+            self.progress(CaseProgress(label, done, sum(run.tally.planned for run in self.runs)))
 
     def load(self, tested: list[Candidate], devices: Sequence[str], ops: Sequence[str], style: str) -> None:
         self._report("loading")

@@ -18,7 +18,7 @@ from ..timing.sampling import ProcessSamples
 from ..timing.settings import TimingSettings
 from ..timing.worker import Worker
 from .cells import ROLES, CaseSamples
-from .estimate import Turns
+from .estimate import SecondsByTurn
 
 
 class BaseMissingError(UnknownImplementationError):
@@ -125,5 +125,5 @@ class Batch(contextlib.ExitStack):
         return found
 
 
-def _rounded(turns: Turns) -> Turns:
+def _rounded(turns: SecondsByTurn) -> SecondsByTurn:
     return [[float(f"{seconds:.5g}") for seconds in turn] for turn in turns]

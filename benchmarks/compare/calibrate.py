@@ -26,7 +26,7 @@ from ..timing import cases
 from ..timing.inputs import Inputs
 from ..timing.manager import WorkerManager
 from .batch import Side
-from .comparison import Comparison
+from .comparison import ComparisonRun
 from .rules import Rules
 from .setups import random_set_up
 
@@ -99,7 +99,7 @@ def _run(
     with random_set_up(spec, style) as set_up, WorkerManager(set_up.environment, inputs=inputs) as manager:
         base = Side(candidates.resolve(set_up.base), 0.0 if slowdown else None)
         new = Side(candidates.resolve(set_up.new), slowdown or None)
-        comparison = Comparison(manager, base, new, [case], ["warm"], Rules(style=style))
+        comparison = ComparisonRun(manager, base, new, [case], ["warm"], Rules(style=style))
         comparison.run()
     document = comparison.document()
     (cell,) = document["cells"]

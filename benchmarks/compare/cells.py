@@ -12,7 +12,7 @@ from ..timing import limits
 from ..timing.cases import BenchCase
 from ..timing.failure import FAILURES, NotTimed
 from ..timing.inputs import InputDescription
-from .estimate import Estimate, Samples, Turns, estimate
+from .estimate import Estimate, Samples, SecondsByTurn, estimate
 from .rules import Rules
 
 ROLES = ("base", "new")
@@ -25,7 +25,7 @@ class CaseSamples:
     case: BenchCase
     caches: str
     facts: InputDescription = field(default_factory=InputDescription)
-    pairs: list[dict[str, Turns]] = field(default_factory=list)
+    pairs: list[dict[str, SecondsByTurn]] = field(default_factory=list)
     throttled: Counter[str] = field(default_factory=Counter)
     """By side, how many samples were taken on a throttled GPU."""
     failures: dict[str, NotTimed] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from uniqbench.harness import machine
 from uniqbench.harness.formats import COMPARISON, documents
 from uniqbench.harness.process.servers import server_key
 
-from ..profiling.causes import Profiler
+from ..profiling.causes import ComparisonProfiler
 from ..timing import inputs, limits
 from ..timing.cases import BenchCase
 from ..timing.manager import WorkerManager
@@ -25,7 +25,7 @@ from .estimate import pair_logs
 from .rules import Rules
 
 
-class Comparison:
+class ComparisonRun:
     def __init__(
         self,
         manager: WorkerManager,
@@ -66,7 +66,7 @@ class Comparison:
     def profile(self, explain: bool, progress: Callable[[str], None] = lambda text: None) -> None:
         """After `run`: adds the device time of each cell on a GPU and, with `explain`, each cell's causes."""
         base, new = (self._sides[role].candidate for role in ROLES)
-        with Profiler(self._manager, base, new, self._rules.timing) as profiler:
+        with ComparisonProfiler(self._manager, base, new, self._rules.timing) as profiler:
             for position, cell in enumerate(self._cells):
                 record = cell.record(len(self._cells), self._rules)
                 if "wall" in record and (explain or cell.case.device == "cuda"):

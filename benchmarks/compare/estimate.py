@@ -14,9 +14,9 @@ import numpy as np
 
 from .rules import Rules
 
-Turns = Sequence[Sequence[float]]
+SecondsByTurn = Sequence[Sequence[float]]
 """One process's seconds, by turn."""
-Samples = Sequence[Turns]
+Samples = Sequence[SecondsByTurn]
 """One side's, by process. The two sides' processes, and their turns, pair up by position."""
 
 _CLEAR_CHANGE = 5  # a change of this many half-widths of its interval needs no more precision
@@ -84,7 +84,7 @@ def lower_quartile(samples: Sequence[float]) -> float:
     return sorted(samples)[len(samples) // 4]
 
 
-def pair_logs(base: Turns, new: Turns) -> tuple[float, float]:
+def pair_logs(base: SecondsByTurn, new: SecondsByTurn) -> tuple[float, float]:
     """The logarithms of the two processes' middle time, and of their ratio.
 
     Only neighbouring turns are divided, because a busy machine's speed drifts within a second. Disturbances

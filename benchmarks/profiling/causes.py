@@ -20,14 +20,14 @@ from ..timing.failure import NotTimed
 from ..timing.manager import WorkerManager, WorkerProcess
 from ..timing.settings import TimingSettings
 from ..timing.worker import Worker
-from .result import Profile
+from .result import CallProfile
 
 _MAX_CAUSES = 20
 _FILE = re.compile(r" \([^()]*\)")
 _MIN_SECONDS, _MAX_SECONDS = 0.5, 4.0  # of sampling on each side
 
 
-class Profiler(contextlib.ExitStack):
+class ComparisonProfiler(contextlib.ExitStack):
     """A context manager that keeps a process for each side. They start when first needed."""
 
     def __init__(
@@ -42,7 +42,7 @@ class Profiler(contextlib.ExitStack):
         try:
             base, new = [self._profile_side(process, case, cell) for process in self._processes]
         except NotTimed as failure:
-            base, new, found = Profile(), Profile(), Profiles(not_profiled=failure.reason)
+            base, new, found = CallProfile(), CallProfile(), Profiles(not_profiled=failure.reason)
         else:
             if case.device == "cuda":
                 found = {"device_time": {"base": base.device_time, "new": new.device_time}}
@@ -52,9 +52,9 @@ class Profiler(contextlib.ExitStack):
             found["causes"] = rank(base, new, cell["wall"])
         return found
 
-    def _profile_side(self, process: WorkerProcess, case: BenchCase, cell: ComparedCase) -> Profile:
+    def _profile_side(self, process: WorkerProcess, case: BenchCase, cell: ComparedCase) -> CallProfile:
         process.start_case(case, flushed=cell["caches"] == "flushed")
-        profile: Profile
+        profile: CallProfile
         if case.device == "cuda":
             profile = process.ask(Worker.trace_gpu)
         else:
@@ -77,7 +77,7 @@ def _seconds(cell: ComparedCase) -> float:
     return min(_MIN_SECONDS / min(1.0, abs(math.log(cell["wall"]["ratio"]))), _MAX_SECONDS)
 
 
-def rank(base: Profile, new: Profile, wall: Mapping[str, Any]) -> list[Cause]:
+def rank(base: CallProfile, new: CallProfile, wall: Mapping[str, Any]) -> list[Cause]:
     """The largest difference first. `wall` has each side's seconds without a profiler."""
     before, after = base.seconds(wall["base"]), new.seconds(wall["new"])
     if not base.counts:  # the names are those of functions

@@ -17,7 +17,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from . import symbols
-from .result import Profile, ProfilerError
+from .result import CallProfile, ProfilerError
 
 Calls = Iterator[Callable[[], Any]]
 
@@ -45,7 +45,7 @@ class Frame(NamedTuple):
         return f"{function} ({_ABI_TAG.sub('', os.path.basename(self.file))})"
 
 
-def profile(calls: Calls, py_spy: str, seconds: float, packages_differ: bool) -> Profile:
+def profile(calls: Calls, py_spy: str, seconds: float, packages_differ: bool) -> CallProfile:
     """Samples about `seconds` of calls. With `packages_differ`, installed packages count as the user's code.
 
     Raises ProfilerError if py-spy fails, as it does where the system forbids ptrace.
@@ -73,7 +73,7 @@ def profile(calls: Calls, py_spy: str, seconds: float, packages_differ: bool) ->
         weights[name_of(stack, is_library)] += samples
     if not weights:
         raise ProfilerError("py-spy took no sample inside a call")
-    return Profile(dict(weights), page_faults=faults / count)
+    return CallProfile(dict(weights), page_faults=faults / count)
 
 
 def _call_for(calls: Calls, seconds: float) -> tuple[int, float]:

@@ -12,7 +12,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from . import symbols
-from .result import Profile, ProfilerError
+from .result import CallProfile, ProfilerError
 
 HOST_CODE = "host code, while the GPU is idle"
 
@@ -38,7 +38,7 @@ class Event(NamedTuple):
         return self.start <= other.start <= self.end
 
 
-def profile(calls: Iterator[Callable[[], Any]], synchronize: Callable[[], Any]) -> Profile:
+def profile(calls: Iterator[Callable[[], Any]], synchronize: Callable[[], Any]) -> CallProfile:
     """Raises ProfilerError if torch cannot trace the GPU. CUPTI may slow this process's later launches."""
     return analyse(record(calls, synchronize))
 
@@ -69,7 +69,7 @@ def record(calls: Iterator[Callable[[], Any]], synchronize: Callable[[], Any]) -
         return list(json.loads(Path(folder, "trace.json").read_bytes())["traceEvents"])
 
 
-def analyse(trace: Iterable[Mapping[str, Any]]) -> Profile:
+def analyse(trace: Iterable[Mapping[str, Any]]) -> CallProfile:
     """The median of each figure over the traced calls."""
     events = [_event(entry) for entry in trace if entry.get("ph") == "X"]
     events.sort(key=lambda event: (event.start, -event.end))  # an operator before those that it calls
@@ -87,7 +87,7 @@ def analyse(trace: Iterable[Mapping[str, Any]]) -> Profile:
                 profiles.append(_profile_of_call(call, _on_host_clock(work, launches), inside))
     if not profiles:
         raise ProfilerError("CUPTI recorded no kernel or copy; another profiler may be using it")
-    return Profile(
+    return CallProfile(
         host_weights={HOST_CODE: 1.0},
         device_seconds=_medians([each.device_seconds for each in profiles]),
         wait_seconds=_medians([each.wait_seconds for each in profiles]),
@@ -108,7 +108,7 @@ def _on_host_clock(work: Sequence[Event], launches: Mapping[int | None, Event]) 
     return [event._replace(start=event.start - offset, end=event.end - offset) for event in work]
 
 
-def _profile_of_call(call: Event, work: Sequence[Event], inside: Sequence[Event]) -> Profile:
+def _profile_of_call(call: Event, work: Sequence[Event], inside: Sequence[Event]) -> CallProfile:
     """A wait is charged the GPU's idle time that it causes, and not the kernels that it waits for."""
     waits, device, counts = (defaultdict[str, float](float) for _ in range(3))
     for event in work:
@@ -124,7 +124,7 @@ def _profile_of_call(call: Event, work: Sequence[Event], inside: Sequence[Event]
         counts[wait.name] += 1
         charged_until = max(charged_until, end)
     idle = call.end - call.start - _busy(work, call.start, call.end)
-    return Profile(
+    return CallProfile(
         device_seconds=device,
         wait_seconds=waits,
         counts=counts,

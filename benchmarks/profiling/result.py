@@ -11,7 +11,7 @@ class ProfilerError(Exception):
 
 
 @dataclass
-class Profile:
+class CallProfile:
     """Every figure is for one call. The parts of a call are known by their names."""
 
     host_weights: dict[str, float] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-from uniqbench.harness.formats.documents import Case
+from uniqbench.harness.formats.documents import StoredCase
 from uniqbench.harness.workloads import OUTPUTS, UnknownWorkloadError, Workload, inline
 from uniqbench.impls.contract import Operator
 from uniqbench.validation import operators
@@ -62,12 +62,12 @@ class BenchCase:
             options["sorted"] = False
         return options | dict(self.further_options)
 
-    def record(self) -> Case:
+    def record(self) -> StoredCase:
         """As stored. Results get shared, so the path of a user's input is left out."""
         fields = dataclasses.asdict(self) | {"op": self.operator.name}
         unset = [name for name in ("threads", "site", "library", "calls") if fields[name] is None]
         left_out = ("path", "order", "further_options", *unset)
-        return cast(Case, {name: value for name, value in fields.items() if name not in left_out})
+        return cast(StoredCase, {name: value for name, value in fields.items() if name not in left_out})
 
     def __str__(self) -> str:
         size = f" n={self.size:,}" if self.size else ""

@@ -44,7 +44,7 @@ class Draw(NamedTuple):
 
 
 class InputDescription(TypedDict, total=False):
-    """What stored results say of an input: see `documents.Case`."""
+    """What stored results say of an input: see `documents.StoredCase`."""
 
     shape: list[int]
     dtype: str

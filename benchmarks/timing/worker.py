@@ -24,7 +24,7 @@ from uniqbench.impls.registry import UnknownImplementationError
 from uniqbench.validation import operators
 
 from ..profiling import cpu, gpu
-from ..profiling.result import Profile, ProfilerError
+from ..profiling.result import CallProfile, ProfilerError
 from . import answers, limits, memory, outputs, throttling, timer, waiting
 from .binding import Binding
 from .cases import BenchCase
@@ -263,10 +263,10 @@ class Worker:
             if last:
                 return samples
 
-    def trace_gpu(self) -> Profile:
+    def trace_gpu(self) -> CallProfile:
         return gpu.profile(iter(self._next_call, None), timer.synchronizer(self.device))
 
-    def sample_stacks(self, py_spy: str, seconds: float, packages_differ: bool) -> Profile:
+    def sample_stacks(self, py_spy: str, seconds: float, packages_differ: bool) -> CallProfile:
         """See `cpu.profile`."""
         layout.prepare_heap()
         return cpu.profile(self._repeated_calls(), py_spy, seconds, packages_differ)

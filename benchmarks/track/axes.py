@@ -25,7 +25,7 @@ class Point(NamedTuple):
     date: str | None = None
 
     @classmethod
-    def of_commit(cls, commit: git.Commit) -> Point:
+    def of_commit(cls, commit: git.LogEntry) -> Point:
         return cls(commit.hash, commit.hash[:8], commit.subject, commit.date)
 
 
@@ -75,7 +75,7 @@ def commits(
     return Axis("commit", points, build, root, contents, remarks)
 
 
-def _log(root: Path, span: str | None, paths: Sequence[str]) -> list[git.Commit]:
+def _log(root: Path, span: str | None, paths: Sequence[str]) -> list[git.LogEntry]:
     """Newest first. As in `git log`, `paths` start from the current folder."""
     here = Path.cwd() if git.root_of(Path.cwd()) == root else root
     depth = () if span else (f"--max-count={DEFAULT_DEPTH}",)

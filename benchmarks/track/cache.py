@@ -12,8 +12,8 @@ from uniqbench.validation.settings import UsageError
 
 from ..compare.batch import Side
 from ..compare.batch_pool import BatchPool
-from ..compare.comparison import Comparison
-from ..profiling.causes import Profiler
+from ..compare.comparison import ComparisonRun
+from ..profiling.causes import ComparisonProfiler
 from ..timing.cases import BenchCase
 from ..timing.failure import FAILURES
 from ..timing.manager import WorkerManager
@@ -149,7 +149,7 @@ class MeasurementCache:
                 self._log(line)
                 self._last_announced = line
             sides = Side(self._measurer.build(before)), Side(self._measurer.build(after))
-            comparison = Comparison(
+            comparison = ComparisonRun(
                 self._manager, *sides, [case], ["warm"], self.settings.rules, self.batches
             )
             if not full:
@@ -172,7 +172,7 @@ class MeasurementCache:
             self._log(f"[profiling] {self.settings.label(case)}: {before.label} against {after.label}")
             sides = self._measurer.build(before), self._measurer.build(after)
             evidence.pop("not_profiled", None)
-            with Profiler(self._manager, *sides, self.settings.rules.timing) as profiler:
+            with ComparisonProfiler(self._manager, *sides, self.settings.rules.timing) as profiler:
                 evidence.update({**evidence, **profiler.profile(case, evidence)})
             self._checkpoint.save()
 

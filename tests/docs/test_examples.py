@@ -97,7 +97,7 @@ def stop_before_the_work(monkeypatch):
     monkeypatch.setattr(runner.ValidationRun, "load", lambda self, tested, *_: stop([c.spec for c in tested]))
     monkeypatch.setattr(session, "run", lambda cases, timed, *_, **__: stop([c.spec for c in timed]))
     monkeypatch.setattr(
-        comparison, "Comparison", lambda _, *sides: stop([s.candidate.spec for s in sides[:2]])
+        comparison, "ComparisonRun", lambda _, *sides: stop([s.candidate.spec for s in sides[:2]])
     )
     monkeypatch.setattr(tracker, "Tracker", lambda job, *_: stop([job.spec]))
     monkeypatch.setattr(report_page, "write", lambda *_: stop())

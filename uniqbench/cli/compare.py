@@ -140,7 +140,7 @@ def _compare(
     revisions.start_run()
     with WorkerManager() as manager:
         base, new = (batch.Side(resolve(text, build, python, in_place=False)) for text, python in named)
-        run = comparison.Comparison(manager, base, new, cases, caches, rules)
+        run = comparison.ComparisonRun(manager, base, new, cases, caches, rules)
         with contextlib.suppress(KeyboardInterrupt):
             run.run(progress, save)
             run.profile(explain, progress)

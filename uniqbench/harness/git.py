@@ -14,7 +14,7 @@ class GitError(ValueError):
     """git failed or is missing. The message is what it said."""
 
 
-class Commit(NamedTuple):
+class LogEntry(NamedTuple):
     hash: str
     date: str
     subject: str
@@ -75,11 +75,11 @@ def has(root: Path, name: str) -> bool:
     return False
 
 
-def log(folder: Path, *arguments: str, paths: Sequence[str] = ()) -> list[Commit]:
+def log(folder: Path, *arguments: str, paths: Sequence[str] = ()) -> list[LogEntry]:
     """The commits that `git log ARGUMENTS -- PATHS` lists."""
     layout = ("-z", "--no-show-signature", "--format=%H %cI %s")
     text = output(folder, "log", *layout, *arguments, "--", *paths)
-    return [Commit(*entry.split(" ", 2)) for entry in text.split("\0") if entry]
+    return [LogEntry(*entry.split(" ", 2)) for entry in text.split("\0") if entry]
 
 
 def shallow_hint(root: Path) -> str:
@@ -119,7 +119,7 @@ def _renamed_from(root: Path, change: Sequence[str], name: str) -> str | None:
     return namesakes[0] if len(namesakes) == 1 else None
 
 
-def commit(root: Path, revision: str) -> Commit:
+def commit(root: Path, revision: str) -> LogEntry:
     try:
         found = output(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     except GitError:
@@ -127,7 +127,7 @@ def commit(root: Path, revision: str) -> Commit:
     return log(root, "-1", found)[0]
 
 
-def head(root: Path | None) -> tuple[Commit | None, bool | None]:
+def head(root: Path | None) -> tuple[LogEntry | None, bool | None]:
     """The commit checked out, and whether a tracked file differs from it; both None if there is none."""
     if root:
         with contextlib.suppress(GitError):

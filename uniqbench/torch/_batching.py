@@ -19,7 +19,7 @@ from ..impls.contract import Array, Options, ReduceOptions
 from ._gradients import warn_if_tracked
 
 _OPS = torch.ops.uniqbench
-Call = Callable[..., Any]
+OperatorCall = Callable[..., Any]
 Dims = Sequence[Any]
 
 
@@ -28,12 +28,14 @@ def refuse(op: str, *_: Any) -> NoReturn:
     raise RuntimeError(f"vmap cannot stack the results of {op}, whose length depends on the data{advice}")
 
 
-def with_leading_batch(op: str, call: Call, dims: Dims, x: Array, options: Options) -> tuple[Any, int]:
+def with_leading_batch(
+    op: str, call: OperatorCall, dims: Dims, x: Array, options: Options
+) -> tuple[Any, int]:
     """For an operator that keeps the leading dims of its input apart."""
     return call(x.movedim(dims[0], 0)), 0
 
 
-def padded(op: str, call: Call, dims: Dims, x: Array, options: Options) -> tuple[list[Array], int]:
+def padded(op: str, call: OperatorCall, dims: Dims, x: Array, options: Options) -> tuple[list[Array], int]:
     """One call for all samples, if `unique_segments` has the options; otherwise a call for each."""
     x = x.movedim(dims[0], 0)
     warn_if_tracked(op, x, stacklevel=1)  # vmap's wrapper hid it from the public function
@@ -46,7 +48,7 @@ def padded(op: str, call: Call, dims: Dims, x: Array, options: Options) -> tuple
     return outputs, 0
 
 
-def count(op: str, call: Call, dims: Dims, x: Array, options: Options) -> tuple[Array, int]:
+def count(op: str, call: OperatorCall, dims: Dims, x: Array, options: Options) -> tuple[Array, int]:
     x = x.movedim(dims[0], 0)
     if options.dim is not None:
         return _one_by_one(lambda sample: [call(sample)], x)[0], 0
@@ -54,7 +56,7 @@ def count(op: str, call: Call, dims: Dims, x: Array, options: Options) -> tuple[
 
 
 def reduce(
-    op: str, call: Call, dims: Dims, keys: Array, options: ReduceOptions, values: Array
+    op: str, call: OperatorCall, dims: Dims, keys: Array, options: ReduceOptions, values: Array
 ) -> tuple[Any, list[Any]]:
     """The samples share their keys, so the batch is one more dim of each row."""
     if dims[0] is not None:

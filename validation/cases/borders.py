@@ -98,7 +98,7 @@ def _least_and_greatest(dtype: str, special: str) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Runs(Border):
+class RunEnds(Border):
     """Runs that end at these distances from the cuts. If shuffled, they do so once they are sorted."""
 
     shifts: tuple[int, ...]
@@ -173,13 +173,13 @@ BORDERS: dict[str, Border] = {
     "both zeros in sorted order": InOrder("negative-zero"),
     "infinities in sorted order": InOrder("inf"),
     "extremes in sorted order": InOrder("extreme"),
-    "runs end before the cuts": Runs((-1,)),
-    "runs end on the cuts": Runs((0,)),
-    "runs end after the cuts": Runs((1,)),
-    "lone entries beside the cuts": Runs((-1, 0, 1)),
-    "groups end before the cuts": Runs((-1,), shuffled=True),
-    "groups end on the cuts": Runs((0,), shuffled=True),
-    "groups end after the cuts": Runs((1,), shuffled=True),
+    "runs end before the cuts": RunEnds((-1,)),
+    "runs end on the cuts": RunEnds((0,)),
+    "runs end after the cuts": RunEnds((1,)),
+    "lone entries beside the cuts": RunEnds((-1, 0, 1)),
+    "groups end before the cuts": RunEnds((-1,), shuffled=True),
+    "groups end on the cuts": RunEnds((0,), shuffled=True),
+    "groups end after the cuts": RunEnds((1,), shuffled=True),
     "segments end before the cuts": Segments((-1,)),
     "segments end on the cuts": Segments((0,)),
     "segments end after the cuts": Segments((1,)),
@@ -211,7 +211,7 @@ _MAIN_BORDERS = (
 )
 
 
-class Strength(IntEnum):
+class BorderStrength(IntEnum):
     """What is covered within one size class and mode. Each includes the ones before."""
 
     NOTHING = 0
@@ -224,16 +224,16 @@ class Strength(IntEnum):
 
 
 _STRENGTHS = {
-    ("flat", 9): (Strength.PAIRS, Strength.LEVELS),
-    ("flat", 12): (Strength.PAIRS, Strength.PAIRS),
-    ("flat", 15): (Strength.PAIRS, Strength.LEVELS),
-    ("flat", 17): (Strength.PAIRS, Strength.PAIRS),
-    ("flat", 18): (Strength.LEVELS, Strength.LEVELS),
-    ("flat", 20): (Strength.LEVELS, Strength.MAIN),
-    ("dim", 9): (Strength.PAIRS, Strength.LEVELS),
-    ("dim", 12): (Strength.PAIRS, Strength.PAIRS),
-    ("dim", 15): (Strength.PAIRS, Strength.LEVELS),
-    ("dim", 17): (Strength.LEVELS, Strength.MAIN),
+    ("flat", 9): (BorderStrength.PAIRS, BorderStrength.LEVELS),
+    ("flat", 12): (BorderStrength.PAIRS, BorderStrength.PAIRS),
+    ("flat", 15): (BorderStrength.PAIRS, BorderStrength.LEVELS),
+    ("flat", 17): (BorderStrength.PAIRS, BorderStrength.PAIRS),
+    ("flat", 18): (BorderStrength.LEVELS, BorderStrength.LEVELS),
+    ("flat", 20): (BorderStrength.LEVELS, BorderStrength.MAIN),
+    ("dim", 9): (BorderStrength.PAIRS, BorderStrength.LEVELS),
+    ("dim", 12): (BorderStrength.PAIRS, BorderStrength.PAIRS),
+    ("dim", 15): (BorderStrength.PAIRS, BorderStrength.LEVELS),
+    ("dim", 17): (BorderStrength.LEVELS, BorderStrength.MAIN),
 }
 """For a mode and a length past this power of two: the strength in a full profile, and in a shorter one."""
 _WIDTHS = (2, 3, 4, 9)
@@ -284,7 +284,7 @@ def _dtypes(border: Border, levels: Levels, own: InputFactors) -> list[str]:
 
 
 def _combinations(
-    levels: Levels, own: InputFactors, strength: Strength, sampler: Sampler
+    levels: Levels, own: InputFactors, strength: BorderStrength, sampler: Sampler
 ) -> Iterator[tuple[str, Row]]:
     """The borders that `strength` asks for, each with the levels that it is to meet."""
     for name, border in BORDERS.items():
@@ -292,13 +292,13 @@ def _combinations(
             continue
         common = [dtype for dtype in dtypes if dtype in COMMON_DTYPES] or dtypes
         is_main = name in _MAIN_BORDERS
-        if is_main and strength >= Strength.PAIRS:
+        if is_main and strength >= BorderStrength.PAIRS:
             yield from ((name, {"dtype": dtype}) for dtype in dtypes)
             for option in levels["option"][1:]:
                 yield name, {"dtype": sampler.deal(common, name), "option": option}
-        elif is_main or strength >= Strength.PAIRS:
+        elif is_main or strength >= BorderStrength.PAIRS:
             yield from ((name, {"dtype": dtype}) for dtype in common)
-        elif strength >= Strength.LEVELS:
+        elif strength >= BorderStrength.LEVELS:
             yield name, {"dtype": sampler.deal(common, name)}
 
 

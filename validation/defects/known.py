@@ -17,7 +17,7 @@ from . import triggers
 
 
 @dataclass(frozen=True)
-class Defect:
+class KnownDefect:
     id: str
     summary: str
     laws: tuple[str, ...]
@@ -47,8 +47,8 @@ _GROUPING_LAWS = ("values", "order")
 _ANSWER_LAWS = (*_GROUPING_LAWS, "inverse", "counts", "index", "permutation")
 
 
-def _defects_of(library: str, versions: str, page: str) -> partial[Defect]:
-    return partial(Defect, library=library, versions=versions, link=page)
+def _defects_of(library: str, versions: str, page: str) -> partial[KnownDefect]:
+    return partial(KnownDefect, library=library, versions=versions, link=page)
 
 
 _torch = _defects_of("torch", ">=2.11", "https://docs.pytorch.org/docs/stable/generated/torch.unique.html")
@@ -109,7 +109,7 @@ DEFECTS = (
         _witness([[nan, 1], [4, 1], [nan, 1]], "float64", dim=0, equal_nan=True),
     ),
     *(
-        Defect(
+        KnownDefect(
             f"{library}-half-sort",
             "With AVX-512, NumPy's sort can leave negative float16 values unsorted, so that uniques repeat.",
             _ANSWER_LAWS,

@@ -17,7 +17,7 @@ from uniqbench.impls.loading.sources import import_folders, is_file, package_of
 from ..cases.model import Case
 
 
-class Call(NamedTuple):
+class CallSource(NamedTuple):
     setup: str
     expression: str
     outputs: list[str]
@@ -39,7 +39,7 @@ def call_for(
     device: str,
     options: AnyOptions,
     names: Sequence[str] = ("array",),
-) -> Call:
+) -> CallSource:
     """The source that calls the implementation on the script's variables `names`."""
     support = implementation.backends[device].operators[operator.name]
     style = implementation.style
@@ -53,7 +53,7 @@ def call_for(
             setup += "\nfrom uniqbench.impls.loading.signatures import without_lists"
             dim = getattr(options, "dim", None)
             expression = f"without_lists({expression}, {outputs}, {inputs[0]}, {dim})"
-        return Call(setup, expression, outputs)
+        return CallSource(setup, expression, outputs)
     if (stock := support.stock_call) and changed(options).keys().isdisjoint(stock.adds):
         signature = operator.signature(style)
         passed = changed(options) | {
@@ -62,7 +62,7 @@ def call_for(
         keywords = {
             signature.keywords.get(o, o): value for o, value in passed.items() if o not in stock.omits
         }
-        return Call(stock.setup, _call_source(stock.function, inputs, keywords), outputs)
+        return CallSource(stock.setup, _call_source(stock.function, inputs, keywords), outputs)
     module = type(options).__module__
     kind = type(options).__name__
     outputs = operator.outputs(options)
@@ -72,7 +72,7 @@ def call_for(
         arguments += f", [{', '.join(inputs[1:])}]"
     result = f"registry.get({implementation.name!r}).call({arguments})"
     present = f"tuple(output for output in {result} if output is not None)"
-    return Call(setup, f"{result}[0]" if len(outputs) == 1 else present, outputs)
+    return CallSource(setup, f"{result}[0]" if len(outputs) == 1 else present, outputs)
 
 
 def _call_source(name: str, positional: list[Any], keywords: dict[str, Any]) -> str:

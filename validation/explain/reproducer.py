@@ -27,7 +27,7 @@ from ..execute.worker import LoadRequest
 from ..operators import Definition
 from ..verdict import Verdict
 from . import concise
-from .calls import Call, array_names, call_for, import_source
+from .calls import CallSource, array_names, call_for, import_source
 
 _IMPORTS = {
     r"\bcontextlib\.": "import contextlib",
@@ -138,7 +138,7 @@ def _short_names(invocation: Invocation, case: Case) -> list[str]:
     return ["x", *invocation.definition.operator.inputs[1 : len(case.inputs)]]
 
 
-def _short_call(invocation: Invocation, case: Case) -> Call:
+def _short_call(invocation: Invocation, case: Case) -> CallSource:
     operator = invocation.definition.operator
     names = _short_names(invocation, case)
     return call_for(invocation.implementation, operator, invocation.device, case.options, names)
@@ -166,7 +166,7 @@ def _earlier_call(invocation: Invocation, case: Case) -> str | None:
     return f"{inputs}\nwith contextlib.suppress(Exception):  # the earlier call\n    {call}\ndel {names}"
 
 
-def _failing_calls(invocation: Invocation, law: str, call: Call) -> str | None:
+def _failing_calls(invocation: Invocation, law: str, call: CallSource) -> str | None:
     """Makes the case's calls until one goes wrong, and returns them as lines that end in an assertion."""
     case = invocation.case
     if case.after:
@@ -198,7 +198,7 @@ def _failing_calls(invocation: Invocation, law: str, call: Call) -> str | None:
     return None
 
 
-def _repeated_call(invocation: Invocation, law: str, call: Call) -> str | None:
+def _repeated_call(invocation: Invocation, law: str, call: CallSource) -> str | None:
     """A race may strike anywhere, so only an assertion about a whole output will do."""
     repeats = probes.repeats(invocation.case.elements)
     if invocation.case.elements > _MAX_LISTED_ELEMENTS:
@@ -284,14 +284,14 @@ def _stage(recipe: Input, layout: str, library: str, device: str) -> str:
     return "\n".join(lines)
 
 
-def _output_names(invocation: Invocation, call: Call) -> str:
+def _output_names(invocation: Invocation, call: CallSource) -> str:
     asked = invocation.definition.operator.outputs(invocation.case.options)
     return ", ".join(
         invocation.definition.variable(field) if field in asked else "_" for field in call.outputs
     )
 
 
-def _check(invocation: Invocation, law: str, call: Call, returned: str) -> str:
+def _check(invocation: Invocation, law: str, call: CallSource, returned: str) -> str:
     """Lines that test `law` on the value of the expression `returned`."""
     if law in (*_SHOWN_BY_THE_CALL, *_BY_LAW, "earlier-result"):
         return ""

@@ -17,7 +17,7 @@ Chunks: TypeAlias = tuple[tuple[float, ...], ...]
 """As Dask has them: NaN where a length is unknown."""
 Ref: TypeAlias = TaskRef | Task
 """Stands for a task's result."""
-Call: TypeAlias = tuple[Any, ...]
+TaskCall: TypeAlias = tuple[Any, ...]
 """A function, then its arguments."""
 
 
@@ -53,7 +53,7 @@ class Graph:
         done = self.add(f"{step}-done", len, items)
         return [Task(None, _after, done, item) for item in items]
 
-    def array(self, step: str, calls: Sequence[Call], chunks: Chunks, dtype: Any) -> Array:
+    def array(self, step: str, calls: Sequence[TaskCall], chunks: Chunks, dtype: Any) -> Array:
         """The array whose blocks, in row-major order, are the results of `calls`."""
         for index, call in zip(np.ndindex(*map(len, chunks)), calls, strict=True):
             self._add(step, index, *call)

@@ -17,22 +17,22 @@ from .limits import MAX_SAMPLE_BYTES, MAX_SAMPLES
 from .parts import GroupingOptions, Part, nans, words_of
 
 
-class Sample(NamedTuple):
+class KeySample(NamedTuple):
     keys: Array
     weight: float
     """How many entries each key stands for."""
 
 
-def sample(part: Part, rules: GroupingOptions, number: int, parts: int) -> Sample:
+def sample(part: Part, rules: GroupingOptions, number: int, parts: int) -> KeySample:
     """Evenly spaced, from a start that differs between parts but not between attempts."""
     rows = part.rows
     affordable = max(MAX_SAMPLE_BYTES, rows.nbytes) // (parts * rows.shape[1] * rows.itemsize)
     count = min(len(rows), MAX_SAMPLES, max(1, affordable))
     at = (np.arange(count) * len(rows) + random.Random(number).randrange(len(rows) or 1)) // max(count, 1)
-    return Sample(_keys(part.take(at), rules), len(rows) / max(count, 1))
+    return KeySample(_keys(part.take(at), rules), len(rows) / max(count, 1))
 
 
-def splitters(samples: Sequence[Sample], ranges: int) -> Array:
+def splitters(samples: Sequence[KeySample], ranges: int) -> Array:
     """The least key of every range but the first."""
     keys = np.concatenate([sample.keys for sample in samples])
     if not len(keys):

@@ -4,7 +4,7 @@ import pytest
 
 from uniqbench.benchmarks.profiling import cpu, gpu, symbols
 from uniqbench.benchmarks.profiling.causes import rank
-from uniqbench.benchmarks.profiling.result import Profile, ProfilerError
+from uniqbench.benchmarks.profiling.result import CallProfile, ProfilerError
 
 SORT = "sort (/lib/numpy/fromnumeric.py);array_sort (/lib/numpy/core.cpython-311-x86_64-linux-gnu.so)"
 
@@ -34,8 +34,8 @@ def test_a_kernel_loses_its_templates_and_parameters():
 
 
 def test_code_that_only_moved_is_no_cause():
-    base = Profile({"helper (old.py)": 1, "sort (np.py) in first (old.py)": 9})
-    new = Profile({"helper (new.py)": 3, "sort (np.py) in second (new.py)": 9})
+    base = CallProfile({"helper (old.py)": 1, "sort (np.py) in first (old.py)": 9})
+    new = CallProfile({"helper (new.py)": 3, "sort (np.py) in second (new.py)": 9})
     assert rank(base, new, {"base": 10, "new": 12}) == [
         {"name": "helper (new.py)", "base": 1, "new": 3},
         {"name": "sort (np.py) in second (new.py)", "base": 9, "new": 9},

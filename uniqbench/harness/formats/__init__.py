@@ -70,4 +70,4 @@ COMPARISON = Format[documents.Comparison]("uniqbench-comparison", 2, {1: _first_
 HISTORY = Format[documents.History]("uniqbench-history", 1)
 PROGRESS = Format[documents.Progress]("uniqbench-progress", 1)
 INSPECTION = Format[documents.Inspection]("uniqbench-inspection", 1)
-RECORDING = Format[documents.Recording]("uniqbench-recording", 1)
+RECORDING = Format[documents.RecordingSummary]("uniqbench-recording", 1)

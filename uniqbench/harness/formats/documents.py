@@ -36,7 +36,7 @@ class TimedRun(Run):
     set of values."""
 
 
-class Case(TypedDict):
+class StoredCase(TypedDict):
     workload: str
     group: str
     op: str
@@ -74,7 +74,7 @@ class Timing(TypedDict, total=False):
     throttled: list[int]  # the positions of the samples that were taken on a throttled GPU
 
 
-class TimedCase(Case):
+class TimedCase(StoredCase):
     cells: dict[str, Timing]
 
 
@@ -206,7 +206,7 @@ class Profiles(TypedDict, total=False):
     not_profiled: str  # why the others are missing or empty
 
 
-class ComparedCase(Case, Profiles):
+class ComparedCase(StoredCase, Profiles):
     caches: str
     verdict: str  # "slower", "faster", "no change", "too noisy", "failed", "skipped" or "unfinished"
     stopped: str | None
@@ -324,7 +324,7 @@ class Inspection(Document):
     strategies: dict[str, str]  # by device
 
 
-class Recording(Document):
+class RecordingSummary(Document):
     """A recording's summary. Each saved call's metadata is a `recording.Call` under the same format."""
 
     complete: bool

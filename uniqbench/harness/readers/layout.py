@@ -14,7 +14,7 @@ SPACES = " "
 _ONE_COLUMN = "\x1f"  # a separator that never occurs
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -23,8 +23,8 @@ class TextLayout(NamedTuple):
     separator: str
     width: int
     titles: list[int]  # line numbers
-    header: Row | None  # has an empty name for each column of row labels
-    rows: list[Row]  # the first rows of data
+    header: TextRow | None  # has an empty name for each column of row labels
+    rows: list[TextRow]  # the first rows of data
 
 
 def find(lines: dict[int, str], options: ReadOptions) -> TextLayout:
@@ -51,16 +51,16 @@ def find(lines: dict[int, str], options: ReadOptions) -> TextLayout:
     line, names = table.rows[0]
     if len(table.rows) == 1:
         raise Unreadable("has a header and no rows")
-    return table._replace(header=Row(line, [""] * (width - len(names)) + names), rows=table.rows[1:])
+    return table._replace(header=TextRow(line, [""] * (width - len(names)) + names), rows=table.rows[1:])
 
 
-def split(lines: dict[int, str], separator: str) -> list[Row]:
+def split(lines: dict[int, str], separator: str) -> list[TextRow]:
     """Uses the csv module, since pyarrow cannot read rows whose widths vary."""
     texts = (" ".join(line.split()) if separator == SPACES else line for line in lines.values())
     reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
     line_numbers, rows = list(lines), []
     while (position := reader.line_num) < len(lines):
-        rows.append(Row(line_numbers[position], [cell.strip() for cell in next(reader)]))
+        rows.append(TextRow(line_numbers[position], [cell.strip() for cell in next(reader)]))
     return rows
 
 
@@ -82,7 +82,7 @@ def _find_separator(lines: dict[int, str], decimal: str | None) -> str:
     return max(("\t", ";", "|", *last), key=score)
 
 
-def _find_first_row(rows: list[Row], width: int) -> int:
+def _find_first_row(rows: list[TextRow], width: int) -> int:
     """Where the data starts. A line that may be a damaged row counts as data, so that it is refused."""
     header_line = -1
     for position, (line, cells) in enumerate(rows):
@@ -100,13 +100,15 @@ def _find_first_row(rows: list[Row], width: int) -> int:
     raise Unreadable("holds no table of numbers; if its separator is unusual, such as ::, pass --separator")
 
 
-def _text_header(above: Row, table: TextLayout, lines: dict[int, str], options: ReadOptions) -> Row | None:
+def _text_header(
+    above: TextRow, table: TextLayout, lines: dict[int, str], options: ReadOptions
+) -> TextRow | None:
     """The line above the data with a name for each column, or None if it is a title."""
     line, names = above
     named = _filled_width(names)
     used = min(table.width, max(_filled_width(row.cells) for row in table.rows))
     if used <= named <= table.width or (1 < named <= table.width == used <= len(names)):
-        return Row(line, (names + [""] * table.width)[: table.width])
+        return TextRow(line, (names + [""] * table.width)[: table.width])
     first = table.rows[0]
     if named > used or len(names) >= table.width or line + 1 < first.line or not first.cells[0]:
         return None
@@ -121,7 +123,7 @@ def _text_header(above: Row, table: TextLayout, lines: dict[int, str], options: 
     )
     missing = used - named
     if missing == options.row_labels or (missing == 1 and distinct and written_by_r):
-        return Row(line, ([""] * missing + names + [""] * table.width)[: table.width])
+        return TextRow(line, ([""] * missing + names + [""] * table.width)[: table.width])
     like_names = lines[line].startswith(" ") if table.separator == SPACES else named > 1
     if like_names or (missing == 1 and distinct):
         raise Unreadable(
@@ -151,7 +153,7 @@ def _numbers_are_names(table: TextLayout) -> bool:
     )
 
 
-def _may_be_decimal_commas(rows: list[Row], above: Row | None) -> bool:
+def _may_be_decimal_commas(rows: list[TextRow], above: TextRow | None) -> bool:
     """Whether all rows look like 1,5, and either a single name is right above them or one is like 1,05."""
     text = "".join(f"\n{','.join(row.cells)}" for row in rows if len(row.cells) == 2)
     if not re.fullmatch(r"(\n-?\d+,\d+)+", text) or (above and len(above.cells) > 1):

@@ -39,7 +39,9 @@ def _track(commits: int, planted: int | None, share: float, workloads: list[str]
         subprocess.run([*git, "init", "--quiet"], check=True)
         for number in range(commits):
             slower = planted is not None and number >= planted
-            Path(folder, "kernel.py").write_text(_KERNEL.format(number=number, share=share * slower))
+            Path(folder, "kernel.py").write_text(
+                _KERNEL.format(number=number, share=share if slower else 0.0)
+            )
             subprocess.run([*git, "add", "."], check=True)
             subprocess.run([*git, "commit", "--quiet", "--no-gpg-sign", "-m", str(number)], check=True)
         options = [*_OPTIONS.split(), "--profile=commit", f"--steps={commits}"]

@@ -6,6 +6,7 @@ What `tuned` does not take, such as array subclasses and objects other than stri
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
@@ -132,7 +133,10 @@ def _in_one_task(array: Any, index: bool, inverse: bool, counts: bool, **keyword
     if not (index or inverse or counts):
         return dask.array.from_delayed(task, tuple(lengths), array.dtype)
     positions = array.shape if axis is None else (array.shape[axis],)
-    shapes = [tuple(lengths), *[(np.nan,)] * index, *[positions] * inverse, *[(np.nan,)] * counts]
+    shapes = [
+        tuple(lengths),
+        *itertools.compress([(np.nan,), positions, (np.nan,)], [index, inverse, counts]),
+    ]
     return tuple(
         dask.array.from_delayed(task[n], shape, np.intp if n else array.dtype)
         for n, shape in enumerate(shapes)

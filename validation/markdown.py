@@ -10,7 +10,7 @@ from uniqbench.harness.formats.documents import Finding, Verdicts
 
 from . import text
 
-_MOST_CHARACTERS = 60_000  # GitHub refuses an issue of over 65,536
+_MAX_CHARACTERS = 60_000  # GitHub refuses an issue of over 65,536
 
 
 def code(words: str) -> str:
@@ -48,7 +48,7 @@ def bug_report(document: Verdicts) -> str:
         section = [f"## {_title(finding)}"] if len(findings) > 1 else []
         section += [_block(finding["reproducer"], "python")] if finding["reproducer"] else []
         section.append(_block(textwrap.dedent(text.details(finding, reproducer=False))))
-        if shown and sum(map(len, (*blocks, *section, *ending))) > _MOST_CHARACTERS:
+        if shown and sum(map(len, (*blocks, *section, *ending))) > _MAX_CHARACTERS:
             blocks.append(f"{text.plural(len(findings) - shown, 'more finding')}: see `--json`.")
             break
         blocks += section

@@ -13,16 +13,18 @@ def unique(input: Any, sorted: bool = True, return_inverse: bool = False, return
     from flag_gems.ops.unique import _unique2
 
     values, inverse, counts = _unique2(input, sorted, return_inverse, return_counts)
-    others = [inverse] * return_inverse + [counts] * return_counts
-    return (values, *others) if others else values
+    if return_inverse:
+        return (values, inverse, counts) if return_counts else (values, inverse)
+    return (values, counts) if return_counts else values
 
 
 def unique_consecutive(input: Any, return_inverse: bool = False, return_counts: bool = False) -> Any:
     from flag_gems.ops.unique_consecutive import unique_consecutive
 
     values, inverse, counts = unique_consecutive(input, return_inverse, return_counts)
-    others = [inverse] * return_inverse + [counts] * return_counts
-    return (values, *others) if others else values
+    if return_inverse:
+        return (values, inverse, counts) if return_counts else (values, inverse)
+    return (values, counts) if return_counts else values
 
 
 _DTYPES = ("bool", *SIGNED, "uint8", *FLOATS)

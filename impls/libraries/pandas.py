@@ -25,7 +25,7 @@ def unique(
     codes, values = pd.factorize(ar.ravel(), sort=sorted, use_na_sentinel=False)
     return (
         values.astype(ar.dtype, copy=False),
-        *[codes.reshape(ar.shape)] * return_inverse,
+        *([codes.reshape(ar.shape)] if return_inverse else []),
         *([np.bincount(codes)] if return_counts else []),
     )
 

@@ -59,9 +59,8 @@ def _parse_read_options(
 ) -> ReadOptions:
     if min(skip_rows, row_labels) < 0:
         fail("--skip-rows and --row-labels cannot be negative")
-    if separator is not None and not re.fullmatch(
-        r'[^\w"\r\n.]+', separator := separator.replace("\\t", "\t")
-    ):
+    separator = separator and separator.replace("\\t", "\t")
+    if separator is not None and not re.fullmatch(r'[^\w"\r\n.]+', separator):
         fail(f"--separator takes punctuation, spaces or \\t, and no quote or point: got {separator!r}")
     with failing_on(LookupError):
         "".encode(encoding or "utf-8")

@@ -109,9 +109,8 @@ class Selection:
         patterns = self.workloads or ([] if self.inputs else cases.default_patterns(op))
         with failing_on(workloads.UnknownWorkloadError):
             generated = cases.of_workloads(patterns, present, self.sizes or (), outputs, in_order, op)
-        if not (generated := [case for case in generated if not self.op or case.op == op]) and (
-            patterns or not self.inputs
-        ):
+        generated = [case for case in generated if not self.op or case.op == op]
+        if not generated and (patterns or not self.inputs):
             fail(f"none of these workloads is for {op}")
         with _input.cases_of(
             self.inputs or (), read_options, self.dim, op, present, outputs, in_order, defaulted

@@ -23,9 +23,9 @@ def command(
     from ..reports.load import reference
 
     if into is None:
-        into = (
-            reference.checkout() or fail("not in a uniqbench checkout; name a folder with --into")
-        ) / "results"
+        if (checkout := reference.checkout()) is None:
+            fail("not in a uniqbench checkout; name a folder with --into")
+        into = checkout / "results"
     with failing_on(OSError):
         for path in reference.keep(read(paths), into):
             typer.echo(path)

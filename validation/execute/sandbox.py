@@ -67,7 +67,7 @@ class Sandbox:
         per_element = _SECONDS_PER_ELEMENT
         if self.impatient:
             base = max(base / 10, min(base, 1.0))
-            per_element = per_element / 5
+            per_element /= 5
         calls = 1 if case.probe in ("once", "huge") and case.after is None else probes.MAX_CALLS
         seconds = calls * (base + min(per_element * case.elements, _MAX_EXTRA_SECONDS))
         return seconds + probes.REPEAT_SECONDS if case.probe == "repeat" else seconds

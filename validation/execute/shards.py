@@ -177,8 +177,8 @@ class _CrashFilter:
         start = time.monotonic()
         judged, verdict = sandbox.verdict(case)
         if verdict.law in ("crash", "hang"):
-            self._count = self._count + 1
-            self._seconds = self._seconds + time.monotonic() - start
+            self._count += 1
+            self._seconds += time.monotonic() - start
             self._learn(_features(case))
         return judged, verdict
 

@@ -92,11 +92,8 @@ def _in_torch(recipe: Input, device: str) -> str | None:
         start = f"x = {ramp}.to({dtype}){view}"
     if isinstance(recipe, Literal):
         return start
-    if (recipe.places or recipe.background) and recipe.dtype in (
-        "uint16",
-        "uint32",
-        "uint64",
-    ):  # torch has few operators for them
+    has_few_operators = recipe.dtype in ("uint16", "uint32", "uint64")
+    if has_few_operators and (recipe.places or recipe.background):
         return None
     return "\n".join([start, *recipe.assignments()]).replace("np.", "torch.")
 

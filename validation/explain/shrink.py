@@ -79,10 +79,12 @@ class _Shrinker:
         """Cuts the generated inputs down, in at most half the time, and then looks for formulas for them."""
         deadline = self._deadline
         self._deadline = (time.monotonic() + deadline) / 2
-        for self._position in reversed(positions):  # narrower further inputs make every later call cheaper
+        for position in reversed(positions):  # narrower further inputs make every later call cheaper
+            self._position = position
             self.narrow_window()
         self._deadline = deadline
-        for self._position in positions:
+        for position in positions:
+            self._position = position
             if self.x.size > _MAX_LITERAL_ELEMENTS:
                 self.find_formula()
 

@@ -119,8 +119,8 @@ def _sorting_order(keys: np.ndarray) -> np.ndarray:
         width = int(offsets.max()).bit_length()
         if width < free_bits:
             words[-1] = words[-1] << np.uint64(width) | offsets
-            free_bits = free_bits - width
+            free_bits -= width
         else:
-            words = [*words, offsets]
+            words.append(offsets)
             free_bits = 64 - width
     return np.argsort(words[0]) if len(words) == 1 else np.lexsort(words[::-1])

@@ -13,7 +13,7 @@ from uniqbench.validation.cases.model import Case
 from uniqbench.validation.execute import worker
 from uniqbench.validation.explain import reproducer
 from uniqbench.validation.explain.display import abbreviate
-from uniqbench.validation.explain.findings import _variants
+from uniqbench.validation.explain.minimize import _variants
 from uniqbench.validation.markdown import _block, bug_report
 from uniqbench.validation.settings import Choice, Filters
 from uniqbench.validation.verdict import Failure, Verdict

@@ -103,9 +103,8 @@ class Unique(Grouping):
         yield from (chosen for chosen in every if sample.probe != "huge" or chosen.get("sorted", True))
         if sample.probe == "huge" and "return_index" in support.options:
             yield {"return_index": True}
-        if (
-            isinstance(sample.dim, float) and "size" in support.options
-        ):  # the `errors` family also tries a bad size
+        # Only the `errors` family has such a dim. It also tries a bad size.
+        if isinstance(sample.dim, float) and "size" in support.options:
             yield {"size": -1, "dim": None}
 
     def resolve_options(

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 
 from uniqbench.harness.formats.documents import Run
-from uniqbench.validation.markdown import code as code
+from uniqbench.validation.markdown import code
 
 from .load import machines
 from .table import Cell, Paragraph, Table

@@ -14,7 +14,7 @@ import pandas as pd
 from .. import units
 from ..load.machines import Setup
 from ..load.timings import UNDER_FLOOR
-from ..load.verdicts import Finding as Finding
+from ..load.verdicts import FindingText
 from ..table import Cell, Table, Tags
 
 FILTERS = {"machine": "Machine", "device": "Device", "op": "Operator", "workload": "Workload"}
@@ -168,7 +168,7 @@ class BarChart:
 class Listing:
     """Findings or charts, of which the page shows the first few until the reader asks for more."""
 
-    entries: Sequence[Finding | BarChart]
+    entries: Sequence[FindingText | BarChart]
     folded: str = ""
 
 

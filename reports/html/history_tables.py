@@ -17,8 +17,9 @@ from .. import blame, units
 from ..load import verdicts
 from ..load.asv import Timeline
 from ..load.collection import Run
+from ..load.verdicts import FindingText
 from ..table import Cell, Row, Table
-from .blocks import Finding, tags_of
+from .blocks import tags_of
 
 _ROWS_SHOWN = 15  # a longer table of commits starts folded
 
@@ -92,10 +93,10 @@ def defects(run: Run) -> Table:
     )
 
 
-def failures(run: Run) -> tuple[list[Finding], dict[str, str]]:
+def failures(run: Run) -> tuple[list[FindingText], dict[str, str]]:
     """Each defect and each failure to run, once; and the id of each commit's newest failure."""
     commits = {commit["commit"]: commit for commit in run.history["commits"]}
-    found: list[Finding] = []
+    found: list[FindingText] = []
     links: dict[str, str] = {}
     for number, defect in blame.numbered(run.history):
         first = commits[defect["commits"][0]]
@@ -121,9 +122,9 @@ def failures(run: Run) -> tuple[list[Finding], dict[str, str]]:
     return found, links
 
 
-def _logged(commit: Commit, reason: str | None) -> Finding:
+def _logged(commit: Commit, reason: str | None) -> FindingText:
     text = printable("\n\n".join(filter(None, (reason, commit["log"]))))
-    return Finding("", "", "known", text, "", {}, gist=(reason or "").partition("\n")[0][:160])
+    return FindingText("", "", "known", text, "", {}, gist=(reason or "").partition("\n")[0][:160])
 
 
 def commits(run: Run, links: Mapping[str, str]) -> Table | None:

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from uniqbench.harness.formats.documents import TimedCase, Timings
+from uniqbench.harness.workloads import OUTPUTS
 from uniqbench.impls.registry import STOCK, is_default
 
 from .. import units
 from . import workloads
 
-OUTPUTS = ("values", "inverse", "counts", "both")
 FAILURES = ("wrong", "crashed", "timed out")
 NOISY = 0.25
 """A cell whose interquartile range exceeds this share of its median is marked."""
@@ -100,7 +100,7 @@ def _case_columns(number: int, case: TimedCase, document: Timings) -> dict[str, 
         "threads": case.get("threads") or document["settings"].get("threads") or 0,
         "style": str(document["settings"]["style"]),
         "caches": str(document["settings"]["caches"]),
-        "output_rank": OUTPUTS.index(case["outputs"]) if case["outputs"] in OUTPUTS else 0,
+        "output_rank": list(OUTPUTS).index(case["outputs"]) if case["outputs"] in OUTPUTS else 0,
         "dim": math.nan if dim is None else int(dim),
         "size": float(case["size"] or math.nan),
         "length": float(length),
@@ -171,7 +171,7 @@ def headline(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows.case.isin(best.case)]
 
 
-class Family(NamedTuple):
+class CaseFamily(NamedTuple):
     """The cases that share a table and a geometric mean."""
 
     op: str
@@ -189,10 +189,10 @@ def is_generated(table: pd.DataFrame) -> pd.Series:
     return inline & (table.workload[inline].nunique() > _MAX_INLINE)
 
 
-def families(table: pd.DataFrame) -> list[Family]:
+def families(table: pd.DataFrame) -> list[CaseFamily]:
     """One for each operator, that with the most cases first. Generated problems come last, by themselves."""
     groups = table.groupby(["op", is_generated(table)], sort=False)
-    found = [Family(op, bool(generated), rows) for (op, generated), rows in groups]
+    found = [CaseFamily(op, bool(generated), rows) for (op, generated), rows in groups]
     return sorted(found, key=lambda family: (family.generated, -family.rows.case.nunique()))
 
 

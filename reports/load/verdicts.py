@@ -10,6 +10,7 @@ import pandas as pd
 
 from uniqbench.harness.formats import documents
 from uniqbench.validation import text
+from uniqbench.validation.settings import PROFILES
 from uniqbench.validation.verdict import FAILING
 from uniqbench.validation.verdict import UNFINISHED as UNFINISHED
 
@@ -19,12 +20,12 @@ from .machines import anchor
 FAILURES = tuple(map(text.label, FAILING))
 KNOWN = "known defect"
 PASS = "pass"
-FULL_PROFILES = ("default", "deep")
+FULL_PROFILES = tuple(name for name, profile in PROFILES.items() if profile.is_full)
 """A pass under any other profile, or under filters, is shown as a light check."""
 
 
 @dataclass(frozen=True)
-class Finding:
+class FindingText:
     """A failure, with its explanation and its reproducer."""
 
     id: str
@@ -62,10 +63,10 @@ def frame(document: documents.Verdicts) -> pd.DataFrame:
     )
 
 
-def finding(item: documents.Finding, defect: documents.DefectRow | None = None) -> Finding:
+def finding(item: documents.Finding, defect: documents.DefectRow | None = None) -> FindingText:
     where = f"{item['implementation']} {item['op']} on {units.device(item['device'])}"
     gist = defect["summary"] if defect else textwrap.shorten(item["detail"] or item["law"], 120)
-    return Finding(
+    return FindingText(
         id=anchor("finding", item),
         title=f"{where}, {text.label(item['outcome'])}: {gist}",
         kind="bad" if item["outcome"] in FAILING else "known",

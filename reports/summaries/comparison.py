@@ -9,10 +9,11 @@ from typing import Any
 from rich.console import Console
 
 from uniqbench.harness.formats.documents import ComparedCase, Comparison
+from uniqbench.validation.markdown import code
 
 from .. import causes, terminal, units
 from ..load.timings import THROTTLED, UNDER_FLOOR
-from ..markdown import code, render
+from ..markdown import render
 from ..table import Cell, Paragraph, Row, Table
 
 _ROLES = ("base", "new")

@@ -5,9 +5,10 @@ from __future__ import annotations
 from rich.console import Console
 
 from uniqbench.harness.formats.documents import Commit, History
+from uniqbench.validation.markdown import code
 
 from .. import blame, causes, terminal, units
-from ..markdown import code, render
+from ..markdown import render
 from ..table import Cell, Paragraph, Row, Table
 
 _MAX_COMMITS = 100  # GitHub refuses a comment of over 65,536 characters

@@ -11,12 +11,12 @@ from rich.text import Text
 
 from uniqbench.harness.formats.documents import VerdictRow, Verdicts
 from uniqbench.validation import text
+from uniqbench.validation.cases.model import MODES
 
 from .. import labels, terminal
 from ..table import Cell, Paragraph, Row, Table
 
 _KINDS = {"pass": "pass", "known_defect": "known", "warning": "known", "excused": "known"}
-_MODES = ("flat", "dim")
 _MAX_REPRODUCERS = 8
 
 
@@ -38,8 +38,8 @@ def _blocks(document: Verdicts) -> Iterator[Table | Paragraph]:
         document["matrix"], itemgetter("implementation", "device", "op")
     ):
         by_mode = {row["mode"]: _cell(row) for row in rows}
-        body.append(Row.of(names[impl], device, op, *(by_mode.get(mode, "") for mode in _MODES)))
-    header = ["implementation", "device", "operator", *_MODES]
+        body.append(Row.of(names[impl], device, op, *(by_mode.get(mode, "") for mode in MODES)))
+    header = ["implementation", "device", "operator", *MODES]
     yield Table("verdicts", header, body, text_columns=len(header))
     yield from labels.legend(names)
     for finding in document["findings"]:

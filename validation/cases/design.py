@@ -181,9 +181,9 @@ def _design(
     paired = {factor: levels[factor] for factor in _PAIRED_FACTORS if factor in levels}
 
     def own_levels(limit: float) -> Levels:
-        most = max(1, min(limit, max_elements) // size.max_length)
+        max_per_entry = max(1, min(limit, max_elements) // size.max_length)
         return {
-            factor: tuple(level for level in values if own.elements_per_entry(factor, level) <= most)
+            factor: tuple(level for level in values if own.elements_per_entry(factor, level) <= max_per_entry)
             for factor, values in accepted
             if factor not in factors.SHARED
         }

@@ -32,16 +32,15 @@ from .sort_keys import (
 
 _PLAIN_TYPES = (np.ndarray, np.memmap)
 _AXIS_OF_1D_IS_FLAT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"  # before, `equal_nan` did not apply
-_NUMPY_SETS: Any = (
-    _arraysetops_impl  # its hash table has no public name but `unique`, which may be routed here
-)
+_NUMPY_SETS: Any = _arraysetops_impl
+"""NumPy's hash table has no public name but `unique`, which may be routed here."""
 _MAX_SORTED_BY_NUMPY = 16384  # floats; on fewer, our kernels do not repay the checks for zeros and NaN
 _MAX_INITIAL_BUCKETS = 1024  # NumPy's hash table starts with a bucket for each element, up to this many
 _MIN_HASHED_SIZE = 4096
 _MIN_SAMPLED_REPEATS = 8
 
 
-class Call(NamedTuple):
+class UniqueArguments(NamedTuple):
     """The arguments of `numpy.unique`, normalised."""
 
     index: bool  # type: ignore[assignment]  # hides tuple.index
@@ -75,7 +74,7 @@ def try_unique(
             return "not a valid axis"
         axis = None if ar.ndim == 1 and _AXIS_OF_1D_IS_FLAT else int(axis) % ar.ndim
     equal_nan = axis is None and bool(equal_nan)
-    call = Call(bool(return_index), bool(return_inverse), bool(return_counts), axis, equal_nan)
+    call = UniqueArguments(bool(return_index), bool(return_inverse), bool(return_counts), axis, equal_nan)
     try:
         if not sorted and values_alone and axis is None and _numpy_hashes(ar.dtype):
             return _unique_in_hash_order(np.asarray(ar).ravel(), call, method)
@@ -92,7 +91,7 @@ def _has_plain_slices(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.ndim > 1 and all(inherited)
 
 
-def _run(x: Array, call: Call, kernel: Callable[..., Any] = native.unique) -> list[Array]:
+def _run(x: Array, call: UniqueArguments, kernel: Callable[..., Any] = native.unique) -> list[Array]:
     """The kernels' outputs for an array of numbers, in NumPy's order."""
     options = (True, call.inverse, call.counts, call.axis, call.index, call.equal_nan, False, None, 0, False)
     answer = kernel(x, None, options, 0, ())
@@ -115,7 +114,7 @@ def _numpy_hashes(dtype: np.dtype[Any]) -> bool:
     return unique_hash is not None and unique_hash(np.empty(0, dtype)) is not NotImplemented
 
 
-def _unique_in_hash_order(flat: Array, call: Call, method: _Method) -> Array:
+def _unique_in_hash_order(flat: Array, call: UniqueArguments, method: _Method) -> Array:
     """NumPy's hash table is given each value once, in order of first appearance.
 
     The table's order depends only on that, and on its initial size. So the first elements are all kept.
@@ -132,13 +131,13 @@ def _unique_in_hash_order(flat: Array, call: Call, method: _Method) -> Array:
     return values
 
 
-def _unique_bools(x: Array, call: Call) -> list[Array]:
+def _unique_bools(x: Array, call: UniqueArguments) -> list[Array]:
     values, *others = _run(x.view(np.uint8), call)
     check_bools(values)
     return [values.view(x.dtype), *others]
 
 
-def _unique_floats(x: Array, call: Call) -> list[Array]:
+def _unique_floats(x: Array, call: UniqueArguments) -> list[Array]:
     if call.axis is not None:
         return _unique_float_slices(x, call, call.axis)
     if call.index:
@@ -162,7 +161,7 @@ def _unique_floats(x: Array, call: Call) -> list[Array]:
     return [values, *others]
 
 
-def _unique_after_numpys_sort(x: Array, call: Call) -> list[Array]:
+def _unique_after_numpys_sort(x: Array, call: UniqueArguments) -> list[Array]:
     """The flat values, and perhaps the counts."""
     ascending = x.flatten()
     ascending.sort()
@@ -175,7 +174,7 @@ def _unique_after_numpys_sort(x: Array, call: Call) -> list[Array]:
     return outputs
 
 
-def _unique_float_slices(x: Array, call: Call, axis: int) -> list[Array]:
+def _unique_float_slices(x: Array, call: UniqueArguments, axis: int) -> list[Array]:
     """Each slice that holds a NaN is distinct, but ties with its like in NumPy's sort."""
     holds_nan = has_nan(x)
     if holds_nan and x.itemsize == 2:
@@ -190,13 +189,13 @@ def _unique_float_slices(x: Array, call: Call, axis: int) -> list[Array]:
     return [values, *others]
 
 
-def _break_ties_like_numpy(x: Array, call: Call, axis: int) -> list[Array]:
+def _break_ties_like_numpy(x: Array, call: UniqueArguments, axis: int) -> list[Array]:
     """For slices of floats, where the order that NumPy's sort gives to equal ones shows.
 
     NumPy sorts them as void. Their ranks, as void, take that sort through the same steps, and compare faster.
     """
     slices = np.moveaxis(x, axis, 0)
-    _, inverse, counts = _run(x, Call(False, True, True, axis, equal_nan=True))
+    _, inverse, counts = _run(x, UniqueArguments(False, True, True, axis, equal_nan=True))
     order = inverse.astype(">u8").view("V8").argsort()
     starts = counts.cumsum() - counts
     if has_nan(x):
@@ -209,7 +208,7 @@ def _break_ties_like_numpy(x: Array, call: Call, axis: int) -> list[Array]:
     return [values, *itertools.compress([inverse, counts], [call.inverse, call.counts])]
 
 
-def _unique_complex(x: Array, call: Call) -> list[Array]:
+def _unique_complex(x: Array, call: UniqueArguments) -> list[Array]:
     for part in (x.real, x.imag):
         if has_nan(part):
             raise DeclinedError("complex NaN")
@@ -218,7 +217,7 @@ def _unique_complex(x: Array, call: Call) -> list[Array]:
     return _run(x, call)
 
 
-def _unique_times(x: Array, call: Call) -> list[Array]:
+def _unique_times(x: Array, call: UniqueArguments) -> list[Array]:
     if not call.equal_nan:
         check_no_nat(x)
     outputs = _run(as_bits(x), call)
@@ -232,13 +231,13 @@ def _unique_times(x: Array, call: Call) -> list[Array]:
     return [outputs[0].view(x.dtype), *outputs[1:]]
 
 
-def _unique_by_keys(x: Array, call: Call) -> list[Array]:
+def _unique_by_keys(x: Array, call: UniqueArguments) -> list[Array]:
     """Groups the entries by their `sort_keys`, and takes the values from the input."""
     if x.dtype.kind == "O" and call.axis is not None:
         raise DeclinedError("objects along an axis")
     entries = x.ravel() if call.axis is None else np.moveaxis(x, call.axis, 0)
     keys = sort_keys(entries.ravel(), first_is_kept=call.index).reshape(len(entries), -1)
-    _, index, *others = _run(keys, Call(True, call.inverse, call.counts, axis=0, equal_nan=False))
+    _, index, *others = _run(keys, UniqueArguments(True, call.inverse, call.counts, axis=0, equal_nan=False))
     values = entries.take(index, axis=0)
     if call.axis is not None:
         values = np.moveaxis(values, 0, call.axis)
@@ -248,7 +247,7 @@ def _unique_by_keys(x: Array, call: Call) -> list[Array]:
 
 
 class _Method(NamedTuple):
-    function: Callable[[Array, Call], list[Array]]
+    function: Callable[[Array, UniqueArguments], list[Array]]
     min_size_for_values: int
     """From this many elements it beats NumPy, if only the flat values are asked for."""
     min_size: int

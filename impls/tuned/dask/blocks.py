@@ -54,9 +54,9 @@ def in_flat_order(x: da.Array) -> da.Array:
     return rechunk(x, tuple(map(cut, x.shape, steps)))
 
 
-def cut(length: int, most: int) -> tuple[int, ...]:
-    """`length` in the fewest even pieces of at most `most`."""
-    pieces = max(1, -(-length // most))
+def cut(length: int, max_length: int) -> tuple[int, ...]:
+    """`length` in the fewest even pieces of at most `max_length`."""
+    pieces = max(1, -(-length // max_length))
     return tuple(length * (n + 1) // pieces - length * n // pieces for n in range(pieces))
 
 

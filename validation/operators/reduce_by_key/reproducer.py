@@ -41,8 +41,8 @@ def one_element(facts: InputFacts, options: ReduceOptions, answer: ReduceResult)
     element = f"reduced[{', '.join(map(str, index))}].item()"
     if keys.is_nan(low):
         return f"assert np.isnan({element}), {element}"
-    least, most = (repr(end.item()).replace("inf", "np.inf") for end in (low, high))
-    test = f"{element} == {least}" if least == most else f"{least} <= {element} <= {most}"
+    least, greatest = (repr(end.item()).replace("inf", "np.inf") for end in (low, high))
+    test = f"{element} == {least}" if least == greatest else f"{least} <= {element} <= {greatest}"
     return f"assert {test}, {element}"
 
 

@@ -16,6 +16,7 @@ from . import causes, units
 MEASURED, WRONG, NOT_MEASURED = "measured", "wrong", "not measured"
 _VERBS = {"wrong": "is wrong", "crashed": "fails", "timed_out": "hangs"}
 _MAX_NAMED = 5  # of the commits that could not be measured, only this many are named
+_BUSY_LOAD_PER_CPU = 1.0
 
 
 class Statement(NamedTuple):
@@ -201,6 +202,12 @@ class _Writer:
             if why := causes.sentence(found["evidence"], self._quote):
                 text += f" {why}"
             yield Statement("changed", text, slower and found["standing"], found["commit"], found["workload"])
+        if (load := self._document.get("load_per_cpu", 0)) > _BUSY_LOAD_PER_CPU:
+            yield Statement(
+                "changed",
+                f"The machine was busy, with a load of {load:.1f} for each CPU. Confirmed changes hold, "
+                "but single times are noisy, and a small change may have been missed.",
+            )
         if not self._document.get("complete", True):
             yield Statement(
                 "changed", "The run was cut short, so there may be changes that it did not reach."
@@ -212,7 +219,7 @@ class _Writer:
             yield Statement("changed", f"No confirmed slowdown of {self._spec} across {measured}.")
 
     def against_stock(self) -> Iterator[Statement]:
-        """The speed-up over the stock library at the last measured commit."""
+        """The speed-up over the fastest rival at the last measured commit."""
         if not self._measured:
             return
         spec, commit, ratios, rivals = self._document["spec"], self._measured[-1], [], set()

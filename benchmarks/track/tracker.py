@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -41,6 +42,7 @@ class Tracker:
         self._defects = DefectHistory(settings, axis, self.checkpoint, baseline)
         self._changes: dict[str, list[Change]] = {"regressions": [], "improvements": [], "dismissed": []}
         self._provenance, self._complete = machine.describe(), False
+        self._load_per_cpu = os.getloadavg()[0] / (os.cpu_count() or 1)  # before the run adds its own
 
     def run(self, fresh: bool = False) -> None:
         """With `fresh`, no stored result is reused."""
@@ -156,6 +158,7 @@ class Tracker:
             complete=self._complete,
             method=METHOD,
             provenance=self._provenance | tip,
+            load_per_cpu=round(self._load_per_cpu, 2),
             spec=settings.spec,
             op=settings.cases[0].operator.name,
             axis=self._axis.name,

@@ -11,6 +11,12 @@ def test_a_regression_beside_a_skipped_commit_is_a_range_and_a_suspicion_is_left
     assert text.startswith("labels became 1.50× slower (1.40× to 1.60×) within the 2 commits after 55555555")
 
 
+def test_a_busy_machine_is_mentioned(history):
+    assert said(history() | {"load_per_cpu": 0.3}, "changed") == said(history(), "changed")
+    alarm, text = said(history() | {"load_per_cpu": 6.5}, "changed")[-1]
+    assert not alarm and text.startswith("The machine was busy, with a load of 6.5 for each CPU.")
+
+
 def test_a_recovered_regression_and_an_improvement_raise_no_alarm(history):
     document = history("x")
     (change,) = document["regressions"]

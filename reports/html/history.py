@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from uniqbench.validation.text import printable
+
 from .. import blame, levels, units
+from ..labels import shorten
 from ..load.asv import Timeline
 from ..load.collection import Run
 from ..table import Tags
-from . import causes, history_tables, plots
+from . import causes, history_tables, palette, plots
 from .blocks import Block, Figure, Gallery, Listing, Panel, Section, tags_of
 from .plots import Band, Looks, Mark
 
@@ -31,8 +34,8 @@ def _gallery(found: Sequence[_Plot], labels: Sequence[str], looks: Looks, memory
     """`labels` has one for each commit."""
     figures = []
     for plot in found:
-        image = plots.history(plot.series, plot.marks, labels, looks, memory, plot.bands, plot.dots)
-        figures.append(Figure(plot.caption, image, plot.tags, plot.note))
+        axes = plots.history(plot.series, plot.marks, labels, looks, memory, plot.bands, plot.dots)
+        figures.append(Figure(plot.caption, plots.history_url(axes, len(labels)), plot.tags, plot.note))
     legend = [name for name in looks if any(name in plot.series for plot in found)]
     return Gallery(figures, legend, "Peak working memory" if memory else "")
 
@@ -63,6 +66,22 @@ def section(runs: Sequence[Run], looks: Looks, ours: bool = False) -> Section:
         " Grey shading marks a commit that could not run, and a bar on top spans commits that share a change."
     )
     return Section("history", "History", intro, panels)
+
+
+def image(run: Run, workload: str | None, kind: str) -> bytes:
+    """One workload's plot, by default the first, as a PNG or SVG file. Raises ValueError if it has none."""
+    looks = palette.assign(run.table.impl)
+    found = {plot.caption: plot for plot in _tracked_plots(run, looks)}
+    if not found:
+        raise ValueError(f"{run.path} holds no times")
+    if workload and workload not in found:
+        raise ValueError(f"{run.path} has no times for {workload!r}, only for {', '.join(map(repr, found))}")
+    plot = found[workload or next(iter(found))]
+    labels = [commit["label"] for commit in run.history["commits"]]
+    axes = plots.history(plot.series, plot.marks, labels, looks, bands=plot.bands, dots=plot.dots)
+    title = (_title(run, ours=False), f"{plot.caption}: {plot.note}", run.setup.machine)
+    legend = {printable(short): looks[name] for name, short in shorten(plot.series).items()}
+    return plots.with_title_and_legend(axes, "\n".join(map(printable, title)), legend, kind)
 
 
 def _title(run: Run, ours: bool) -> str:

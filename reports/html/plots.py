@@ -1,4 +1,4 @@
-"""The figures, as data URLs. Captions and legends are left to the page, where they wrap and stay text."""
+"""The figures. In the page they are data URLs, and captions and legends are HTML, so that they can wrap."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from uniqbench.validation.text import printable
 
@@ -109,7 +110,7 @@ def history(
     memory: bool = False,
     bands: Sequence[Band] = (),
     dots: Mapping[str, Any] | None = None,
-) -> str:
+) -> Axes:
     """`series` maps each implementation to an array with a row (value, band low, band high) per commit.
 
     `dots` has one further value per commit, which is drawn faintly.
@@ -143,7 +144,26 @@ def history(
     figure: Any = axes.figure
     figure.set_figheight(height)
     axes.set_position((_LEFT / _WIDTH, 0.62 / height, 1 - (_LEFT + _RIGHT) / _WIDTH, _PLOT_HEIGHT / height))
-    return _url(axes, "svg" if len(labels) <= _FEW_COMMITS else "png")
+    return axes
+
+
+@mpl.rc_context(_STYLE)
+def history_url(axes: Axes, commit_count: int) -> str:
+    return _url(axes, "svg" if commit_count <= _FEW_COMMITS else "png")
+
+
+@mpl.rc_context(_STYLE)
+def with_title_and_legend(axes: Axes, title: str, legend: Looks, kind: str) -> bytes:
+    """The contents of an image file, which must be understood without the page around it."""
+    figure: Any = axes.figure
+    figure.text(0.5, 1, title, ha="center", va="bottom", size=8)
+    lines = [
+        Line2D([], [], color=look.colour, marker=look.marker, mfc="white" if look.hollow else look.colour)
+        for look in legend.values()
+    ]
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0.02)}
+    figure.legend(lines, list(legend), ncols=4, frameon=False, fontsize=8, columnspacing=1, **place)
+    return _image(axes, kind, bbox_inches="tight")
 
 
 def _lane(number: float) -> float:
@@ -239,6 +259,11 @@ def _log_ticks(
 
 
 def _url(axes: Axes, kind: str = "svg") -> str:
+    subtype = "svg+xml" if kind == "svg" else kind
+    return f"data:image/{subtype};base64,{base64.b64encode(_image(axes, kind)).decode()}"
+
+
+def _image(axes: Axes, kind: str, bbox_inches: str | None = None) -> bytes:
     if axes.get_yscale() == "log":
         low, high = axes.get_ylim()
         widening = max(1, _MIN_SPAN * low / high) ** 0.5
@@ -248,6 +273,5 @@ def _url(axes: Axes, kind: str = "svg") -> str:
     image = io.BytesIO()
     figure: Any = axes.figure
     metadata = dict.fromkeys(("Date", "Creator", "Format", "Type")) if kind == "svg" else None
-    figure.savefig(image, format=kind, dpi=200, metadata=metadata)
-    subtype = "svg+xml" if kind == "svg" else kind
-    return f"data:image/{subtype};base64,{base64.b64encode(image.getvalue()).decode()}"
+    figure.savefig(image, format=kind, dpi=200, metadata=metadata, bbox_inches=bbox_inches)
+    return image.getvalue()

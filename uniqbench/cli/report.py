@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ._shared import DEFAULT_OUT, OutOption, fail, failing_on
+from ._shared import DEFAULT_OUT, OutOption, check_writable, fail, failing_on
 
 if TYPE_CHECKING:
     from ..reports.load.collection import Collection
@@ -28,11 +28,39 @@ def command(
         ),
     ] = None,
     out: OutOption = DEFAULT_OUT,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="In place of the page, save a history's plot as .png or .svg."),
+    ] = None,
+    workload: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For --plot. Default: the history's first.")
+    ] = None,
 ) -> None:
     """Build the HTML report from stored results. Runs nothing."""
     from ..reports.load import reference
 
-    write(paths or [*filter(Path.is_dir, [out / RUNS]), *reference.sources()], out)
+    own = [*filter(Path.is_dir, [out / RUNS])]
+    if plot:
+        _save_plot(paths or own, workload, plot)
+    elif workload:
+        fail("--workload chooses the plot for --plot; the page shows every workload")
+    else:
+        write(paths or [*own, *reference.sources()], out)
+
+
+def _save_plot(paths: Sequence[Path], workload: str | None, file: Path) -> None:
+    """Of the newest history in `paths`."""
+    from ..harness.formats import store
+    from ..reports.html import history
+
+    if (kind := file.suffix.lower().removeprefix(".")) not in ("png", "svg"):
+        fail(f"--plot {file}: the name must end in .png or .svg")
+    check_writable(file)
+    if not (histories := _load(paths).histories):
+        fail("--plot needs a history; make one with `uniqbench track`")
+    with failing_on(ValueError, OSError), store.replacing(file) as partial:
+        partial.write_bytes(history.image(histories[0], workload, kind))
+    typer.echo(f"Plot: {file}")
 
 
 def write(paths: Sequence[Path], out: Path) -> None:

@@ -23,10 +23,9 @@ def test_no_two_implementations_differ_by_colour_alone():
     assert len({look.glyph for look in looks.values()}) == len(looks)
 
 
-def test_a_long_history_keeps_its_markers(monkeypatch):
-    monkeypatch.setattr(plots, "_url", lambda axes, kind: axes.lines)
+def test_a_long_history_keeps_its_markers():
     series = dict.fromkeys(["numpy", "cupy"], np.ones((600, 3)))
-    lines = plots.history(series, [], ["a" * 40] * 600, palette.assign(series))
+    lines = plots.history(series, [], ["a" * 40] * 600, palette.assign(series)).lines
     assert [(line.get_marker(), line.get_markevery()) for line in lines] == [
         ("^", (0, 100)),
         ("v", (50, 100)),
@@ -66,8 +65,7 @@ def test_a_sweep_over_sizes_gives_one_plot_of_outputs_and_many_plots_fold(bench,
     assert 'data-limit="8"' in section
 
 
-def test_each_step_is_labelled_clear_of_the_data_and_of_other_labels(monkeypatch):
-    monkeypatch.setattr(plots, "_url", lambda axes, kind: axes)
+def test_each_step_is_labelled_clear_of_the_data_and_of_other_labels():
     series, positions = {"tuned": np.ones((45, 3))}, (0, 1, 3, 21, 23, 43, 44)
     marks = [plots.Mark(position, "faster", text="1.25× faster") for position in positions]
     labels = [f"{n:08}" for n in range(45)]
@@ -79,12 +77,9 @@ def test_each_step_is_labelled_clear_of_the_data_and_of_other_labels(monkeypatch
         assert axes.figure.bbox.count_contains(box.corners()) == 4
 
 
-def test_the_commits_of_a_mark_and_of_a_jump_are_labelled(monkeypatch):
-    monkeypatch.setattr(
-        plots, "_url", lambda axes, kind: [label.get_text() for label in axes.get_xticklabels()]
-    )
+def test_the_commits_of_a_mark_and_of_a_jump_are_labelled():
     series = {"numpy": np.repeat([[1.0] * 3, [2.0] * 3], [37, 163], axis=0)}
-    labels = plots.history(
+    axes = plots.history(
         series, [plots.Mark(111, "slower")], list(map(str, range(200))), palette.assign(series)
     )
-    assert {"0", "37", "111", "199"} <= set(labels)
+    assert {"0", "37", "111", "199"} <= {label.get_text() for label in axes.get_xticklabels()}

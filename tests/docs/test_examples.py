@@ -54,9 +54,11 @@ def template(tmp_path_factory, copy_sources, commit):
     (folder / "Makefile").write_text("all:\n")
     for _ in range(4):
         commit(folder, "A change")
-    subprocess.run(["git", "tag", "4.0.0"], cwd=folder, check=True)
-    (folder / "trimesh/grouping.py").touch()
-    commit(folder, "Add a library's file")
+    for revision in ("4.0.0", "824a72e", "6c65a72"):  # those that the pages name
+        subprocess.run(["git", "tag", revision], cwd=folder, check=True)
+    for name in ("trimesh/grouping.py", "impls/tuned/cpu/edit", "impls/tuned/cuda/edit"):
+        (folder / name).touch()
+    commit(folder, "Touch the paths that the pages track")
     subprocess.run(["git", "branch", "-M", "main"], cwd=folder, check=True)
 
     pairs = np.random.default_rng(0).integers(0, 9, (300, 2))
@@ -68,6 +70,8 @@ def template(tmp_path_factory, copy_sources, commit):
     shutil.copy(STORED / "comparison.json", folder)
     for name in ("other", "uniqbench-report/runs"):
         shutil.copytree(STORED, folder / name)
+    for place in (folder, folder / "uniqbench-report/runs"):
+        shutil.copy(manual.ROOT / "tests/releases/cca762a/stored/history.json", place)
     shutil.copytree(STORED / "asv", folder / ".asv/results")
     (folder / "pytorch/.venv/bin").mkdir(parents=True)
     (folder / "pytorch/.venv/bin/python").symlink_to(sys.executable)

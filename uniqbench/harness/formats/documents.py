@@ -279,6 +279,7 @@ class History(TimedRun):
     op: str
     axis: str  # "commit", "release" or "interpreter"
     device: NotRequired[str]  # if there is just one
+    load_per_cpu: NotRequired[float]  # the load average when the run began, over the number of CPUs
     workloads: dict[str, str]  # summaries by label
     commits: list[Commit]  # oldest first
     wrong: list[str]

@@ -163,7 +163,11 @@ def _fastest(setup: Setup, table: pd.DataFrame, failing: set[tuple[str, str, str
                 [*rows.impl[(rows.origin == "user") & ~rows.stock & (rows.status == "ok")], wins.index[0]]
             ):
                 text = f"{family.title} on {units.device(device)}: {_standing(impl, rows)}"
-                yield point(rows[rows.impl == impl].iloc[0], text, setup.anchor("overview", device), [""])
+                row = rows[rows.impl == impl].iloc[0]
+                link = (
+                    setup.anchor("case", row.case) if family.generated else setup.anchor("overview", device)
+                )
+                yield point(row, text, link, [""])
         if rank == 0:
             for _, row in own[own.fastest & (own.group == "seed")].drop_duplicates("device").iterrows():
                 yield point(row, advice.winner(row), setup.anchor("case", row.case), [""])

@@ -23,6 +23,8 @@ def dot_plots(rows: pd.DataFrame, looks: Looks) -> Iterator[Block]:
     main = timings.headline(rows)
     main = (main if len(main) else rows).dropna(subset="valid_time")
     for rank, family in enumerate(timings.families(main)):
+        if rank and family.generated:  # the table of speed-ups lists them
+            continue
         own = family.rows
         if own.speedup.notna().any():
             rated = own.dropna(subset="speedup")

@@ -25,9 +25,12 @@ from .blocks import FILTERS, Panel, Section, csv_url, marks_in
 from .plots import Looks
 
 _ORIGINS = {"ours": "from uniqbench", "library": "a library", "user": "yours"}
-_BREAKS = re.compile(r"(?<=[/:,])(?=\w)")  # where a long SPEC or workload may wrap
+_BREAKS = re.compile(r"(?<=/)(?=\w)|(?<=[:,])(?=[^\W\d])")  # where a long SPEC or workload may wrap
 _HOW_TO_MEASURE = {
-    "wrong": ("Nothing was validated here. To check a kernel:", "uniqbench validate kernel.py:unique"),
+    "wrong": (
+        "No validation was run here, beyond a check of each answer that was timed. To validate a kernel:",
+        "uniqbench validate kernel.py:unique",
+    ),
     "fastest": ("No implementations were ranked here. To rank a kernel:", "uniqbench run kernel.py:unique"),
     "changed": (
         "Regressions were not measured here. To find the commit that made a kernel slower, "

@@ -30,7 +30,7 @@ def test_a_card_without_results_says_how_to_get_them(bench, comparison):
     timings_alone, compared = (page.render(collection.of([document])) for document in (bench, comparison))
     for text in (timings_alone, compared):
         assert re.findall("<h2>(.*?)</h2>", text)[:3] == list(conclusions.TITLES.values())
-        assert "Nothing was validated" in text
+        assert "No validation was run" in text
     assert "Regressions were not measured" in timings_alone and "uniqbench track kernel.py" in timings_alone
     assert "Regressions were not measured" not in compared
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 import statistics
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from uniqbench.harness.formats.documents import Change, Commit, Defect, History
+from uniqbench.impls.registry import STOCK
 from uniqbench.validation import text as verdict_text
 
 from . import causes, units
@@ -39,7 +40,7 @@ class Statement(NamedTuple):
 def statements(document: History, quote: Callable[[str], str] = str) -> list[Statement]:
     """`quote` is applied to every text that comes from the user. Dismissed suspicions are left out."""
     writer = _Writer(document, quote)
-    return [*writer.wrong(), *writer.unmeasurable(), *writer.changes(), *writer.against_stock()]
+    return [*writer.wrong(), *writer.unmeasurable(), *writer.changes(), *writer.against_rivals()]
 
 
 def title(document: History, quote: Callable[[str], str] = str) -> str:
@@ -218,19 +219,28 @@ class _Writer:
             measured = units.plural(len(self._measured), f"measured {self._noun}")
             yield Statement("changed", f"No confirmed slowdown of {self._spec} across {measured}.")
 
-    def against_stock(self) -> Iterator[Statement]:
-        """The speed-up over the fastest rival at the last measured commit."""
+    def against_rivals(self) -> Iterator[Statement]:
+        """The speed-ups over the stock library and over the fastest rival, at the last measured commit."""
         if not self._measured:
             return
-        spec, commit, ratios, rivals = self._document["spec"], self._measured[-1], [], set()
+        commit = self._measured[-1]
+        over_stock, over_all = self._lead(commit, STOCK), self._lead(commit)
+        if over_stock and over_stock != over_all:
+            over_all = f"{over_stock}. Against the fastest rival of all, it is {over_all}"
+        if over_all:
+            yield Statement("fastest", f"At {self._name(commit['commit'])}, {self._spec} is {over_all}.")
+
+    def _lead(self, commit: Commit, among: Sequence[str] | None = None) -> str:
+        """Such as `3.1× as fast as torch`. Empty if none of the rivals was timed."""
+        spec, ratios, rivals = self._document["spec"], [], set()
         for times in commit["times"].values():
-            others = {name: seconds for name, seconds in times.items() if name != spec and seconds}
+            others = [name for name in among or times if name != spec and times.get(name)]
             if others and times.get(spec):
-                best = min(others, key=others.__getitem__)
+                best = min(others, key=times.__getitem__)
                 rivals.add(best)
-                ratios.append(others[best] / times[spec])
-        if ratios:
-            mean = f" (geometric mean of {len(ratios)} workloads)" if len(ratios) > 1 else ""
-            speed = f"{units.ratio(statistics.geometric_mean(ratios))} as fast as"
-            rival, name = self._quote(" or ".join(sorted(rivals))), self._name(commit["commit"])
-            yield Statement("fastest", f"At {name}, {self._spec} is {speed} {rival}{mean}.")
+                ratios.append(times[best] / times[spec])
+        if not ratios:
+            return ""
+        mean = f" (geometric mean of {len(ratios)} workloads)" if len(ratios) > 1 else ""
+        names = self._quote(" or ".join(sorted(rivals)))
+        return f"{units.ratio(statistics.geometric_mean(ratios))} as fast as {names}{mean}"

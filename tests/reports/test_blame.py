@@ -11,6 +11,16 @@ def test_a_regression_beside_a_skipped_commit_is_a_range_and_a_suspicion_is_left
     assert text.startswith("labels became 1.50× slower (1.40× to 1.60×) within the 2 commits after 55555555")
 
 
+def test_the_lead_over_the_fastest_rival_stands_beside_that_over_the_stock_library(history):
+    document = history()
+    times = {"k.py:unique": 1, "torch": 8, "naive": 20}
+    document["commits"][-1]["times"] = {"labels": times}
+    assert said(document, "fastest") == [(False, "At bbbbbbbb, k.py:unique is 8.0× as fast as torch.")]
+    times["thrust"] = 3
+    ((_, text),) = said(document, "fastest")
+    assert text.endswith("as torch. Against the fastest rival of all, it is 3.0× as fast as thrust.")
+
+
 def test_a_busy_machine_is_mentioned(history):
     assert said(history() | {"load_per_cpu": 0.3}, "changed") == said(history(), "changed")
     alarm, text = said(history() | {"load_per_cpu": 6.5}, "changed")[-1]

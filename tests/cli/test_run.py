@@ -101,7 +101,7 @@ def test_the_quick_run_says_what_it_covered(uniqbench, monkeypatch):
     assert status == 0, err
     note = "This quick run covers only the operator unique, timed on labels."
     assert note in out
-    assert note in collection.load([Path("out")]).benches[0].document["note"]
+    assert note in Path("out/index.html").read_text()
 
 
 def test_a_users_own_page_is_never_replaced(uniqbench):

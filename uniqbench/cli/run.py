@@ -107,7 +107,7 @@ def quick_plan(cases: list[BenchCase]) -> Plan:
     stock = [name for name in registry.STOCK if present & registry.get(name).backends.keys()]
     workloads = ", ".join(dict.fromkeys(case.workload for case in cases))
     note = (
-        f"This quick run covers only the operator unique, timed on {workloads}. `uniqbench run --full` adds "
+        f"This quick run covers only the operator unique, timed on {workloads}. “uniqbench run --full” adds "
         "the other operators, workloads and sizes, and libraries such as pandas and polars."
     )
     return Plan(cases, [*_QUICK_IMPLEMENTATIONS, *stock], ops=[case.op for case in cases], note=note)

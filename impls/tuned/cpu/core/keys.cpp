@@ -1,11 +1,18 @@
 #include "keys.hpp"
 
+#include <cstdlib>
 #include <numeric>
 
 #include "rows.hpp"
 
 namespace uniqbench {
 namespace {
+
+// How many rows, `step` bytes apart, stay in the L1 cache while one column after another is visited.
+i64 cached_rows(i64 step) {
+    constexpr i64 kBytes = 16 << 10, kMinRows = 64;
+    return std::clamp((kBytes / std::max<i64>(step, 1)) & -kMinRows, kMinRows, kBlock);
+}
 
 // Up to kBlock words of a column, gathered into `scratch` unless they are contiguous.
 const void* column_words(const Matrix& matrix, i64 column, i64 begin, i64 n, u64* scratch) {
@@ -140,7 +147,7 @@ template <class Key>
 void Keys::load(const Matrix& matrix, i64 begin, i64 n, Key* out) const {
     if (!bits) return static_cast<void>(std::fill_n(out, n, 0));
     u64 scratch[kBlock];
-    const i64 block = matrix.columns == 1 ? n : kBlock;
+    const i64 block = matrix.columns == 1 ? n : cached_rows(std::abs(matrix.row_step));
     for (i64 at = 0; at < n; at += block) {
         const i64 count = std::min(block, n - at);
         for (int column = 0, packed = 0; column < columns_; ++column) {
@@ -157,9 +164,16 @@ void Keys::store(const Key* keys, i64 n, u8* out) const {
     if (columns_ == 1) return simd_for<Key>().unpack(codec_, fields_[0], keys, n, out);
     alignas(64) u8 words[kBlock * 8];
     const i64 row_bytes = i64{columns_} * codec_.width;
-    for (i64 at = 0; at < n; at += kBlock) {
-        const i64 count = std::min(kBlock, n - at);
+    const i64 block = cached_rows(row_bytes);
+    // Constant columns, such as the padding of strings, are quicker to copy from the block before.
+    const auto is_constant = [](const Field& field) { return !field.bits; };
+    const bool copied = n > block && 4 * std::count_if(fields_, fields_ + columns_, is_constant) > columns_;
+    for (i64 at = 0; at < n; at += block) {
+        const i64 count = std::min(block, n - at);
+        if (copied && at)
+            std::memcpy(out + at * row_bytes, out + (at - block) * row_bytes, count * row_bytes);
         for (i64 column = 0; column < columns_; ++column) {
+            if (copied && at && is_constant(fields_[column])) continue;
             simd_for<Key>().unpack(codec_, fields_[column], keys + at, count, words);
             simd->scatter(codec_.width, words, count, out + at * row_bytes + column * codec_.width,
                           row_bytes);

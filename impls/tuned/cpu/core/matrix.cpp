@@ -118,6 +118,8 @@ void take(const Matrix& matrix, const Index* rows, i64 n, u8* out) {
             return copy(std::integral_constant<i64, 12>{});
         case 16:
             return copy(std::integral_constant<i64, 16>{});
+        case 32:
+            return copy(std::integral_constant<i64, 32>{});
         default:
             return copy(bytes);
     }

@@ -45,6 +45,9 @@ struct Matrix {
     Matrix slice(i64 begin, i64 end) const {
         return {row(begin), end - begin, columns, row_step, column_step, codec};
     }
+    Matrix slice_columns(i64 begin, i64 end) const {
+        return {data + begin * column_step, rows, end - begin, row_step, column_step, codec};
+    }
     // The cost of reading a row, for `Split`.
     double weight() const { return 0.5 + static_cast<double>(row_bytes()) / 16; }
 };

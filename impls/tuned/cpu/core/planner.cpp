@@ -57,11 +57,12 @@ Method table_or_sort(const Matrix& matrix, u64 top, Wants wants) {
 // The number of uniques up to which caches are expected to beat `rival`, for exact keys up to `top`.
 i64 cache_budget(const Matrix& matrix, u64 top, Wants wants, Method rival) {
     if (rival == Method::kDense || matrix.rows < limits.hash_rows) return 0;
-    if (rival == Method::kBitmap && matrix.rows < limits.hash_rows_narrow) return 0;
+    const bool narrow = !wants.inverse && top <= UINT32_MAX;
+    if ((narrow || rival == Method::kBitmap) && matrix.rows < limits.hash_rows_narrow) return 0;
     double share = wants.inverse  ? limits.cache_share
                    : wants.counts ? limits.cache_share_counts
                                   : limits.cache_share_values;
-    if (!wants.inverse && top <= UINT32_MAX) share *= limits.cache_share_narrow;
+    if (narrow) share *= limits.cache_share_narrow;
     if (rival == Method::kBitmap) share = limits.cache_share_bitmap;
     // Every thread keeps each unique, and then one thread adds up their counts.
     const int workers = workers_for(matrix.rows);
@@ -111,12 +112,13 @@ std::optional<Plan> Planner::before_survey(const Matrix& matrix, Wants wants) {
         matrix.columns == 1 && same_bytes(matrix.data, matrix.row(matrix.rows - 1), matrix.codec.width);
     if (known_ == Known::kNothing && matrix.rows >= limits.run_rows) {
         run_share_ = estimate_run_share(matrix);
-        const bool seems_constant = ends_agree && run_share_ == 1;
         const bool quick_to_mark = matrix.row_bytes() == 1 && !wants.counts;
+        const bool seems_constant = ends_agree && run_share_ == 1;
         if (run_share_ >= limits.long_run_share && matrix.is_packed() && !seems_constant && !quick_to_mark)
             return Plan{Method::kRunHeads};
     }
-    if (matrix.columns == 1 && known_ < Known::kUnordered && !ends_agree && is_ascending(matrix, nullptr))
+    const bool may_ascend = known_ < Known::kUnordered && !ends_agree;
+    if (matrix.columns == 1 && matrix.codec.width > 1 && may_ascend && is_ascending(matrix, nullptr))
         return Plan{Method::kSorted};
     if (matrix.columns >= limits.unsurveyed_columns && matrix.column_step == matrix.codec.width) {
         const i64 budget = std::min(shared_table_budget(matrix, nullptr, wants),
@@ -124,6 +126,7 @@ std::optional<Plan> Planner::before_survey(const Matrix& matrix, Wants wants) {
         if (budget && estimate(matrix, budget) <= budget)
             return Plan{Method::kSharedTable, estimate_, budget};
     }
+    // A column whose first rows already rule out `dense` may be cached as it is.
     if (!matrix.is_wide_column() || matrix.rows < limits.hash_rows) return std::nullopt;
     const u64 top = leading_span(matrix);
     i64 budget = cache_budget(matrix, top, wants, table_or_sort(matrix, top, wants));
@@ -142,7 +145,8 @@ Plan Planner::after_survey(const Matrix& matrix, const Keys& keys, Wants wants) 
         return {Method::kSorted};
     if (otherwise == Method::kDense) {
         // Only a handful of uniques beats it, and then not if they are all the possible keys.
-        const i64 seen = may_cache_ && matrix.rows >= limits.glance_rows ? few_uniques(matrix) : 0;
+        const bool may_lose = matrix.rows >= limits.glance_rows && (!small_table || matrix.row_bytes() >= 4);
+        const i64 seen = may_cache_ && may_lose ? few_uniques(matrix) : 0;
         const bool handful = seen && seen <= limits.handful && static_cast<u64>(seen) <= keys.top;
         return {handful ? Method::kCache : otherwise, seen};
     }

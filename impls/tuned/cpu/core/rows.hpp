@@ -29,9 +29,13 @@ inline u64 nan_key(const Codec& codec) { return codec.sign - 1 + codec.nan; }
 
 inline bool same_bytes(const u8* a, const u8* b, i64 bytes) {
     if (bytes == 4) return load<u32>(a) == load<u32>(b);
-    if (bytes < 8 || bytes > 32) return !std::memcmp(a, b, bytes);
+    if (bytes < 8 || bytes > 64) return !std::memcmp(a, b, bytes);
     const auto differ = [=](i64 at) { return load<u64>(a + at) ^ load<u64>(b + at); };
-    return !(differ(0) | differ(bytes - 8) | (bytes > 16 ? differ(8) | differ(bytes - 16) : 0));
+    u64 bits = differ(0) | differ(bytes - 8);
+    if (bytes > 16) bits |= differ(8) | differ(bytes - 16);
+    if (bytes > 32) bits |= differ(16) | differ(bytes - 24);
+    if (bytes > 48) bits |= differ(24) | differ(bytes - 32);
+    return !bits;
 }
 
 // The same as `mismatch`, in vectors.

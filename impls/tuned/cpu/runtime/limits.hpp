@@ -27,7 +27,7 @@ struct Limits {
     i64 unsurveyed_rows = 96;    // from here, a column that starts too wide for any table gets no survey
     i64 unsurveyed_columns = 9;  // from here, rows with few uniques are hashed whole, with no survey
     i64 dense_bins = 1 << 19;
-    i64 small_dense_bins = 1024;            // up to here, `dense` is taken for sorted input too
+    i64 small_dense_bins = 1024;            // up to here, `dense` is taken for sorted rows too
     double dense_bins_per_row = 0.75;       // with counts
     double dense_bins_per_row_marks = 1.2;  // without
     double dense_bytes_per_row = 6;         // for the marks of all threads, and the ranks
@@ -35,16 +35,14 @@ struct Limits {
     double bitmap_bins_per_row = 32;
     double bitmap_bins_per_row_counts = 12;  // against a sort that counts but carries no positions
     double bitmap_bytes_per_row = 10;        // for the bitmaps of all threads together
-    double sparse_bitmap_bins_per_row = 12;
-    i64 run_rows = 600;  // fewer rows do not repay a look for runs
-    double long_run_share =
-        0.87;  // if this share of rows equals the next, runs are collapsed before all else
-    double short_run_share = 0.45;  // the same, if no table serves and the uniques are not few
+    i64 run_rows = 600;                      // fewer rows do not repay a look for runs
+    // Runs are collapsed if this share of the rows equals the next:
+    double long_run_share = 0.87;   // before all else
+    double short_run_share = 0.45;  // if no table serves and the uniques are not few
     i64 hash_rows = 700;            // fewer rows do not repay a sample
-    i64 hash_rows_narrow =
-        2500;                 // the same, for a cache against a bitmap, or a shared table against 32-bit keys
-    i64 glance_rows = 30000;  // from here, a small sample looks for a handful of uniques
-    i64 handful = 4;          // up to this many beat even `dense`
+    i64 hash_rows_narrow = 1800;    // the same, against a bitmap, or a sort of 32-bit keys with no positions
+    i64 glance_rows = 30000;        // from here, a small sample looks for a handful of uniques
+    i64 handful = 4;                // up to this many beat even `dense`
     // The largest share of uniques, in all threads' caches together, against:
     double cache_share = 0.27;         // a sort of keys and their positions
     double cache_share_counts = 0.14;  // a sort that counts but carries no positions
@@ -58,8 +56,8 @@ struct Limits {
     i64 hash_uniques = 1 << 22;
     // The largest share of uniques in a table that the threads share, against:
     double hash_share_rows = 0.22;       // a sort of rows that do not fit a key
-    double hash_share_wide_rows = 0.03;  // the same for rows of over 64 bytes, which are slow to hash
-    double hash_share_unsurveyed = 0.1;  // whatever a survey might allow
+    double hash_share_wide_rows = 0.08;  // the same for rows of over 64 bytes, which are slow to hash
+    double hash_share_unsurveyed = 0.1;  // any strategy, for rows of `unsurveyed_columns`
     double hash_share = 0.16;            // a sort of keys and their positions
     double hash_share_values = 0.14;     // a sort of keys alone
     double hash_share_narrow = 0.055;    // the same, with 32-bit keys
@@ -69,10 +67,9 @@ struct Limits {
     i64 forced_bins_per_row = 1 << 16;
 
     // Within strategies
-    i64 wide_counter_bins = 1 << 15;  // larger tallies count in bytes, to stay in the cache
-    i64 small_set_rows_per_bin = 24;  // from here, few marks are new, and testing a vector of them pays
-    i64 wide_mark_bins =
-        1 << 13;  // up to here, marks are 32 bits wide, which are quicker to store than bytes
+    i64 wide_counter_bins = 1 << 15;     // larger tallies count in bytes, to stay in the cache
+    i64 small_set_rows_per_bin = 24;     // from here, few marks are new, and testing a vector of them pays
+    i64 wide_mark_bins = 1 << 13;        // up to here, marks have 32 bits, which are quicker to store than 8
     i64 cache_bytes_per_row = 16;        // the most that a cache may take
     double cache_max_kept_share = 0.75;  // a thread that keeps more of its rows gives up, to bound the memory
     i64 compared_uniques = 24;           // up to here, numbers are counted by comparing vectors

@@ -87,6 +87,34 @@ bool add_to_small_set(const u32* keys, i64 n, u64* words) {
     return added;
 }
 
+bool add_bytes_to_small_set(const u8* keys, i64 n, u64* words) {
+    constexpr i64 kStretch = 32;
+    bool added = false;
+    for (i64 at = 0; at < n; at += kStretch) {
+        const i64 count = n - at < kStretch ? n - at : kStretch;
+#ifdef __AVX2__
+        if (count == kStretch) {
+            // Bits 3 to 6 of a key choose a byte in each half of the set, bit 7 the half, and bits 0 to 2 the
+            // bit.
+            const __m256i key = _mm256_loadu_si256((const __m256i*)(keys + at));
+            const __m256i index = _mm256_srli_epi16(key, 3) & _mm256_set1_epi8(15);
+            const auto byte_in = [&](const u64* half) {
+                return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i*)half)),
+                                           index);
+            };
+            const __m256i byte = _mm256_blendv_epi8(byte_in(words), byte_in(words + 2), key);
+            const __m256i bit =
+                _mm256_shuffle_epi8(_mm256_set1_epi64x(i64(0x8040201008040201)), key & _mm256_set1_epi8(7));
+            if (_mm256_testc_si256(byte, bit)) continue;
+        }
+#endif
+        u32 widened[kStretch];
+        for (i64 i = 0; i < count; ++i) widened[i] = keys[at + i];
+        added |= add_to_small_set(widened, count, words);
+    }
+    return added;
+}
+
 i64 count_bits(const u64* words, i64 n) {
     i64 count = 0;
     for (i64 i = 0; i < n; ++i) count += __builtin_popcountll(words[i]);

@@ -42,6 +42,7 @@ constexpr Kernels table(const char* name) {
             count_small,
             set_bits,
             add_to_small_set,
+            add_bytes_to_small_set,
             count_bits,
             list_bits,
             index_bits,

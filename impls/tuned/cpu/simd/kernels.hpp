@@ -126,6 +126,7 @@ struct Kernels {
     void (*set_bits)(const u32* keys, i64 n, u64* words);
     // The same for keys below kSmallSetBins, quickly if few are new. It returns false only if none was.
     bool (*add_to_small_set)(const u32* keys, i64 n, u64* words);
+    bool (*add_bytes_to_small_set)(const u8* keys, i64 n, u64* words);
     i64 (*count_bits)(const u64* words, i64 n);
     // Lists the set bits, as `base` plus their position. May write 16 entries too many.
     i64 (*list_bits)(const u64* words, i64 n, u32 base, u32* out);

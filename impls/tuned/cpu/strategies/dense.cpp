@@ -12,6 +12,24 @@ i64 telling_rows(const Matrix& matrix, i64 bins) {
     return rows * 4 * workers_for(matrix.rows) > matrix.rows ? 0 : rows;
 }
 
+// A flag for each key: whether it occurs in the first `rows` rows.
+Buffer<u8> mark_keys(const Matrix& matrix, const Keys& keys, i64 rows) {
+    const i64 bins = static_cast<i64>(keys.top) + 1;
+    if (matrix.row_bytes() > 1 || matrix.codec.floating || rows < limits.small_set_rows_per_bin * bins)
+        return mark(rows, matrix.weight(), bins,
+                    [&](i64 at, i64 n, u32* block) { keys.load(matrix, at, n, block); });
+    // 8-bit integers are marked as they are, and only the distinct ones become keys.
+    Buffer<u8> flags = mark_bytes(matrix.data, rows, bins);
+    u32 found[kSmallSetBins + 16];
+    const i64 count = simd->list_flags(flags.data(), kSmallSetBins, 0, found);
+    u8 distinct[kSmallSetBins];
+    std::copy_n(found, count, distinct);
+    keys.load(Matrix::packed(distinct, count, 1, matrix.codec), 0, count, found);
+    std::fill_n(flags.data(), bins, 0);
+    for (i64 i = 0; i < count; ++i) flags[found[i]] = 1;
+    return flags;
+}
+
 }  // namespace
 
 Groups group_dense(const Matrix& matrix, const Keys& keys, Wants wants) {
@@ -19,7 +37,7 @@ Groups group_dense(const Matrix& matrix, const Keys& keys, Wants wants) {
     const auto load = [&](i64 at, i64 n, u32* block) { keys.load(matrix, at, n, block); };
     Groups out;
     const i64 marked = bins <= 2 ? 0 : wants.counts ? telling_rows(matrix, bins) : matrix.rows;
-    const auto marks = marked ? mark(marked, matrix.weight(), bins, load) : Buffer<u8>(bins);
+    const auto marks = marked ? mark_keys(matrix, keys, marked) : Buffer<u8>(bins);
     // If every key occurs, each is its own rank. The survey saw the least and the greatest.
     if (bins <= 2 || (marked && !std::memchr(marks.data(), 0, bins))) {
         if (!wants.values) return Groups::counted(bins);

@@ -34,7 +34,9 @@ public:
                 added += keys                       ? insert_keys(matrix, *keys, at, n, found)
                          : matrix.row_bytes() <= 16 ? insert_rows<8, 16>(matrix, at, n, found)
                          : matrix.row_bytes() <= 32 ? insert_rows<17, 32>(matrix, at, n, found)
-                                                    : insert_rows<33, INT64_MAX>(matrix, at, n, found);
+                         : matrix.row_bytes() <= 48 ? insert_rows<33, 48>(matrix, at, n, found)
+                         : matrix.row_bytes() <= 64 ? insert_rows<49, 64>(matrix, at, n, found)
+                                                    : insert_rows<65, INT64_MAX>(matrix, at, n, found);
                 rows += n;
                 if (added <= size_ / 256) continue;
                 const i64 seen = rows_seen_ += std::exchange(rows, 0),

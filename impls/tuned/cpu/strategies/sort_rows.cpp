@@ -11,7 +11,7 @@
 namespace uniqbench {
 namespace {
 
-constexpr i64 kFewTies = 8, kLookAhead = 16;
+constexpr i64 kFewTies = 8, kLookAhead = 16, kPrefetchedBytes = 256, kWindowBytes = 32;
 // Rows that agree in this many columns beyond their common prefix are better told apart by a pivot.
 constexpr i64 kLongAgreement = 3;
 // From these depths on, only pivots are used; and then rows are compared whole, so that no input takes
@@ -49,11 +49,12 @@ struct Sorter {
         sort(items, n, depth, heads, [column](u64) { return column; });
     }
 
-    // The two cache lines from `column` on, as far as the row reaches.
+    // The first few cache lines from `column` on, as far as the row reaches.
     void prefetch(u64 item, i64 column) const {
-        const i64 at = column * matrix.codec.width;
-        __builtin_prefetch(row(item) + at);
-        __builtin_prefetch(row(item) + std::min(at + 64, matrix.row_bytes() - 1));
+        const i64 begin = column * matrix.codec.width,
+                  end = std::min(begin + kPrefetchedBytes, matrix.row_bytes());
+        for (i64 at = begin; at < end; at += 64) __builtin_prefetch(row(item) + at);
+        __builtin_prefetch(row(item) + end - 1);
     }
 
     // For rows that agree before `column`. Leaves the first flag alone.
@@ -119,18 +120,23 @@ struct Sorter {
 
     // Gives the items new prefixes, from `column` on. Returns the first column that they do not settle.
     i64 repack(u64* items, i64 n, i64 column) const {
-        u64 *words = spare.reserve(2 * n), *rows = words + n;
+        // A few columns at a time are copied together, so that their rows are fetched from memory once.
+        const i64 width = matrix.codec.width,
+                  window = std::min(kWindowBytes / width, matrix.columns - column);
+        u64 *words = spare.reserve(2 * n + (n * window * width + 7) / 8), *rows = words + n;
+        u8* copy = reinterpret_cast<u8*>(rows + n);
+        i64 begin = column, end = column;  // the columns in `copy`
         for (i64 i = 0; i < n; ++i) rows[i] = items[i] = number(items[i]);
         // Two rows seldom agree in more bits than this.
         const int wanted = std::min(64 - row_bits, 2 * bit_width(n) + 4);
         for (int shift = 64; 64 - shift < wanted && column < matrix.columns; ++column) {
-            const Matrix one_column{matrix.data + column * matrix.codec.width,
-                                    matrix.rows,
-                                    1,
-                                    matrix.row_step,
-                                    matrix.codec.width,
-                                    matrix.codec};
-            take(one_column, reinterpret_cast<const i64*>(rows), n, reinterpret_cast<u8*>(words));
+            if (column == end) {
+                begin = column;
+                end = std::min(matrix.columns, begin + window);
+                take(matrix.slice_columns(begin, end), reinterpret_cast<const i64*>(rows), n, copy);
+            }
+            simd->gather(matrix.codec.width, copy + (column - begin) * width, (end - begin) * width, n,
+                         words);
             Range range = kEmptyRange;
             simd->survey(matrix.codec, words, n, range);
             Field field = field_of(range);

@@ -86,8 +86,10 @@ Buffer<u8> mark_in(const Split& split, i64 bins, RowNumbers numbers) {
     }
 }
 
-// Each chunk marks in a set that fits one vector.
-Buffer<u8> mark_in_vector(const Split& split, i64 bins, RowNumbers numbers) {
+// Each chunk marks in a set that fits one vector, by `add(begin, n, set)`, until that holds `possible`
+// numbers. Returns kSmallSetBins flags.
+template <class F>
+Buffer<u8> mark_in_vector(const Split& split, i64 possible, const F& add) {
     constexpr int kWords = kSmallSetBins / 64;
     std::atomic<u64> all[kWords] = {};
     std::atomic<bool> complete{false};
@@ -95,17 +97,15 @@ Buffer<u8> mark_in_vector(const Split& split, i64 bins, RowNumbers numbers) {
         u64 set[kWords];
         std::copy_n(all, kWords, set);
         for (i64 at = chunk.begin; at < chunk.end && !complete; at += kBlock) {
-            const i64 n = std::min(kBlock, chunk.end - at);
-            alignas(64) u32 block[kBlock];
-            numbers(at, n, block);
-            if (simd->add_to_small_set(block, n, set) && simd->count_bits(set, kWords) == bins)
+            if (add(at, std::min(kBlock, chunk.end - at), set) && simd->count_bits(set, kWords) == possible)
                 complete = true;
         }
         for (int word = 0; word < kWords; ++word) all[word] |= set[word];
     });
-    Buffer<u8> flags(bins);
-    for (i64 bin = 0; bin < bins; ++bin)
-        flags[bin] = all[bin / 64].load(std::memory_order_relaxed) >> bin % 64 & 1;
+    auto flags = Buffer<u8>::zeros(kSmallSetBins);
+    for (int word = 0; word < kWords; ++word) {
+        for (u64 bits = all[word]; bits; bits &= bits - 1) flags[64 * word + __builtin_ctzll(bits)] = 1;
+    }
     return flags;
 }
 
@@ -122,10 +122,21 @@ Buffer<u32> tally(i64 rows, double weight, i64 bins, RowNumbers numbers) {
 
 Buffer<u8> mark(i64 rows, double weight, i64 bins, RowNumbers numbers) {
     const Split split(rows, weight, 8 * rows / bins);
-    if (bins <= kSmallSetBins && rows >= limits.small_set_rows_per_bin * bins)
-        return mark_in_vector(split, bins, numbers);
+    if (bins <= kSmallSetBins && rows >= limits.small_set_rows_per_bin * bins) {
+        return mark_in_vector(split, bins, [&](i64 at, i64 n, u64* set) {
+            alignas(64) u32 block[kBlock];
+            numbers(at, n, block);
+            return simd->add_to_small_set(block, n, set);
+        });
+    }
     if (bins <= limits.wide_mark_bins && 4 * bins <= rows) return mark_in<u32>(split, bins, numbers);
     return mark_in<u8>(split, bins, numbers);
+}
+
+Buffer<u8> mark_bytes(const u8* bytes, i64 size, i64 possible) {
+    return mark_in_vector(Split(size, 0.1), possible, [=](i64 at, i64 n, u64* set) {
+        return simd->add_bytes_to_small_set(bytes + at, n, set);
+    });
 }
 
 void write_ranks(i64 rows, double weight, Wants wants, RowNumbers ranks, Groups& out) {

@@ -15,6 +15,9 @@ Buffer<u32> tally(i64 rows, double weight, i64 bins, RowNumbers numbers);
 // and ends as soon as one thread has seen them all.
 Buffer<u8> mark(i64 rows, double weight, i64 bins, RowNumbers numbers);
 
+// The same for each value of a byte. Ends early if `possible` values have been seen.
+Buffer<u8> mark_bytes(const u8* bytes, i64 size, i64 possible);
+
 // Fills the inverse and counts of `out` from each row's rank, which may be as high as `out.size`.
 void write_ranks(i64 rows, double weight, Wants wants, RowNumbers ranks, Groups& out);
 

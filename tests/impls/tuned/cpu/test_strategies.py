@@ -203,7 +203,7 @@ def test_runs_whose_values_return(dtype, length, parts, simd):
         assert_like_numpy(x, force)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int64"])
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int64"])
 @pytest.mark.parametrize("bins", [20, 256, 257, 3000])
 def test_a_small_table_with_gaps_and_a_late_value(dtype, bins, parts, simd):
     x = np.random.default_rng(bins).choice(np.arange(0, bins - 1, 3), 20_000)

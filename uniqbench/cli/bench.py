@@ -73,6 +73,9 @@ def command(
         typer.Option(min=1, metavar="N", help="Draw N problems, and rank them by how the first SPEC fares."),
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="S", help="For --random. Default: a new one.")] = None,
+    flat: Annotated[
+        bool, typer.Option("--flat", help="For --random: only flat arrays, which every library takes.")
+    ] = False,
     style: StyleOption = Style.torch,
     convention: ConventionOption = None,
     budget: Annotated[
@@ -110,9 +113,11 @@ def command(
     selection = Selection(workload, size, input, dim, op, outputs, unsorted, device)
     if seed is not None and not random:
         fail("--seed needs --random; a workload takes its own, as in shape=1000,seed=7")
+    if flat and not random:
+        fail("--flat needs --random")
     seed = secrets.randbelow(10**6) if seed is None else seed
     choosing = (
-        _drawn(selection, named, random, seed, read_options)
+        _drawn(selection, named, random, seed, flat, read_options)
         if random
         else selection.cases(named, read_options)
     )
@@ -144,7 +149,7 @@ def command(
 
 @contextlib.contextmanager
 def _drawn(
-    selection: Selection, named: list[str], count: int, seed: int, read_options: ReadOptions
+    selection: Selection, named: list[str], count: int, seed: int, flat: bool, read_options: ReadOptions
 ) -> Iterator[list[BenchCase]]:
     from ..benchmarks.timing.cases import DEFAULT_SIZE
     from ..harness.workloads import problems
@@ -158,7 +163,7 @@ def _drawn(
     for device in devices(selection.devices):
         max_elements = selection.sizes[0] if selection.sizes else 3 * DEFAULT_SIZE[device]
         operator = operators.get(selection.operator(named)).operator
-        texts = problems.draw(count, seed, operator, max_elements, outputs=not selection.outputs)
+        texts = problems.draw(count, seed, operator, max_elements, outputs=not selection.outputs, flat=flat)
         with replace(selection, workloads=texts, devices=[Device[device]]).cases(
             named, read_options
         ) as cases:

@@ -114,6 +114,25 @@ def test_each_random_problem_is_what_it_says(op):
         assert f"uniques={len(frequencies(x, workload.dim))}," in workload.name
 
 
+def test_flat_random_problems_have_no_dim_and_some_have_runs():
+    drawn = problems.draw(60, 1, OPERATORS["unique"], 3000, flat=True)
+    assert 4 < sum("run=" in text for text in drawn) < 24
+    for workload in cases.select(drawn, "unique"):
+        (x,) = workload.generate(0)
+        assert (x.ndim, workload.dim) == (1, None)
+        assert f"uniques={len(frequencies(x, None))}," in workload.name
+
+
+@pytest.mark.parametrize(
+    ("text", "dim"), [("shape=5x2", None), ("shape=10x3,dim=0", 0), ("shape=3x10,dim=-1", 1)]
+)
+def test_runs_repeat_each_entry(text, dim):
+    (workload,) = cases.select([f"{text},uniques=3,run=4"], "unique")
+    (x,) = workload.generate(0)
+    entries = x.reshape(10, 1) if dim is None else np.moveaxis(x, dim, 0)
+    assert (entries[1:] != entries[:-1]).any(axis=1).nonzero()[0].tolist() == [3, 7]
+
+
 def test_random_problems_repeat_and_spread():
     drawn = problems.draw(400, 5, OPERATORS["unique"], 3 * 10**6)
     assert (

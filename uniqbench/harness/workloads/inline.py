@@ -61,6 +61,7 @@ _KEYS: dict[str, tuple[Callable[[str], Any], str]] = {
     "dim": (_whole, "a whole number"),
     "range": (_bounds, "N, or LOW:HIGH with LOW below HIGH"),
     "skew": (lambda text: _number(text, 0), "a number from 0 up, such as 1.1"),
+    "run": (lambda text: _whole(text, 1), "a positive whole number"),
     "seed": (_whole, "a whole number"),
     "outputs": (lambda text: {name: name for name in OUTPUTS}[text], f"one of {', '.join(OUTPUTS)}"),
 }
@@ -82,15 +83,16 @@ def workload(
         timed_inputs(np.random.default_rng(0), np.zeros(1), None)  # raises if one is not enough
     except (ValueError, IndexError) as error:
         raise UnknownWorkloadError(f"workload {text!r}: {error}") from None
+    run = fields.get("run", 1)
     return Workload(
         text,
-        _summary(recipe),
-        lambda rng, _: timed_inputs(rng, recipe.make(rng), recipe.dim),
+        _summary(recipe) + (f", in runs of {run}" if run > 1 else ""),
+        lambda rng, _: timed_inputs(rng, recipe.make_runs(rng, run), recipe.dim),
         recipe.dim,
         sizes=(recipe.entries,),
         fixed=True,
         group="inline",
-        data_of=repr((*astuple(recipe), fields.get("seed", 0))),
+        data_of=repr((*astuple(recipe), fields.get("seed", 0))) + (f" run={run}" if run > 1 else ""),
         outputs=fields.get("outputs", ""),
     )
 
@@ -132,9 +134,10 @@ def _recipe(fields: dict[str, Any], operator: Operator) -> Recipe:
     if not recipe.max_uniques:
         raise ValueError(f"its range holds no {dtype}")
     uniques = fields["uniques"](recipe.entries) if "uniques" in fields else None
-    if uniques and uniques > recipe.max_uniques:
-        cause = "its shape allows" if uniques > recipe.entries else "its dtype and range allow"
-        maximum = recipe.entries if uniques > recipe.entries else recipe.max_uniques
+    runs = math.ceil(recipe.entries / fields.get("run", 1))
+    if uniques and uniques > min(runs, recipe.max_uniques):
+        cause = "its shape allows" if uniques > runs else "its dtype and range allow"
+        maximum = runs if uniques > runs else recipe.max_uniques
         raise ValueError(f"it asks for {uniques:,} uniques, and {cause} only {maximum:,}")
     return replace(recipe, uniques=uniques)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -108,6 +108,17 @@ class Recipe:
         if self.dim is None:
             return x.reshape(self.shape)
         return np.moveaxis(x.reshape(n, *np.delete(self.shape, self.dim)), 0, self.dim)
+
+    def make_runs(self, rng: Generator, length: int) -> Data:
+        """Each entry that is drawn stands `length` times in a row. The last run may be shorter."""
+        if length == 1:
+            return self.make(rng)
+        run_of = np.arange(self.entries) // min(length, self.entries)
+        runs = int(run_of[-1]) + 1
+        if self.dim is None:
+            return replace(self, shape=(runs,)).make(rng)[run_of].reshape(self.shape)
+        shape = (*self.shape[: self.dim], runs, *self.shape[self.dim + 1 :])
+        return replace(self, shape=shape).make(rng).take(run_of, self.dim)
 
 
 def _distinct(rng: Generator, values: Integers | Floats, k: int, width: int) -> Data:

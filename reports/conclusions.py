@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from uniqbench.harness.formats.documents import FAILURES
 from uniqbench.validation.text import printable
 
 from . import advice, blame, units
@@ -129,7 +130,7 @@ def _light_check(passed: pd.DataFrame) -> str:
 
 
 def _untimed(setup: Setup, table: pd.DataFrame) -> Iterator[Conclusion]:
-    doubtful = table[table.status.isin(timings.FAILURES) | table.under_floor]
+    doubtful = table[table.status.isin(FAILURES) | table.under_floor]
     for _, row in doubtful.drop_duplicates(["impl", "device", "workload", "under_floor"]).iterrows():
         case = units.case_in_words(row)
         if row.under_floor:

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable
 
-from uniqbench.harness.formats.documents import Run
+from uniqbench.harness.formats.documents import RunDocument
 from uniqbench.validation.markdown import code
 
 from .load import machines
@@ -16,7 +16,7 @@ _INERT = re.compile(r"([A-Za-z0-9 µ×–−+~!%,/()]|[.](?=\d)|-(?=[a-z]))*")
 """Words and figures, in which GitHub finds no markup, mention or address."""
 
 
-def render(blocks: Iterable[Table | Paragraph], run: Run) -> str:
+def render(blocks: Iterable[Table | Paragraph], run: RunDocument) -> str:
     """The blocks, then the machine that measured them."""
     texts = map(_block, blocks)
     parts = [

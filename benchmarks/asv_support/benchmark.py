@@ -14,10 +14,10 @@ from typing import Any, ClassVar, NamedTuple
 
 from asv_runner.benchmarks.track import TrackBenchmark
 
+from uniqbench.harness.formats.documents import FAILURES
 from uniqbench.validation import operators
 
 from ..timing import cases
-from ..timing.failure import FAILURES
 from ..timing.settings import METHOD, TimingSettings
 
 VERSION = str(METHOD)

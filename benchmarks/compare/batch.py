@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from uniqbench.harness.candidates import Candidate
+from uniqbench.harness.formats.documents import ROLES
 from uniqbench.impls.registry import UnknownImplementationError
 
 from ..timing import inputs, limits, sampling
@@ -17,7 +18,7 @@ from ..timing.manager import WorkerManager
 from ..timing.sampling import ProcessSamples
 from ..timing.settings import TimingSettings
 from ..timing.worker import Worker
-from .cells import ROLES, CaseSamples
+from .cells import CaseSamples
 from .estimate import SecondsByTurn
 
 

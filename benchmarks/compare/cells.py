@@ -6,16 +6,14 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from uniqbench.harness.formats.documents import ComparedCase
+from uniqbench.harness.formats.documents import FAILURES, ROLES, ComparedCase
 
 from ..timing import limits
 from ..timing.cases import BenchCase
-from ..timing.failure import FAILURES, NotTimed
+from ..timing.failure import NotTimed
 from ..timing.inputs import InputDescription
 from .estimate import Estimate, Samples, SecondsByTurn, estimate
 from .rules import Rules
-
-ROLES = ("base", "new")
 
 
 @dataclass

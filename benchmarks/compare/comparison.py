@@ -11,6 +11,7 @@ from typing import Any
 
 from uniqbench.harness import machine
 from uniqbench.harness.formats import COMPARISON, documents
+from uniqbench.harness.formats.documents import ROLES
 from uniqbench.harness.process.servers import server_key
 
 from ..profiling.causes import ComparisonProfiler
@@ -20,7 +21,7 @@ from ..timing.manager import WorkerManager
 from ..timing.settings import METHOD
 from .batch import Batch, Side
 from .batch_pool import BatchPool
-from .cells import ROLES, CaseSamples
+from .cells import CaseSamples
 from .estimate import pair_logs
 from .rules import Rules
 

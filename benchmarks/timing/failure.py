@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-FAILURES = ("wrong", "crashed", "timed out")
-"""The statuses that are the implementation's fault. The others are skips."""
-
 
 class NotTimed(Exception):
     """A result's status other than `ok`, and the reason."""

@@ -16,10 +16,11 @@ from asv.machine import Machine
 from asv.results import Results
 from asv.runner import BenchmarkResult
 
+from uniqbench.harness.formats.documents import FAILURES
+
 from ..asv_support import benchmark, environment, project
 from ..timing import cases
 from ..timing.cases import BenchCase
-from ..timing.failure import FAILURES
 from ..timing.runner import Measurement
 from .measure import PointResult
 from .settings import TrackSettings

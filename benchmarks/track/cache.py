@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import cast
 
-from uniqbench.harness.formats.documents import Commit, ComparedCase, PairedResult
+from uniqbench.harness.formats.documents import FAILURES, Commit, ComparedCase, PairedResult
 from uniqbench.impls.loading.spec import is_function
 from uniqbench.validation.settings import UsageError
 
@@ -15,7 +15,6 @@ from ..compare.batch_pool import BatchPool
 from ..compare.comparison import ComparisonRun
 from ..profiling.causes import ComparisonProfiler
 from ..timing.cases import BenchCase
-from ..timing.failure import FAILURES
 from ..timing.manager import WorkerManager
 from .asv_export import AsvExport
 from .axes import Axis, Point

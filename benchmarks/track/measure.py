@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from uniqbench.harness import candidates
 from uniqbench.harness.builds import BuildError
 from uniqbench.harness.candidates import Candidate
-from uniqbench.harness.formats.documents import Commit, CommitStatus
+from uniqbench.harness.formats.documents import FAILURES, Commit, CommitStatus
 from uniqbench.validation.execute.pool import new_servers
 from uniqbench.validation.runner import default_jobs
 from uniqbench.validation.settings import UsageError
@@ -19,7 +19,7 @@ from uniqbench.validation.verdict import FAILING, without_advice
 from ..asv_support.benchmark import timing_settings
 from ..compare.estimate import lower_quartile
 from ..timing.cases import BenchCase
-from ..timing.failure import FAILURES, NotTimed
+from ..timing.failure import NotTimed
 from ..timing.manager import WorkerManager, WorkerProcess
 from ..timing.runner import BenchRunner, Measurement
 from ..timing.worker import Worker

@@ -14,9 +14,8 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from uniqbench.harness.formats.documents import ComparedCase
+from uniqbench.harness.formats.documents import ROLES, ComparedCase
 
-from ..compare.cells import ROLES
 from ..compare.estimate import estimate
 from ..compare.rules import Rules
 from .settings import CLEAR_MARGIN, MAIN_SHARE, MAX_COMPARISONS, MAX_VOTES, VOTE_LEADS

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from uniqbench.harness.formats.documents import FAILURES
 from uniqbench.impls.contract import FLOATS, SIGNED, UNSIGNED
 
 from ..timing import cases, inputs
 from ..timing.cases import BenchCase
-from ..timing.failure import FAILURES, NotTimed
+from ..timing.failure import NotTimed
 from ..timing.manager import WorkerProcess
 from ..timing.worker import Worker
 from .settings import TrackSettings

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from uniqbench.harness.formats.documents import FAILURES
 from uniqbench.impls.registry import DEFAULT
 
 from .. import units
@@ -154,7 +155,7 @@ def _or_status(row: Any, cell: Callable[[Any], Cell]) -> Cell:
     if row.status == "ok":
         return cell(row)
     return Cell(
-        timings.time_or_status(row), kind="bad" if row.status in timings.FAILURES else "skip", hint=row.reason
+        timings.time_or_status(row), kind="bad" if row.status in FAILURES else "skip", hint=row.reason
     )
 
 

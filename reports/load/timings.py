@@ -10,14 +10,13 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 import pandas as pd
 
-from uniqbench.harness.formats.documents import TimedCase, Timings
+from uniqbench.harness.formats.documents import FAILURES, TimedCase, Timings
 from uniqbench.harness.workloads import OUTPUTS
 from uniqbench.impls.registry import STOCK, is_default
 
 from .. import units
 from . import workloads
 
-FAILURES = ("wrong", "crashed", "timed out")
 NOISY = 0.25
 """A cell whose interquartile range exceeds this share of its median is marked."""
 UNDER_FLOOR = (

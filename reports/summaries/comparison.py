@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.console import Console
 
-from uniqbench.harness.formats.documents import ComparedCase, Comparison
+from uniqbench.harness.formats.documents import ROLES, ComparedCase, Comparison
 from uniqbench.validation.markdown import code
 
 from .. import causes, terminal, units
@@ -16,7 +16,6 @@ from ..load.timings import THROTTLED, UNDER_FLOOR
 from ..markdown import render
 from ..table import Cell, Paragraph, Row, Table
 
-_ROLES = ("base", "new")
 _VERDICTS = ("failed", "slower", "faster", "no change", "too noisy", "skipped", "unfinished")
 _KINDS = {"failed": "bad", "slower": "bad", "faster": "best", "too noisy": "known"}
 
@@ -80,7 +79,7 @@ def _figures(figures: Mapping[str, Any] | None) -> list[str]:
 
 def _table(document: Comparison) -> Table:
     on_gpu = any("device_time" in cell for cell in document["cells"])
-    header = ["workload", "device", "outputs", "caches", *_ROLES, "new/base", "interval"]
+    header = ["workload", "device", "outputs", "caches", *ROLES, "new/base", "interval"]
     if on_gpu:
         header += ["device base", "device new", "device new/base"]
     rows = []
@@ -88,7 +87,7 @@ def _table(document: Comparison) -> Table:
         if "wall" in cell:
             figures = [*_figures(cell["wall"]), " to ".join(map(_ratio, cell["wall"]["interval"]))]
         else:
-            figures = [*(cell.get("problems", {}).get(role, {}).get("status", "") for role in _ROLES), "", ""]
+            figures = [*(cell.get("problems", {}).get(role, {}).get("status", "") for role in ROLES), "", ""]
         if on_gpu:
             figures += _figures(cell.get("device_time"))
         verdict = Cell(cell["verdict"], kind=_KINDS.get(cell["verdict"], ""))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 from rich.console import Console
 
-from uniqbench.harness.formats.documents import Timings
+from uniqbench.harness.formats.documents import FAILURES, Timings
 
 from .. import labels, terminal, units
 from ..load import timings
@@ -55,7 +55,7 @@ def _row(case: pd.DataFrame, subject: str, names: Mapping[str, str]) -> tuple[fl
     rivals = case[(case.impl != subject) & case.valid_time.notna()]
     if rivals.empty:
         row = Row.of(own.workload, own.outputs, "none", "", own_time, "")
-        return _FIRST if own.status in timings.FAILURES else _LAST, row
+        return _FIRST if own.status in FAILURES else _LAST, row
     best = rivals.loc[rivals["median"].idxmin()]
     ratio = best.valid_time / own.valid_time
     row = Row.of(
@@ -68,7 +68,7 @@ def _row(case: pd.DataFrame, subject: str, names: Mapping[str, str]) -> tuple[fl
     )
     if ratio > 0:
         return ratio, row
-    return _FIRST if own.status in (*timings.FAILURES, "too slow") else _LAST, row
+    return _FIRST if own.status in (*FAILURES, "too slow") else _LAST, row
 
 
 def _summary(keys: Sequence[float]) -> str:

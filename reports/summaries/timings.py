@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from rich.console import Console
 
-from uniqbench.harness.formats.documents import Timings
+from uniqbench.harness.formats.documents import FAILURES, Timings
 from uniqbench.impls.registry import is_default
 
 from .. import advice, labels, terminal, units
@@ -58,7 +58,7 @@ def _blocks(document: Timings, detail: bool) -> Iterator[Table | Paragraph]:
 
 
 def _time(row: Any, note: str = "") -> Cell:
-    if row.status in timings.FAILURES:
+    if row.status in FAILURES:
         return Cell(row.status, kind="bad")
     return Cell(timings.time_or_status(row), note, "best" if row.fastest else "")
 

@@ -13,16 +13,12 @@ from ..benchmarks.timing.cases import BenchCase
 from ..benchmarks.timing.settings import TimingSettings
 from ..harness.candidates import Candidate
 from ..harness.formats import store
-from ..harness.formats.documents import Timings
+from ..harness.formats.documents import FAILURES, Timings
 from ..impls import registry
 from ..reports.load import timings
 from ..reports.summaries import timings as summary
 from . import _progress
 from ._shared import INTERRUPTED, cause_of, failing_on, rewritable
-
-
-def default_specs(cases: Sequence[BenchCase]) -> list[str]:
-    return registry.default_specs(case.operator for case in cases)
 
 
 def measure(
@@ -77,7 +73,7 @@ def measure(
 def _status(document: Timings, named: Collection[str]) -> int:
     """A stock library's failure counts only if it was asked for by name: they have known defects."""
     table = timings.frame(document)
-    failed = table.impl[table.status.isin(timings.FAILURES)]
+    failed = table.impl[table.status.isin(FAILURES)]
     if any(name in named or document["implementations"][name]["origin"] != "library" for name in failed):
         return 1
     return 0 if "ok" in set(table.status) else 2

@@ -125,7 +125,10 @@ def command(
         budget = budget or (_RANDOM_BUDGET if random else TimingSettings.budget)
         settings = TimingSettings(budget, limit, timeout, style=str(style), op=op and chosen[0].op)
         cases = _with_threads(chosen, threads) if threads else chosen
-        texts = _with_rivals(named, chosen[0]) if random else named or _timing.default_specs(chosen)
+        if random:
+            texts = _with_rivals(named, chosen[0])
+        else:
+            texts = named or registry.default_specs(case.operator for case in chosen)
         path = None if json == STDOUT else json
         document, status = _timing.measure(
             cases,

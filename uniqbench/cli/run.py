@@ -77,8 +77,8 @@ def command(
         bool, typer.Option("--full", help="Every implementation and operator, on many more workloads.")
     ] = False,
     profile: Annotated[
-        validate.Profile, typer.Option(help="How thoroughly to validate, as in `uniqbench validate`.")
-    ] = validate.Profile["quick"],
+        validate.ProfileName, typer.Option(help="How thoroughly to validate, as in `uniqbench validate`.")
+    ] = validate.ProfileName["quick"],
     *,
     read_options: ReadOptions,
 ) -> None:
@@ -129,7 +129,7 @@ def _run(
         page.target(out)
         verdicts_path.parent.mkdir(parents=True, exist_ok=True)
 
-    candidates = resolve(plan.specs or _timing.default_specs(plan.cases), build)
+    candidates = resolve(plan.specs or registry.default_specs(case.operator for case in plan.cases), build)
 
     typer.secho("1/3 Validating", bold=True, err=True)
     with failing_on(UsageError, OSError):

@@ -74,7 +74,7 @@ def command(
     budget: Annotated[float, seconds_option("For the comparison that confirms a change.")] = Rules.budget,
     timeout: Annotated[float, seconds_option("Kill a timed call that takes longer.")] = Rules.timeout,
     profile: Annotated[
-        validate.Profile | None,
+        validate.ProfileName | None,
         typer.Option(help="How far to validate each commit.", show_default="commit, and default at the ends"),
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no result of an earlier run.")] = False,

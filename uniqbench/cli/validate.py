@@ -13,7 +13,7 @@ from ..harness.formats.documents import Verdicts
 from ..validation.settings import DEFAULT_TIMEOUT, PROFILES, Choice, Filters, Names, UsageError
 from . import _shared as shared
 
-Profile = enum.StrEnum("Profile", tuple(PROFILES))  # type: ignore[misc]
+ProfileName = enum.StrEnum("ProfileName", tuple(PROFILES))  # type: ignore[misc]
 
 _EXIT = {"pass": 0, "fail": 1, "nothing_ran": 2, "incomplete": 2}
 
@@ -67,8 +67,8 @@ def command(
     convention: shared.ConventionOption = None,
     device: shared.DeviceOption = None,
     profile: Annotated[
-        Profile, typer.Option(help="quick and commit take seconds; deep goes past 2**31 elements.")
-    ] = Profile["default"],
+        ProfileName, typer.Option(help="quick and commit take seconds; deep goes past 2**31 elements.")
+    ] = ProfileName["default"],
     seed: Annotated[
         int | None, typer.Option(help="Repeat an earlier run's cases. Default: a new one.")
     ] = None,

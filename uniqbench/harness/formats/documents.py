@@ -12,6 +12,13 @@ Files = dict[str, str]
 else to the current folder), or starts with `site-packages/`, `~/` or `/`. Release 0.2 did not store them."""
 
 
+FAILURES = ("wrong", "crashed", "timed out")
+"""The statuses of a timing that are the implementation's fault. Any other but "ok" is a skip."""
+
+ROLES = ("base", "new")
+"""The two sides of a comparison."""
+
+
 class Document(TypedDict):
     format: str
     format_version: int
@@ -25,12 +32,12 @@ class Provenance(TypedDict):
     dirty: bool | None
 
 
-class Run(Document):
+class RunDocument(Document):
     provenance: Provenance
     complete: NotRequired[bool]  # false if the run was cut short
 
 
-class TimedRun(Run):
+class TimedRun(RunDocument):
     method: int
     """Times from different methods are never joined. 1 repeated one input, 2 varies it, and 3 also varies its
     set of values."""
@@ -173,7 +180,7 @@ class DefectRow(TypedDict):
     status: str  # "present", "fixed" or "not_seen"
 
 
-class Verdicts(Run):
+class Verdicts(RunDocument):
     profile: str
     seed: int
     strict: bool

@@ -49,6 +49,7 @@ _ARITHMETIC = (
     {**_EXACT, "value dtype": "bfloat16", "reduce": "mean"},
     {**_HUGE, "value dtype": "int64", "reduce": "sum", "signs": "positive"},
     {**_HUGE, "value dtype": "int64", "reduce": "max", "signs": "negative"},
+    {**_EXACT, "value dtype": "uint64", "reduce": "max", "significant bits": "all"},
     {"value dtype": "float32", "reduce": "min", "special values": "inf", "they fill": "whole groups"},
     {"value dtype": "float32", "reduce": "max", "special values": "nan", "they fill": "a few rows"},
 )

@@ -31,6 +31,13 @@ _LENGTHS = {
 }
 """For each level of `segment length` but `all`, the mean lengths to choose from."""
 _SORTED_ORDERS = ("ascending", "descending")
+_HARD_KEYS: tuple[Row, ...] = (
+    {"special": "extreme"},
+    {"special": "nan"},
+    {"special": "nan", "option": MERGE_NANS, "where": "throughout", "dtype": "float32"},
+    {"values": "far from zero", "uniques": "few", "order": "shuffled", "dtype": "int64"},
+)
+"""Keys that every path must get right. The last differ only in bits that a narrower type would lose."""
 
 
 class SegmentFactors(InputFactors):
@@ -73,11 +80,8 @@ class SegmentFactors(InputFactors):
     def combinations(self, levels: Levels, max_length: int) -> Iterator[Row]:
         """Kernels choose a path by the segments' length, and have one set for rows and one for offsets."""
         shapes = levels["shape"][:2]
-        for length, shape, special in itertools.product(levels["segment length"], shapes, ("extreme", "nan")):
-            yield {"segment length": length, "shape": shape, "special": special}
-        merged = {"special": "nan", "option": MERGE_NANS, "where": "throughout", "dtype": "float32"}
-        for length, shape in itertools.product(levels["segment length"], shapes):
-            yield merged | {"segment length": length, "shape": shape}
+        for length, shape, keys in itertools.product(levels["segment length"], shapes, _HARD_KEYS):
+            yield {"segment length": length, "shape": shape, **keys}
 
     def apply(self, case: Case, row: Row, sampler: Sampler) -> Case:
         data = case.input

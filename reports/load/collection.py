@@ -21,6 +21,7 @@ from . import asv, changes, history, timings, verdicts
 from .machines import METHOD, Setup, anchor, pooled, title
 
 _ASV_BOOKKEEPING = ("machine.json", "benchmarks.json")
+_SAME_CELL = ["impl", "device", "op", "mode"]
 _SAME_CASE = ["device", "op", "workload", "size", "length", "dim", "outputs", "sorted"]
 
 
@@ -92,13 +93,7 @@ class Collection:
         return {setup: _newest_cases(runs) for setup, runs in by_setup(self.benches).items()}
 
     def verdicts(self) -> dict[Setup, pd.DataFrame]:
-        """Each setup's latest verdict on every cell that was judged at all."""
-        tables = {}
-        for setup, runs in by_setup(self.validations).items():
-            table = pd.concat([run.dated() for run in runs], ignore_index=True)
-            judged_first = table.sort_values("reason", key=lambda reason: reason != "", kind="stable")
-            tables[setup] = judged_first.drop_duplicates(["impl", "device", "op", "mode"]).sort_index()
-        return tables
+        return {setup: _newest_verdicts(runs) for setup, runs in by_setup(self.validations).items()}
 
     def newest_histories(self) -> list[Run]:
         return [
@@ -206,6 +201,18 @@ def _run(path: Path, document: dict[str, Any], table: pd.DataFrame, threads: int
     setup = replace(Setup.of(origin["hardware"], versions), machine=title(origin["hardware"], threads))
     commit = units.commit(origin["commit"], origin["dirty"]) if origin["commit"] else ""
     return Run(path, document, setup, datetime.fromisoformat(origin["time"]).astimezone(), commit, table)
+
+
+def _newest_verdicts(runs: list[Run]) -> pd.DataFrame:
+    """The latest verdict on every cell that was judged at all.
+
+    A full validation's failure stands until the next full one, since a light check may miss the fault.
+    """
+    table = pd.concat([run.dated() for run in runs], ignore_index=True)
+    judged_first = table.sort_values("reason", key=lambda reason: reason != "", kind="stable")
+    full = judged_first[~judged_first.light].drop_duplicates(_SAME_CELL)
+    failed = full[full.outcome.isin(verdicts.FAILURES)]
+    return pd.concat([failed, judged_first]).drop_duplicates(_SAME_CELL).sort_index()
 
 
 def _newest_cases(runs: list[Run]) -> pd.DataFrame:

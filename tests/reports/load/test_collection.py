@@ -163,3 +163,13 @@ def test_a_newer_history_replaces_one_that_it_repeats(history, commits, shown):
 def test_a_damaged_history_is_named_and_skipped(history, save):
     path = save("history.json", history() | {"regressions": [{}]})
     assert "damaged" in collection.load([path]).skipped[path]
+
+
+@pytest.mark.parametrize(("profile", "still_fails"), [("quick", True), ("default", False)])
+def test_only_a_full_pass_replaces_a_full_failure(verdicts, profile, still_fails):
+    older = verdicts | {"profile": "default", "filters": {}}
+    passes = [row | {"outcome": "pass", "findings": []} for row in older["matrix"]]
+    newer = copy.deepcopy(older) | {"profile": profile, "matrix": passes}
+    newer["provenance"]["time"] = "2099-01-01T00:00:00+00:00"
+    (table,) = collection.of([older, newer]).verdicts().values()
+    assert (table.outcome == "wrong").any() == still_fails

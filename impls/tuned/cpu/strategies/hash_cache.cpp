@@ -55,7 +55,7 @@ public:
 private:
     void look_up(const Key* keys, i64 n, u32* numbers) {
         const KeyKernels<Key>& kernels = simd_for<Key>();
-        const i64 max_matched = std::min(kMaxMatched, numbered_ ? kernels.lanes : 2 * kernels.lanes);
+        const i64 max_matched = std::min(kMaxMatched, 2 * kernels.lanes);
         if (size <= max_matched && kernels.match(keys, n, kept.data(), size, numbers)) return;
         size = kernels.keep_misses(keys, n, cache_, kept.data(), size, numbers);
     }

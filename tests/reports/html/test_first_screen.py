@@ -69,7 +69,7 @@ def test_a_light_validation_does_not_look_like_a_full_one(verdicts, profile, lig
 
 
 def test_each_history_of_ours_and_the_gpu_are_one_click_away(bench, history, monkeypatch):
-    monkeypatch.setattr(plots, "history", lambda *_: "")
+    monkeypatch.setattr(plots, "history_url", lambda *_: "")
     bench["cases"] = bench["cases"][:1]
     on_cpu = json.loads(json.dumps(history()).replace('"labels"', '"seed_rows"')) | {"device": "cpu"}
     on_gpu, gpu_bench = copy.deepcopy(on_cpu) | {"device": "cuda"}, copy.deepcopy(bench)

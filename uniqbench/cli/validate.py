@@ -67,7 +67,7 @@ def command(
     convention: shared.ConventionOption = None,
     device: shared.DeviceOption = None,
     profile: Annotated[
-        ProfileName, typer.Option(help="quick and commit take seconds; deep goes past 2**31 elements.")
+        ProfileName, typer.Option(help="quick and commit try fewer cases; deep goes past 2**31 elements.")
     ] = ProfileName["default"],
     seed: Annotated[
         int | None, typer.Option(help="Repeat an earlier run's cases. Default: a new one.")

@@ -218,7 +218,10 @@ def spell(x: np.ndarray, nan: Callable[[np.ndarray], str] | None = None) -> str:
         return nan(x)
     if isinstance(value, float) and not math.isfinite(value):
         return ("-" if math.copysign(1, value) < 0 else "") + ("np.inf" if math.isinf(value) else "np.nan")
-    return str(x[()]) if x.dtype.name in ("float16", "float32") else repr(value)
+    # The largest float32 rounds up in fewer digits, and torch then refuses it as an overflow.
+    if x.dtype.name in ("float16", "float32") and abs(value) < np.finfo(x.dtype).max:
+        return str(x[()])
+    return repr(value)
 
 
 def spelled_exactly(x: np.ndarray) -> str | None:

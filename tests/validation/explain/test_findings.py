@@ -4,11 +4,12 @@ import textwrap
 
 import numpy as np
 import pytest
+import torch
 
 from uniqbench.harness.candidates import Candidate
 from uniqbench.impls.contract import Options
 from uniqbench.validation import text
-from uniqbench.validation.cases.inputs import Literal
+from uniqbench.validation.cases.inputs import Literal, spell
 from uniqbench.validation.cases.model import Case
 from uniqbench.validation.execute import worker
 from uniqbench.validation.explain import reproducer
@@ -229,3 +230,10 @@ def test_a_kernel_that_damages_its_worker_still_gets_a_reproducer(validate, tmp_
     document = validate([f"{tmp_path}/k.py:unique"], style="numpy", filters=filters, profile="quick")
     (finding,) = document["findings"]
     assert "assert" in finding["reproducer"]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_torch_accepts_the_extremes_as_a_reproducer_spells_them(dtype):
+    for extreme in (np.finfo(dtype).min, np.finfo(dtype).max):
+        x = torch.full((1,), float(spell(np.array(extreme))), dtype=getattr(torch, dtype))
+        assert x.item() == extreme

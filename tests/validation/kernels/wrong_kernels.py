@@ -290,10 +290,13 @@ def inverse_in_16_bits(input, dim):
     return values, inverse % 65536, counts
 
 
+_race = random.Random(0)
+
+
 @fault("counts", max_elements=None, when="identical calls")
 def counts_race(input, dim):
     values, inverse, counts = pipeline(input, dim)
-    return values, inverse, counts - (counts > 1).long() * (random.random() < 0.02)
+    return values, inverse, counts - (counts > 1).long() * (_race.random() < 0.02)
 
 
 @fault("counts", when="junk", max_elements=None)

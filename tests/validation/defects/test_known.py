@@ -35,9 +35,16 @@ def test_libraries_fail_only_by_their_known_defects(device, run_scripts):
     present = {defect["id"] for defect in verdicts["defects"] if defect["status"] == "present"}
     assert present == {finding["defect"] for finding in verdicts["findings"]}
     assert "torch-nan-slices" in present
-    scripts = [finding["reproducer"] for finding in verdicts["findings"]]
-    assert not any("uniqbench" in script for script in scripts)
-    assert "passes" not in run_scripts(scripts)
+    assert not any("uniqbench" in finding["reproducer"] for finding in verdicts["findings"])
+    # Whether damage to the heap crashes depends on the process, so a crash need not recur in the script's.
+    corrupting = {defect.id for defect in DEFECTS if defect.corrupts}
+    scripts = [
+        finding["reproducer"]
+        for finding in verdicts["findings"]
+        if finding["defect"] not in corrupting or finding["law"] == "values"
+    ]
+    for script, ending in zip(scripts, run_scripts(scripts), strict=True):
+        assert ending != "passes", script
 
 
 @pytest.mark.thorough

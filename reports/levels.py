@@ -1,11 +1,13 @@
-"""The lines of a history's plot, which follow the paired comparisons.
+"""Fits the lines of a history's plot to the commits' stored times.
 
 Commits are timed at different moments, so on a busy machine their stored times can differ severalfold
-where a paired comparison finds no change.
+where a paired comparison finds no change. The comparisons therefore decide where a line steps. They ran under
+another load, so only their ratios are used, and not their times.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -20,40 +22,38 @@ Times = NDArray[np.float64]
 
 
 def fitted(document: History, workload: str, stored: Mapping[str, Times]) -> dict[str, Times]:
-    """By implementation. The kernel's line is level, but for each confirmed change's ratio.
+    """By implementation. A rival's code never changes, so its line is level, at the median of its times.
 
     A run that was cut short has not tested its steps, so its stored times are returned as they are.
     """
     kernel = document["spec"]
     if not document.get("complete", True) or kernel not in stored:
         return dict(stored)
-    timed = np.isfinite(stored[kernel])
-    line = np.where(timed, _kernel_line(document, workload, stored[kernel]), np.nan)
-    lines = {kernel: line}
-    for name in stored.keys() - {kernel}:
-        # The stock library never changes. It was timed just after the kernel, so under a similar load.
-        levels = stored[name] * line / stored[kernel]
-        level = np.nanmedian(levels if np.isfinite(levels).any() else stored[name])
-        lines[name] = np.where(timed | np.isfinite(stored[name]), level, np.nan)
-    return {name: lines[name] for name in stored}
+    lines = {}
+    for name, times in stored.items():
+        shape = _relative_times(document, workload, times) if name == kernel else np.ones(len(times))
+        drawn = np.isfinite(times) | np.isfinite(stored[kernel])
+        lines[name] = np.where(drawn, shape * np.nanmedian(times / shape), np.nan)
+    return lines
 
 
-def _kernel_line(document: History, workload: str, stored: Times) -> Times:
-    """Its height comes from the times in the confirming comparisons, or else from the stored ones."""
+def _relative_times(document: History, workload: str, stored: Times) -> Times:
+    """The kernel's time at each commit, over its time at the first.
+
+    A step is the ratio of the stored times on its two sides, clipped to the confirmed change's interval.
+    """
     position = {commit["commit"]: n for n, commit in enumerate(document["commits"])}
-    changes = [
-        change
+    steps = sorted(
+        (position[change["since"]], position[change["commit"]], change["interval"])
         for change in blame.confirmed(document)
         if change["workload"] == workload and position.keys() >= {change["since"], change["commit"]}
-    ]
+    )
+    starts = [0, *(new for _, new, _ in steps)]
+    ends = [*(old for old, _, _ in steps), len(stored) - 1]
+    medians = [np.nanmedian(stored[start : end + 1]) for start, end in zip(starts, ends, strict=True)]
     shape = np.ones(len(stored))
-    for change in changes:  # a change that is blamed on a range is spread evenly over it
-        ends = position[change["since"]], position[change["commit"]]
-        shape *= change["ratio"] ** np.interp(np.arange(len(stored)), ends, (0, 1))
-    heights = [
-        change["evidence"]["wall"]["base"] / shape[position[change["since"]]]
-        for change in changes
-        if "wall" in change["evidence"]
-    ]
-    line: Times = shape * np.nanmedian(heights or stored / shape)
-    return line
+    for (old, new, interval), (before, after) in zip(steps, itertools.pairwise(medians), strict=True):
+        # A change that is blamed on a range is spread evenly over it.
+        share = np.interp(np.arange(len(stored)), (old, new), (0, 1))
+        shape *= np.clip(after / before, *interval) ** share
+    return shape

@@ -53,9 +53,10 @@ def section(runs: Sequence[Run], looks: Looks, ours: bool = False) -> Section:
         for run in runs
     ]
     intro = (
-        "Time by commit, oldest first. A line steps only where timing both sides in turns confirmed a "
-        "change, which is labelled with its commit and ratio. A faint dot is one commit's own time, which "
-        "the machine's load can move."
+        "Time by commit, oldest first. Each marker is one commit's time, which the machine's load can move. "
+        "A line is fitted through the markers, and steps only where timing both sides in turns confirmed a "
+        "change. The tables of changes give the times of those later comparisons: under another load they "
+        "differ from the plot's, but their ratio holds."
     )
     if any(blame.defects(run.history) for run in runs):
         intro += (
@@ -81,7 +82,12 @@ def image(run: Run, workload: str | None, kind: str) -> bytes:
     axes = plots.history(plot.series, plot.marks, labels, looks, bands=plot.bands, dots=plot.dots)
     title = (_title(run, ours=False), f"{plot.caption}: {plot.note}", run.setup.machine)
     legend = {printable(short): looks[name] for name, short in shorten(plot.series).items()}
-    return plots.with_title_and_legend(axes, "\n".join(map(printable, title)), legend, kind)
+    footnote = "Markers are measured times. A line steps only at a confirmed change."
+    if not run.history.get("complete", True):
+        footnote = "The run was cut short, so a step may be noise."
+    if any(mark.skipped for mark in plot.marks):
+        footnote += "\nA bar on top spans the commits that share a change."
+    return plots.with_title_and_legend(axes, "\n".join(map(printable, title)), legend, footnote, kind)
 
 
 def _title(run: Run, ours: bool) -> str:

@@ -14,6 +14,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Annotation
 
 from uniqbench.validation.text import printable
 
@@ -39,7 +40,7 @@ _STYLE: Any = {
 }
 _FEW_COMMITS = 40  # beyond this, markers are thinned out and a bitmap is smaller than SVG
 _MIN_SPAN = 2  # a time axis spans at least this factor, so that a few percent do not look like a cliff
-_FLOOR = "#555555"
+_GREY = "#555555"
 _MARK_COLOURS = {"slower": "#a8290b", "wrong": "#a8290b", "faster": "#0072b2", "unmeasurable": "#777777"}
 _TOLERATED = "#e69f00"
 _MAX_LABELS = 16
@@ -76,7 +77,7 @@ def sweep(rows: pd.DataFrame, x: str, looks: Looks) -> str:
     for impl, line in rows.sort_values(x).groupby("impl"):
         _draw(axes, line[x], line[["median", "q1", "q3"]].to_numpy(), looks[impl])
     floor = rows.groupby(x).floor.min()
-    axes.plot(floor.index, floor, linestyle=":", color=_FLOOR)
+    axes.plot(floor.index, floor, linestyle=":", color=_GREY)
     # Small inputs are thousands of times above their floor: following it down would flatten the times.
     bottom = max(floor.min(), min(rows["median"].min() / 5, floor.max() / 2)) / 3
     axes.set_ylim(bottom, 1.6 * max(rows.q3.max(), floor.max()))
@@ -113,15 +114,18 @@ def history(
 ) -> Axes:
     """`series` maps each implementation to an array with a row (value, band low, band high) per commit.
 
-    `dots` has one further value per commit, which is drawn faintly.
+    If the series are fitted lines, `dots` has the times that were measured, and the markers go there.
     """
     axes = _axes(units.size if memory else units.seconds, log=not memory)
     for number, (impl, values) in enumerate(series.items()):
         (measured,) = np.nonzero(np.isfinite(values[:, 0]))
-        gap = 1 if len(measured) <= _FEW_COMMITS else len(measured) // 6
-        _draw(axes, measured, values[measured], looks[impl], (gap * number // len(series), gap))
-    for impl, values in (dots or {}).items():
-        axes.plot(values, linestyle="", marker=".", color=looks[impl].colour, alpha=0.3)
+        if dots:
+            axes.plot(measured, values[measured, 0], color=looks[impl].colour, linewidth=1.6)
+            axes.plot(dots[impl], linestyle="", markersize=3.5, alpha=0.55, **_style(looks[impl]))
+        else:
+            gap = 1 if len(measured) <= _FEW_COMMITS else len(measured) // 6
+            _draw(axes, measured, values[measured], looks[impl], (gap * number // len(series), gap))
+    axes.margins(y=0.08)
     steps = []
     for mark in marks:
         colour = _MARK_COLOURS[mark.kind]
@@ -153,16 +157,16 @@ def history_url(axes: Axes, commit_count: int) -> str:
 
 
 @mpl.rc_context(_STYLE)
-def with_title_and_legend(axes: Axes, title: str, legend: Looks, kind: str) -> bytes:
+def with_title_and_legend(axes: Axes, title: str, legend: Looks, footnote: str, kind: str) -> bytes:
     """The contents of an image file, which must be understood without the page around it."""
     figure: Any = axes.figure
     figure.text(0.5, 1, title, ha="center", va="bottom", size=8)
-    lines = [
-        Line2D([], [], color=look.colour, marker=look.marker, mfc="white" if look.hollow else look.colour)
-        for look in legend.values()
-    ]
+    lines = [Line2D([], [], **_style(look)) for look in legend.values()]
     place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0.02)}
-    figure.legend(lines, list(legend), ncols=4, frameon=False, fontsize=8, columnspacing=1, **place)
+    box = figure.legend(lines, list(legend), ncols=4, frameon=False, fontsize=8, columnspacing=1, **place)
+    figure.add_artist(
+        Annotation(footnote, (0.5, 0), xycoords=box, ha="center", va="top", size=7, color=_GREY)
+    )
     return _image(axes, kind, bbox_inches="tight")
 
 
@@ -210,12 +214,13 @@ def _draw_bands(axes: Axes, bands: Sequence[Band], first_lane: int) -> int:
 
 def _labelled(series: Mapping[str, Any], marked: Sequence[int], count: int) -> list[int]:
     """The commits that get a label, while there is room: marked ones, the ends, then the largest jumps."""
-    jumps = np.zeros(count)
+    jumps = np.full(count, -1.0)  # stays negative at a commit with no time
     for values in series.values():
         (measured,) = np.nonzero(values[:, 0] > 0)
         jumps[measured[1:]] = np.maximum(jumps[measured[1:]], np.abs(np.diff(np.log(values[measured, 0]))))
     chosen: list[int] = []
-    for position in [*marked, count - 1, 0, *np.argsort(-jumps, kind="stable")]:
+    timed = [position for position in np.argsort(-jumps, kind="stable") if jumps[position] >= 0]
+    for position in [*marked, count - 1, 0, *timed]:
         if all(abs(position - other) >= count / _MAX_LABELS for other in chosen):
             chosen.append(int(position))
     return sorted(chosen)
@@ -231,15 +236,12 @@ def _axes(label: Callable[[float], str], log: bool = True) -> Axes:
 def _draw(axes: Axes, x: Any, values: Any, look: Look, marked: tuple[int, int] = (0, 1)) -> None:
     """`marked` is the first point that gets a marker, and the gap to the next."""
     axes.fill_between(x, values[:, 1], values[:, 2], color=look.colour, alpha=0.18, linewidth=0)
-    axes.plot(
-        x,
-        values[:, 0],
-        color=look.colour,
-        marker=look.marker,
-        markevery=marked,
-        markerfacecolor="white" if look.hollow else look.colour,
-        **({} if marked[1] == 1 else _thinned(look)),
-    )
+    axes.plot(x, values[:, 0], markevery=marked, **_style(look), **({} if marked[1] == 1 else _thinned(look)))
+
+
+def _style(look: Look) -> dict[str, Any]:
+    face = "white" if look.hollow else look.colour
+    return {"color": look.colour, "marker": look.marker, "markerfacecolor": face}
 
 
 def _thinned(look: Look) -> dict[str, Any]:

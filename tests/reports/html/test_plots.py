@@ -32,6 +32,16 @@ def test_a_long_history_keeps_its_markers():
     ]
 
 
+def test_a_fitted_line_has_no_markers_and_only_timed_commits_are_labelled():
+    times = np.array([1.2, np.nan, 0.9, np.nan, 1.0])
+    series = {"numpy": np.column_stack([times * 0 + 1] * 3)}
+    axes = plots.history(series, [], "abcde", palette.assign(series), dots={"numpy": times})
+    line, markers = axes.lines
+    assert (line.get_marker(), markers.get_marker()) == ("None", "^")
+    np.testing.assert_array_equal(markers.get_ydata(), times)
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["a", "c", "e"]
+
+
 def test_shares_that_give_the_same_number_of_uniques_are_one_point(bench, save, monkeypatch):
     drawn, case = [], bench["cases"][0] | {"group": "share", "size": 1000, "shape": [1000], "dim": None}
     monkeypatch.setattr(plots, "sweep", lambda rows, x, looks: drawn.append(rows[x].tolist()) or "")

@@ -11,57 +11,86 @@ from typing import Any
 Level = tuple[str, Any]
 """A factor, and one of its values."""
 Row = dict[str, Any]
-_Domains = dict[str, list[Level]]
+Exclusions = Mapping[Level, Mapping[str, set[Any]]]
+"""For each level, the values of other factors that it rules out."""
+_Domains = dict[str, Sequence[Any]]
+
+
+def exclusions(levels: Mapping[str, Sequence[Any]], has_conflict: Callable[[Row], bool]) -> Exclusions:
+    excluded: dict[Level, defaultdict[str, set[Any]]] = {
+        (factor, value): defaultdict(set) for factor, values in levels.items() for value in values
+    }
+    for factor, other in itertools.combinations(levels, 2):
+        for value, other_value in itertools.product(levels[factor], levels[other]):
+            if has_conflict({factor: value, other: other_value}):
+                excluded[factor, value][other].add(other_value)
+                excluded[other, other_value][factor].add(value)
+    return excluded
 
 
 def cover(
     levels: Mapping[str, Sequence[Any]],
     wanted: Iterable[Row],
-    has_conflict: Callable[[Row], bool],
+    excluded: Exclusions,
     preferred: Collection[Level],
     rng: random.Random,
 ) -> Iterator[Row]:
     """Greedy: each row starts from a combination still wanted, and adds the levels that cover most others.
 
-    No row has two levels that conflict. A combination is left out only if no such row can hold it.
+    No row has two levels that exclude each other. A combination is left out only if no such row can hold it.
     Between levels that cover equally many, a `preferred` one wins.
     """
-    every = [(factor, value) for factor, values in levels.items() for value in values]
-    excluded: defaultdict[Level, set[Level]] = defaultdict(set)
-    for one, other in itertools.combinations(every, 2):
-        if one[0] != other[0] and has_conflict(dict([one, other])):
-            excluded[one].add(other)
-            excluded[other].add(one)
-    combinations = [frozenset(row.items()) for row in wanted]
-    uncovered = {level: {each for each in combinations if level in each} for level in every}
+    combinations = [
+        dict(items)
+        for items in dict.fromkeys(frozenset(row.items()) for row in wanted)
+        if all(value in levels.get(factor, ()) for factor, value in items)
+    ]
+    # Each of these sets of combinations is an integer, with one bit for each combination.
+    with_level: defaultdict[Level, int] = defaultdict(int)
+    with_factor: defaultdict[str, int] = defaultdict(int)
+    for position, combination in enumerate(combinations):
+        for factor, value in combination.items():
+            with_level[factor, value] |= 1 << position
+            with_factor[factor] |= 1 << position
+    uncovered = (1 << len(combinations)) - 1
 
-    def complete(chosen: frozenset[Level], domains: _Domains) -> frozenset[Level] | None:
-        """Adds one level from each of the `domains` to `chosen`, by backtracking. None if it cannot."""
+    def complete(chosen: Row, compatible: int, domains: _Domains) -> tuple[Row, int] | None:
+        """Adds a level from each of the `domains` by backtracking, or returns None if it cannot.
 
-        def score(level: Level) -> tuple[float, ...]:
-            covered = sum(map((chosen | {level}).issuperset, uncovered[level]))
-            return covered, level in preferred, len(uncovered[level]), rng.random()
-
+        `compatible` holds the uncovered combinations that agree with `chosen`. It is returned with the row.
+        """
         if not domains:
-            return chosen
+            return chosen, compatible
         factor = min(domains, key=lambda name: len(domains[name]))
-        for level in sorted(domains[factor], key=score, reverse=True):
-            conflicting = excluded[level]
-            rest = {
-                f: [x for x in values if x not in conflicting] for f, values in domains.items() if f != factor
+        others = {name: values for name, values in domains.items() if name != factor}
+        decided = compatible
+        for name in others:
+            decided &= ~with_factor[name]
+
+        def score(value: Any) -> tuple[float, ...]:
+            level = factor, value
+            covered = (decided & with_level[level]).bit_count()
+            return covered, level in preferred, (uncovered & with_level[level]).bit_count(), rng.random()
+
+        for value in sorted(domains[factor], key=score, reverse=True):
+            narrowed = {
+                name: [each for each in others[name] if each not in ruled_out]
+                for name, ruled_out in excluded[factor, value].items()
+                if name in others
             }
-            if all(rest.values()) and (row := complete(chosen | {level}, rest)):
-                return row
+            agreeing = compatible & (with_level[factor, value] | ~with_factor[factor])
+            if all(narrowed.values()) and (
+                found := complete(chosen | {factor: value}, agreeing, others | narrowed)
+            ):
+                return found
         return None
 
-    for start in combinations:
-        if not all(start in uncovered.get(level, ()) for level in start):
+    for position, start in enumerate(combinations):
+        if not uncovered >> position & 1:
             continue
-        fixed = dict(start)
-        row = complete(
-            frozenset(), {f: [(f, v) for v in ([fixed[f]] if f in fixed else levels[f])] for f in levels}
-        )
-        for level in row or start:
-            uncovered[level] -= {each for each in uncovered[level] if each <= row} if row else {start}
-        if row:
-            yield dict(sorted(row, key=lambda level: level[0]))
+        domains = {factor: [start[factor]] if factor in start else levels[factor] for factor in levels}
+        if found := complete({}, uncovered, domains):
+            row, covered = found
+            uncovered &= ~covered
+            yield dict(sorted(row.items()))
+        uncovered &= ~(1 << position)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..settings import Profile, Target
 from . import factors
-from .covering import Row, cover
+from .covering import Exclusions, Row, cover, exclusions
 from .input_factors import MAX_PAIRED_ELEMENTS, MERGE_NANS, InputFactors, Levels
 from .model import Case
 from .sampler import COMMON_DTYPES, Sampler
@@ -213,13 +213,20 @@ def _design(
     wanted.sort(key=lambda row: (-len(row), rng.random()))
     traps = [plain | {f: v for f, v in trap.items() if v in levels.get(f, ())} for trap in _KNOWN_TRAPS]
     traps += [plain | trap for trap in own.traps]
-
-    def conflicts(row: Row) -> bool:
-        return factors.has_conflict(row, size.max_length) or own.has_conflict(row, size.max_length)
-
+    excluded = _exclusions(accepted, own, size.max_length)
     attempts = _COSTLY_ATTEMPTS if strength == Strength.LEVELS and size.min_length > _COSTLY_LENGTH else 1
     return min(
-        (list(cover(levels, traps + wanted, conflicts, preferred, rng)) for _ in range(attempts)), key=len
+        (list(cover(levels, traps + wanted, excluded, preferred, rng)) for _ in range(attempts)), key=len
+    )
+
+
+@functools.cache
+def _exclusions(accepted: tuple[tuple[str, Any], ...], own: InputFactors, max_length: int) -> Exclusions:
+    levels = dict(accepted)
+    if "width" in levels:
+        levels["width"] = tuple(factors.WIDTH_CLASSES)
+    return exclusions(
+        levels, lambda row: factors.has_conflict(row, max_length) or own.has_conflict(row, max_length)
     )
 
 

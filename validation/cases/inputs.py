@@ -200,7 +200,8 @@ def draw(
     x = x % 2 == 1 if dtype.kind == "b" else x.view(dtype)
     if axis is None:
         return x.reshape(shape)
-    return np.moveaxis(x.reshape(n, *np.delete(shape, axis)), 0, axis).copy()
+    rest = [extent for dim, extent in enumerate(shape) if dim != axis % len(shape)]
+    return np.ascontiguousarray(np.moveaxis(x.reshape(n, *rest), 0, axis))
 
 
 def dtype_source(dtype: str) -> str:

@@ -82,9 +82,11 @@ def junk_byte(dtype: np.dtype) -> int:
 
 
 def lay_out(x: np.ndarray, layout: str) -> tuple[np.ndarray, np.ndarray]:
-    """A new buffer that holds `x`, and what its view reads: `x`, unless the view overlaps itself."""
+    """A buffer that holds `x`, and what its view reads: `x`, unless the view overlaps itself."""
+    if layout == "contiguous":
+        return np.ascontiguousarray(x).reshape(-1), x
     where = placement(layout, x.shape)
     buffer = np.full(where.buffer_length * x.itemsize, junk_byte(x.dtype), np.uint8).view(x.dtype)
     visible = view(buffer, x.shape, where)
     visible[...] = x
-    return buffer, x if layout == "contiguous" else visible.copy()
+    return buffer, visible.copy() if layout in SELF_OVERLAPPING else x

@@ -109,9 +109,11 @@ def wanted_case(case: Case, target: Target, settings: Settings) -> bool:
         return False
     if target.conventions.refusal(case.input.shape, case.dim):
         return False
+    if not tags:
+        return True
     if not tags.skip.isdisjoint(case.tags(set())):  # first the tags that need no input built
         return False
-    return not tags or tags.admits(*case.tags(tags.only | tags.skip))
+    return tags.admits(*case.tags(tags.only | tags.skip))
 
 
 def to_sanitize(cases: Sequence[Case], limit: int, max_elements: int, seed: int) -> list[Case]:

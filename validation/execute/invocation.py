@@ -24,7 +24,7 @@ from ..laws.facts import InputFacts
 from ..operators import Definition
 from ..verdict import CONVENTION_ADVICE
 from . import streams, subnormals
-from .staging import Staged, overlap
+from .staging import Staged, footprint, overlap
 
 _MAX_ORACLE_ELEMENTS = 128
 """Up to this size, an answer is also compared with the plain-Python oracle's."""
@@ -105,7 +105,8 @@ class Invocation:
             staged.check_untouched()
         self._check_answer(answer)
         inputs = [("input", staged.memory) for staged in self.inputs]
-        for (name, output), (other, second) in itertools.combinations([*self.outputs(result), *inputs], 2):
+        extents = [(name, footprint(array)) for name, array in (*self.outputs(result), *inputs)]
+        for (name, output), (other, second) in itertools.combinations(extents, 2):
             if overlap(output, second):
                 raise Violation("aliasing", f"the {name} and the {other} share memory")
         return answer

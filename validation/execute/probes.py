@@ -19,7 +19,7 @@ from ..laws import Violation, keys
 from ..laws.common import check_shape
 from . import streams
 from .invocation import Invocation
-from .staging import dirty_memory, overlap
+from .staging import dirty_memory, footprint, overlap
 
 ADVISORY = ("autograd", "lazy-negation")
 """Probes that only warn: stock torch records a graph too, and few kernels ever meet a lazy negation."""
@@ -66,12 +66,13 @@ def _call_again(invocation: Invocation, refills: Iterable[np.ndarray | None]) ->
     invocation.stage()
     first = invocation.call()
     kept = [output.tobytes() for _, output in invocation.outputs(invocation.check(first))]
+    held = [(name, footprint(output)) for name, output in invocation.outputs(first)]
     for contents in refills:
         if contents is not None:
             invocation.refill(contents)
         later = invocation.call()
         invocation.read(later)
-        for (name, old), new in itertools.product(invocation.outputs(first), later):
+        for (name, old), new in itertools.product(held, map(footprint, later)):
             if overlap(old, new):
                 raise Violation("earlier-result", f"a later result shares memory with the earlier {name}")
         for (name, old), content in zip(invocation.outputs(first), kept, strict=True):

@@ -56,7 +56,7 @@ class Staged:
         elif not buffer.size:
             return
         elif self.library == "torch":
-            self.memory.data.copy_(sys.modules["torch"].from_numpy(self._content))
+            self.memory.data.copy_(arrays.convert(self._content, "torch", "cpu"))
         elif self.library == "cupy":
             self.memory.set(self._content)
         else:
@@ -113,18 +113,18 @@ def _geometry(x: Array) -> tuple[tuple[int, ...], tuple[int, ...], str, int]:
     return tuple(x.shape), strides, arrays.dtype_of(x), address
 
 
-def overlap(left: Array, right: Array) -> bool:
-    """Whether two arrays on one device share a byte."""
-    if any(x is None or 0 in x.shape or arrays.library_of(x) == "jax" for x in (left, right)):
-        return False
+def overlap(left: np.ndarray, right: np.ndarray) -> bool:
+    """Whether two footprints on one device share a byte."""
     try:
-        return np.shares_memory(_footprint(left), _footprint(right), max_work=10**5)  # type: ignore[arg-type]
+        return np.shares_memory(left, right, max_work=10**5)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return False
 
 
-def _footprint(x: Array) -> np.ndarray:
+def footprint(x: Array) -> np.ndarray:
     """A NumPy array over the same addresses, which may be a GPU's: it is compared and never read."""
+    if x is None or 0 in x.shape or arrays.library_of(x) == "jax":
+        return np.empty(0)
     if isinstance(x, np.ndarray):
         return x
     shape, strides, _, address = _geometry(x)

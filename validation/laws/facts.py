@@ -77,7 +77,7 @@ def first_positions(labels: np.ndarray, count: int) -> np.ndarray:
 
 def zero_signs(x: np.ndarray) -> set[str]:
     """Which of the two zeros `x` holds."""
-    if not k.is_inexact(x.dtype) or x.dtype.name.endswith("fnuz"):  # these have one zero
+    if not k.is_inexact(x.dtype) or k.has_one_zero(x.dtype):
         return set()
     bits = k.bits_of(x[~k.is_nan(x)] if x.dtype.kind == "c" else x)
     return {name for name, pattern in (("0.0", 0), ("-0.0", k.sign_bit(bits))) if (bits == pattern).any()}

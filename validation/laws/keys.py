@@ -9,7 +9,11 @@ import math
 
 import numpy as np
 
-_MAX_LEXSORT_COLUMNS = 12
+from uniqbench.impls.arrays import dtype_name
+
+_MAX_LOOPED_COLUMNS = 4
+"""A loop over this many columns is much faster than NumPy's reduction along a short axis."""
+_MAX_PACKED_COLUMNS = 12
 
 
 def entries(x: np.ndarray, dim: int | None) -> np.ndarray:
@@ -22,6 +26,11 @@ def entries(x: np.ndarray, dim: int | None) -> np.ndarray:
 
 def is_inexact(dtype: np.dtype) -> bool:
     return dtype.kind not in "biu"
+
+
+def has_one_zero(dtype: np.dtype) -> bool:
+    """True for the float8 types in which the bits of -0.0 mean NaN."""
+    return dtype_name(dtype).endswith("fnuz")
 
 
 def bits_of(x: np.ndarray) -> np.ndarray:
@@ -47,9 +56,12 @@ def ordered(rows: np.ndarray) -> np.ndarray:
     sign = sign_bit(bits)
     if not is_inexact(rows.dtype):
         return bits ^ sign if rows.dtype.kind == "i" else bits
-    keys = bits | sign
-    np.negative(bits, out=keys, where=bits >= sign)
-    if rows.dtype.name.endswith("fnuz"):  # its largest number has the bits that others keep for NaN
+    # A negative number's bits are negated, and any other's get the sign bit. `negative` is all ones or zero.
+    negative = (bits.view(f"i{bits.itemsize}") >> (8 * bits.itemsize - 1)).view(bits.dtype)
+    keys: np.ndarray = negative | sign
+    keys ^= bits
+    keys -= negative
+    if has_one_zero(rows.dtype):  # its largest number has the bits that others keep for NaN
         keys -= 1
     keys[np.repeat(is_nan(rows), 2, axis=1) if rows.dtype.kind == "c" else is_nan(rows)] = sign | ~sign
     return keys
@@ -68,10 +80,10 @@ def differ(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _any_per_row(flags: np.ndarray) -> np.ndarray:
-    if flags.shape[1] > 4:
+    if flags.shape[1] > _MAX_LOOPED_COLUMNS:
         return np.asarray(flags.any(axis=1))
     found = flags[:, 0]
-    for column in flags.T[1:]:  # much faster than reducing over a short axis
+    for column in flags.T[1:]:
         found = found | column
     return found
 
@@ -87,12 +99,22 @@ def rank(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rows in ascending order, and each row's position among them."""
     if _strictly_ascending(keys):
         return keys, np.arange(len(keys))
-    order = _sorting_order(keys)
-    in_order = keys.take(order, axis=0)
-    starts = run_starts(in_order)
-    ranks = np.empty(len(keys), np.int64)
-    ranks[order] = np.cumsum(starts) - 1
-    return in_order[starts], ranks
+    if keys.shape[1] > _MAX_PACKED_COLUMNS:
+        text = np.ascontiguousarray(keys, keys.dtype.newbyteorder(">"))
+        return _rank_in_order(keys, np.argsort(text.view(f"V{text.shape[1] * text.itemsize}")[:, 0]))
+    words = _packed(keys)
+    if len(words) > 1:
+        return _rank_in_order(keys, np.lexsort(words[::-1]))
+    (word,) = words
+    largest = int(word.max())
+    if largest < 2 * len(keys):
+        return _rank_by_table(keys, word.view(np.int64), largest + 1)
+    position_bits = len(keys).bit_length()
+    if largest.bit_length() + position_bits > 64:
+        return _rank_in_order(keys, np.argsort(word))
+    # Sorting words that end in their positions is several times as fast as an argsort.
+    word = np.sort(word << position_bits | np.arange(len(keys), dtype=np.uint64))
+    return _rank_in_order(keys, (word & (2**position_bits - 1)).view(np.int64))
 
 
 def _strictly_ascending(keys: np.ndarray) -> bool:
@@ -100,27 +122,49 @@ def _strictly_ascending(keys: np.ndarray) -> bool:
     after = keys[1:]
     if (before[:, 0] > after[:, 0]).any():
         return False
-    if keys.shape[1] == 1:
-        return bool((before < after).all())
+    if keys.shape[1] <= _MAX_LOOPED_COLUMNS:
+        less = before[:, -1] < after[:, -1]
+        for left, right in zip(before.T[-2::-1], after.T[-2::-1], strict=True):
+            less = (left < right) | (less & (left == right))
+        return bool(less.all())
     column = (before != after).argmax(axis=1)[:, None]
     return bool((np.take_along_axis(before, column, 1) < np.take_along_axis(after, column, 1)).all())
 
 
-def _sorting_order(keys: np.ndarray) -> np.ndarray:
-    if keys.shape[1] > _MAX_LEXSORT_COLUMNS:
-        text = np.ascontiguousarray(keys, keys.dtype.newbyteorder(">"))
-        return np.argsort(text.view(f"V{text.shape[1] * text.itemsize}")[:, 0])
-    if keys.shape[1] == 1:
-        return np.argsort(keys[:, 0], kind="stable" if keys.itemsize <= 2 else None)
-    words = [np.zeros(len(keys), np.uint64)]
-    free_bits = 64
+def _packed(keys: np.ndarray) -> list[np.ndarray]:
+    """The columns, less the bits that never vary, in as few 64-bit words as compare in the same order."""
+    words: list[np.ndarray] = []
+    free_bits = 0
     for column in keys.T:
-        offsets = (column - column.min()).astype(np.uint64)
-        width = int(offsets.max()).bit_length()
+        offsets = (column - column.min()).astype(np.uint64, copy=False)
+        used = int(np.bitwise_or.reduce(offsets))
+        if used and (trailing_zeros := (used & -used).bit_length() - 1):
+            offsets >>= trailing_zeros
+            used >>= trailing_zeros
+        width = used.bit_length()
         if width < free_bits:
-            words[-1] = words[-1] << np.uint64(width) | offsets
+            words[-1] <<= width
+            words[-1] |= offsets
             free_bits -= width
         else:
             words.append(offsets)
             free_bits = 64 - width
-    return np.argsort(words[0]) if len(words) == 1 else np.lexsort(words[::-1])
+    return words
+
+
+def _rank_in_order(keys: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    in_order = keys.take(order, axis=0)
+    starts = np.flatnonzero(run_starts(in_order))
+    ranks = np.empty(len(keys), np.int64)
+    ranks[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(keys)))
+    return in_order.take(starts, axis=0), ranks
+
+
+def _rank_by_table(keys: np.ndarray, slots: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """`slots` are numbers below `length` that compare as the rows do."""
+    table = np.full(length, -1)
+    table[slots] = np.arange(len(keys))
+    taken = np.flatnonzero(table >= 0)
+    distinct = keys.take(table[taken], axis=0)
+    table[taken] = np.arange(len(taken))
+    return distinct, table.take(slots)

@@ -16,7 +16,7 @@ from ...laws.common import check_shape, first_true, number, show
 from ...laws.facts import InputFacts
 from ..unique import PLAIN
 
-_BLOCK = 2**22
+_BLOCK = 2**20
 """The columns of values are checked about this many elements at a time."""
 _MAX_ELEMENTS_AT_ONCE = 2**26
 """Threads share the blocks, up to this many elements in all. Each element needs some 50 bytes."""
@@ -65,25 +65,31 @@ def first_illegal(
     got = k.entries(answer.reduced, 0)
     inverse = _inverse(facts, answer, rows, got, ours) if answer.inverse is None else answer.inverse
     width = max(1, _BLOCK // len(rows))
+    if options.reduce in ("min", "max"):
+        check_results = _first_wrong_extreme
+    else:
+        check_results = _first_wrong_float if k.is_inexact(got.dtype) else _first_wrong_integer
 
     def check_block(start: int) -> Illegal | None:
         block = rows[:, start : start + width]
         results = got[:, start : start + width]
         columns = block.shape[1]
         groups = inverse if columns == 1 else (inverse[:, None] * columns + np.arange(columns)).reshape(-1)
-        terms = block.astype(block.dtype.newbyteorder("=")).reshape(-1)
+        terms = np.ascontiguousarray(block, block.dtype.newbyteorder("=")).reshape(-1)
         with np.errstate(all="ignore"):
-            low, high, any_is_legal = _legal_ranges(terms, groups, results.size, options.reduce, got.dtype)
-        if (at := first_true(~any_is_legal & _outside(results.reshape(-1), low, high))) is None:
+            found = check_results(terms, groups, results.reshape(-1), options.reduce)
+        if found is None:
             return None
-        row, column = divmod(at, columns)
+        row, column = divmod(found.position[0], columns)
         index = np.unravel_index(row * rows.shape[1] + start + column, answer.reduced.shape)
-        return Illegal(tuple(map(int, index)), low[at], high[at])
+        return found._replace(position=tuple(map(int, index)))
 
     starts = range(0, rows.shape[1], width)
     threads = min(len(starts), usable_threads(), max(1, _MAX_ELEMENTS_AT_ONCE // (len(rows) * width)))
+    if threads == 1:
+        return next(filter(None, map(check_block, starts)), None)
     with ThreadPoolExecutor(threads) as pool:
-        return next(filter(None, (pool.map if threads > 1 else map)(check_block, starts)), None)
+        return next(filter(None, pool.map(check_block, starts)), None)
 
 
 def adds_exactly(values: np.ndarray) -> bool:
@@ -106,6 +112,8 @@ def _inverse(
     places[classes] = np.arange(len(classes))
     inverse = places[facts.classes]
     apart = k.holds_nan(facts.census[0], facts.x.dtype)
+    if not apart.any():
+        return inverse
     keys = np.flatnonzero(apart[facts.classes])
     results = np.flatnonzero(apart[classes])
 
@@ -117,10 +125,8 @@ def _inverse(
     return inverse
 
 
-def _outside(got: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Where both ends are NaN, only a NaN is inside."""
-    got, low, high = (k.ordered(a[:, None])[:, 0] for a in (got, low, high))
-    return (got < low) | (got > high)
+def _ordered(x: np.ndarray) -> np.ndarray:
+    return k.ordered(x[:, None])[:, 0]
 
 
 def _fold(
@@ -131,49 +137,87 @@ def _fold(
     return results
 
 
-def _legal_ranges(
-    terms: np.ndarray, groups: np.ndarray, count: int, reduce: str, dtype: np.dtype
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each group's least and greatest legal result, and whether any result at all is legal."""
-    if reduce in ("min", "max"):
-        keys = k.ordered(terms[:, None])[:, 0]
-        nan = k.is_nan(terms)
-        keys = ~keys if reduce == "min" else keys
-        winners = keys == _fold(np.maximum, keys, groups, count)[groups]
-        result = np.empty(count, dtype)
-        result[groups[winners]] = terms[winners]
-        result[groups[nan]] = terms[nan]
-    elif k.is_inexact(dtype):
-        return _float_ranges(terms, groups, count, reduce == "mean", dtype)
-    else:
-        result = _fold(np.add, terms.astype(dtype), groups, count)
-    return result, result, np.zeros(count, bool)
+def _first_wrong_extreme(
+    terms: np.ndarray, groups: np.ndarray, results: np.ndarray, reduce: str
+) -> Illegal | None:
+    def merit(x: np.ndarray) -> np.ndarray:
+        """Greatest for a NaN, and then for the number that the reduction prefers."""
+        keys = _ordered(x)
+        if reduce == "max":
+            return keys
+        return ~(keys + 1) if k.is_inexact(x.dtype) else ~keys  # adding 1 wraps a NaN's key to 0
+
+    merits = merit(terms)
+    best = _fold(np.maximum, merits, groups, len(results))
+    if (at := first_true(merit(results) != best)) is None:
+        return None
+    wanted = terms[(groups == at) & (merits == best[at])][-1]
+    return Illegal((at,), wanted, wanted)
+
+
+def _first_wrong_integer(
+    terms: np.ndarray, groups: np.ndarray, results: np.ndarray, reduce: str
+) -> Illegal | None:
+    sums = _fold(np.add, terms.astype(results.dtype.newbyteorder("="), copy=False), groups, len(results))
+    at = first_true(results != sums)
+    return None if at is None else Illegal((at,), sums[at], sums[at])
+
+
+def _first_wrong_float(
+    terms: np.ndarray, groups: np.ndarray, results: np.ndarray, reduce: str
+) -> Illegal | None:
+    """Adding in order, in float64, is legal. Only the results that differ from that need the costly bound."""
+    dtype = results.dtype
+    in_order = np.bincount(groups, terms.astype(np.float64, copy=False), len(results))
+    if reduce == "mean":
+        in_order /= np.bincount(groups, minlength=len(results))
+    got = _ordered(results)
+    differs = got != _ordered(
+        in_order.astype(_accumulator(dtype).dtype, copy=False).astype(dtype, copy=False)
+    )
+    doubtful = np.flatnonzero(differs)
+    if not len(doubtful):
+        return None
+    members = np.flatnonzero(differs[groups])
+    renumbered = (np.cumsum(differs) - 1)[groups[members]]
+    low, high, any_is_legal = _float_ranges(
+        terms[members], renumbered, len(doubtful), reduce == "mean", dtype
+    )
+    # NaN has the greatest key, so where both ends are NaN, only a NaN lies between them.
+    outside = (got[doubtful] < _ordered(low)) | (got[doubtful] > _ordered(high))
+    at = first_true(outside & ~any_is_legal)
+    return None if at is None else Illegal((int(doubtful[at]),), low[at], high[at])
+
+
+def _accumulator(dtype: np.dtype) -> np.finfo:
+    """The type in which the contract adds the terms of a float result."""
+    return np.finfo(np.float64 if dtype.itemsize == 8 else np.float32)
 
 
 def _float_ranges(
     terms: np.ndarray, groups: np.ndarray, count: int, mean: bool, dtype: np.dtype
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The bound of docs/contract.md, widened by the same bound on this function's own, wider, additions."""
-    accumulator = np.finfo(np.float64 if dtype.itemsize == 8 else np.float32)
+    """Each group's least and greatest legal result, and whether overflow makes any result legal.
+
+    This is the bound of docs/contract.md, widened by the same bound on this function's own, wider, additions.
+    """
+    accumulator = _accumulator(dtype)
     wider: Any = np.longdouble if dtype.itemsize == 8 else np.float64
-    wide = terms.astype(accumulator.dtype, copy=False).astype(wider)
+    terms = terms.astype(accumulator.dtype)
     unit, tiny, own_eps = np.array([accumulator.eps / 2, accumulator.tiny, np.finfo(wider).eps], wider)
-    total = _fold(np.add, wide, groups, count)
     m = np.bincount(groups, minlength=count)
-    finite = np.isfinite(wide)
-    nonfinite = _fold(np.add, wide[~finite], groups[~finite], count)
-    holds_nan = _fold(np.logical_or, np.isnan(wide[~finite]), groups[~finite], count)
-    wide[~finite] = 0
+    special = np.flatnonzero(~np.isfinite(terms))
+    nonfinite = _fold(np.add, terms[special], groups[special], count)
+    holds_nan = _fold(np.logical_or, np.isnan(terms[special]), groups[special], count)
+    terms[special] = 0
+    wide = terms.astype(wider)
+    total = _fold(np.add, wide, groups, count)
     magnitude = _fold(np.add, np.abs(wide), groups, count)
     # No order of addition rounds if every term is a multiple of the last bit of the largest possible sum.
     step = np.maximum(np.ldexp(unit, np.frexp(magnitude)[1]), tiny)
-    one_term = np.empty_like(total)
-    one_term[groups] = wide
-    one_term /= step
-    exact = one_term == np.rint(one_term)
-    doubtful = np.flatnonzero(exact[groups])  # on most data, one term rules nearly every group out
-    steps = wide[doubtful] / step[groups[doubtful]]
-    exact[groups[doubtful[steps != np.rint(steps)]]] = False
+    step_of_term = step.astype(terms.dtype)[groups]
+    exact = np.ones(count, bool)
+    exact[groups[np.rint(terms / step_of_term) * step_of_term != terms]] = False
     error = np.where(exact, 0, (m - 1) * (unit + own_eps) * magnitude + 2 * m * tiny)
     if mean:
         total, error = total / m, (error + 4 * (unit + own_eps) * (np.abs(total) + error)) / m + tiny

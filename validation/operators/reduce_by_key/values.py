@@ -59,7 +59,9 @@ def _integer_range(dtype: str, n: int, magnitude: str, bits: str) -> tuple[int, 
 
 def between(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -> np.ndarray:
     low, high, signs = arg
-    return rng.integers(low, high, shape, dtype, endpoint=True) * rng.choice(np.array(signs, dtype), shape)
+    x: np.ndarray = rng.integers(low, high, shape, dtype, endpoint=True)
+    x *= np.array(signs, dtype).take(rng.integers(0, len(signs), shape))
+    return x
 
 
 def exact_sums(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -> np.ndarray:
@@ -67,15 +69,20 @@ def exact_sums(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any
     bits, exponent, signs = arg
     n = shape[0]
     large_parts = 2.0 ** (bits - 6) / (rng.permutation(n)[:, None] + 1)
-    multiples = np.ceil(rng.random(shape) * (2 ** (bits - 2) / max(n, 16)) + large_parts)
-    return (multiples * rng.choice(np.ldexp(signs, exponent), shape)).astype(dtype)
+    x = rng.uniform(0, 2 ** (bits - 2) / max(n, 16), shape)
+    x += large_parts
+    np.ceil(x, out=x)
+    x *= np.ldexp(signs, exponent).take(rng.integers(0, len(signs), shape))
+    return x.astype(dtype, copy=False)
 
 
 def every_bit(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -> np.ndarray:
     """Whole numbers of `bits` bits, times 2**exponent."""
     bits, exponent, signs = arg
     multiples = rng.integers(2 ** (bits - 1), 2**bits, shape)
-    return (multiples * rng.choice(np.ldexp(signs, exponent), shape)).astype(dtype)
+    x = np.ldexp(signs, exponent).take(rng.integers(0, len(signs), shape))
+    x *= multiples
+    return x.astype(dtype, copy=False)
 
 
 def crowd(x: np.ndarray, axis: int, share: float, seed: int | None) -> None:

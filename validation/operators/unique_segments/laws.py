@@ -30,10 +30,11 @@ class _PairFacts(InputFacts):
 
     def keys_of(self, values: np.ndarray) -> np.ndarray:
         own = super().keys_of(values)
-        pairs = np.empty((len(own), 1 + own.shape[1]), np.uint64)
+        word = np.promote_types(own.dtype, np.min_scalar_type(len(self.offsets)))
+        pairs = np.empty((len(own), 1 + own.shape[1]), word)
         pairs[:, 0] = self.segments if values is self.x else self.value_segments
         pairs[:, 1:] = own
-        pairs[k.holds_nan(own, values.dtype), 1:] = np.iinfo(np.uint64).max
+        pairs[np.flatnonzero(k.holds_nan(own, values.dtype)), 1:] = np.iinfo(word).max
         return pairs
 
 
@@ -73,4 +74,5 @@ def _segments(offsets: np.ndarray) -> np.ndarray:
 
 def _holds_zero(x: np.ndarray, sign: str) -> np.ndarray:
     bits = k.bits_of(x.reshape(-1, 1))
-    return (bits == (k.sign_bit(bits) if sign == "-0.0" else 0)).any(axis=1) & ~k.is_nan(x.reshape(-1))
+    is_zero = bits == (k.sign_bit(bits) if sign == "-0.0" else 0)
+    return (is_zero[:, 0] | is_zero[:, -1]) & ~k.is_nan(x.reshape(-1))  # a complex number has two parts

@@ -88,12 +88,33 @@ def _log(root: Path, span: str | None, paths: Sequence[str]) -> list[git.LogEntr
         ) from None
     if not whole:
         raise ValueError(f"the range {span} holds no commit; write it as OLD..NEW")
-    names = [os.path.relpath(here / path, root) for path in paths if (here / path).is_file()]
-    former = [f":(top,literal){old}" for name in names for old in git.former_names(root, name)]
-    if not (found := git.log(here, *arguments, paths=[*paths, *former])):
+    names = {os.path.relpath(here / path, root) for path in paths if (here / path).exists()}
+    names.update([old for name in names if (root / name).is_file() for old in git.former_names(root, name)])
+    while True:
+        found = git.log(here, *arguments, paths=[*paths, *_pathspecs(names)])
+        oldest = found[-1] if found and not span else whole[-1]
+        if not (former := _moved_into(root, names, oldest.hash)):
+            break
+        names |= former
+    if not found:
         raise ValueError(f"no commit in {span or 'the history'} touches {', '.join(paths)}")
     # The commit before the range, without which the oldest one could not be blamed.
     return found + (git.log(root, "--first-parent", "--max-count=2", whole[-1].hash)[1:] if span else [])
+
+
+def _moved_into(root: Path, names: set[str], since: str) -> set[str]:
+    """Where files were moved to these paths from: each old path, or its whole folder if that is gone."""
+
+    def is_covered(path: str) -> bool:
+        return any(Path(path).is_relative_to(name) for name in names)
+
+    renames = git.renames(root, since, _pathspecs(names)) if names else []
+    sources = [Path(old) for old, new in renames if is_covered(new) and not is_covered(old)]
+    return {str(old if git.has(root, f"HEAD:./{old.parent}/") else old.parent) for old in sources}
+
+
+def _pathspecs(names: set[str]) -> list[str]:
+    return [f":(top,literal){'' if name == '.' else name}" for name in sorted(names)]
 
 
 def releases(settings: TrackSettings, versions: Sequence[str]) -> Axis:

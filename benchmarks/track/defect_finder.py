@@ -17,6 +17,7 @@ from uniqbench.validation.cases import stored
 from uniqbench.validation.cases.model import Case
 from uniqbench.validation.execute.sandbox import Sandbox
 from uniqbench.validation.explain.findings import explain
+from uniqbench.validation.text import plural
 from uniqbench.validation.verdict import FAILING, Failure, Verdict
 
 from .axes import Point
@@ -108,7 +109,7 @@ class DefectFinder:
     def _shrink(self, results: _Results, id: str, keys: Sequence[FailureKey]) -> list[TracedFinding]:
         """The nearest points that pass these cases keep the shrinking from straying into another defect."""
         point, order = self._points[id], list(results.failures)
-        self._log(f"[shrinking] {point.label} {point.subject}")
+        self._log(f"[shrinking] {plural(len(keys), 'failing case')} at {point.label} {point.subject}")
         self._shrunk.update((id, key) for key in keys)
         before, after = reversed(order[: order.index(id)]), order[order.index(id) :]
         nearest = [

@@ -147,7 +147,7 @@ class Measurer:
                 if (verdict := failure.verdict).outcome in FAILING:
                     mark_failed(record, verdict.outcome, f"{verdict.law}: {without_advice(verdict.detail)}")
         if len(laws := sorted(set(record["failures"].values()))) > 1:
-            record["reason"] += f" (in all it breaks: {', '.join(laws)})"
+            record["reason"] += f" (all failures here: {', '.join(laws)})"
 
     def _time(
         self, runner: BenchRunner, candidate: Candidate, case: BenchCase, record: Commit

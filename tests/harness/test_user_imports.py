@@ -241,6 +241,16 @@ def test_a_file_that_the_build_generates_is_the_commits_own(ask, commit):
     assert ask("k.py:unique@HEAD", "cp template k.py") == "committed"
 
 
+def test_a_package_is_found_before_and_after_its_move_to_a_src_layout(ask, commit):
+    write({"acme/__init__.py": returning("flat")})
+    commit(Path(), "Add it")
+    Path("acme/__init__.py").unlink()
+    Path("acme").rmdir()
+    write({"src/acme/__init__.py": returning("moved")})
+    commit(Path(), "Move it")
+    assert [ask("acme:unique@HEAD~"), ask("acme:unique@HEAD")] == ["flat", "moved"]
+
+
 def test_a_renamed_file_is_followed(ask, commit):
     shared = "import math, os, sys\n"
     for old, new, text in [

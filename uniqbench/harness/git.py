@@ -105,14 +105,22 @@ def former_names(root: Path, name: str) -> list[str]:
     return names
 
 
+def renames(root: Path, since: str, paths: Sequence[str]) -> list[tuple[str, str]]:
+    """Each old and new path that was renamed in a commit that touches `paths`, from HEAD back to `since`."""
+    listing = ("-z", "--format=", "--name-status", "--full-diff", "--find-renames", "--diff-filter=R")
+    commits = ("--first-parent", "--no-show-signature", "HEAD", since, "--not", f"{since}^@")
+    fields = output(root, "log", *listing, *commits, "--", *paths).split("\0")[:-1]
+    return list(zip(fields[1::3], fields[2::3], strict=True))
+
+
 def _renamed_from(root: Path, change: Sequence[str], name: str) -> str | None:
     """A kernel is often rewritten as it is moved, so a slight likeness or the same file name is enough."""
 
     def listed(*options: str) -> list[str]:
         return output(root, "diff", "-z", *options, *change, "--").split("\0")[:-1]
 
-    renames = listed("--name-status", "--find-renames=20%", "--diff-filter=R")
-    if source := dict(zip(renames[2::3], renames[1::3], strict=True)).get(name):
+    fields = listed("--name-status", "--find-renames=20%", "--diff-filter=R")
+    if source := dict(zip(fields[2::3], fields[1::3], strict=True)).get(name):
         return source
     deleted = listed("--name-only", "--no-renames", "--diff-filter=D")
     namesakes = [old for old in deleted if Path(old).name == Path(name).name]

@@ -57,7 +57,7 @@ def _function_at_revision(candidate: Candidate, op: str | None, style: str) -> I
             raise MissingError(f"that revision has no {candidate.file}")
     if file:
         spec = f"{file}:{spec.rpartition(':')[2]}"
-    if candidate.adapter:
+    if candidate.adapter or not file:
         redirect.expose_sources()
     try:
         implementation = specs.load(spec, op=op, style=style)

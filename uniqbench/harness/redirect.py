@@ -46,7 +46,7 @@ class Redirect:
             os.chdir(next(place for place in (self.moved(Path.cwd()), self._tree) if place.is_dir()))
 
     def expose_sources(self) -> None:
-        """Lets an adapter import the revision's packages from `src/` and the like, with no installation."""
+        """Makes the revision's packages in `src/` and the like importable, with no installation."""
         sys.path += [folder for folder in self._ownership.source_folders("") if folder not in sys.path]
 
     def moved(self, path: Path) -> Path:

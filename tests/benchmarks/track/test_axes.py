@@ -26,11 +26,24 @@ def subjects(span, paths):
 
 def test_paths_keep_the_commits_that_touch_them(monkeypatch):
     assert subjects("HEAD~5..", ["doc"]) == ["start", "a", "b"]
-    assert subjects(None, ["doc", "src"]) == ["a", "b", "move"]
+    assert subjects(None, ["doc", "src"]) == ["start", "a", "edit", "b", "move"]
     monkeypatch.chdir("src")
     assert subjects("HEAD~5..", ["k.py"]) == ["start", "edit", "move"]
     with pytest.raises(ValueError, match="no commit in the history touches typo"):
         subjects(None, ["typo"])
+
+
+def test_a_folder_is_followed_back_through_its_moves(commit):
+    Path("src/helper.py").write_text("soon gone")
+    commit(Path(), "add a helper")
+    Path("src/helper.py").unlink()
+    commit(Path(), "remove it")
+    Path("lib").mkdir()
+    Path("src").rename("lib/acme")
+    commit(Path(), "move the folder")
+    expected = ["start", "edit", "move", "add a helper", "remove it", "move the folder"]
+    assert subjects(None, ["lib/acme"]) == expected
+    assert subjects("HEAD~7..HEAD~3", ["lib"]) == ["a", "edit", "move"]  # a range that ends before the move
 
 
 def test_a_tracked_file_can_be_an_adapter_and_editing_it_ends_reuse():

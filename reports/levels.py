@@ -11,6 +11,7 @@ import itertools
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from uniqbench.harness.formats.documents import History
@@ -44,16 +45,17 @@ def _relative_times(document: History, workload: str, stored: Times) -> Times:
     """
     position = {commit["commit"]: n for n, commit in enumerate(document["commits"])}
     steps = sorted(
-        (position[change["since"]], position[change["commit"]], change["interval"])
+        (position[change["since"]], position[change["commit"]], change["ratio"], change["interval"])
         for change in blame.confirmed(document)
         if change["workload"] == workload and position.keys() >= {change["since"], change["commit"]}
     )
-    starts = [0, *(new for _, new, _ in steps)]
-    ends = [*(old for old, _, _ in steps), len(stored) - 1]
-    medians = [np.nanmedian(stored[start : end + 1]) for start, end in zip(starts, ends, strict=True)]
+    starts = [0, *(new for _, new, *_ in steps)]
+    ends = [*(old for old, *_ in steps), len(stored) - 1]
+    medians = [pd.Series(stored[start : end + 1]).median() for start, end in zip(starts, ends, strict=True)]
     shape = np.ones(len(stored))
-    for (old, new, interval), (before, after) in zip(steps, itertools.pairwise(medians), strict=True):
+    for (old, new, ratio, interval), (before, after) in zip(steps, itertools.pairwise(medians), strict=True):
+        # A side has no time if a later comparison found a wrong answer there.
+        step = np.clip(after / before, *interval) if np.isfinite(after / before) else ratio
         # A change that is blamed on a range is spread evenly over it.
-        share = np.interp(np.arange(len(stored)), (old, new), (0, 1))
-        shape *= np.clip(after / before, *interval) ** share
+        shape *= step ** np.interp(np.arange(len(stored)), (old, new), (0, 1))
     return shape

@@ -53,6 +53,11 @@ def test_each_change_has_its_ratio_and_a_range_shares_one():
     assert_allclose(line / line[0], [1, 2, 4, 4, 2])
 
 
+def test_a_step_from_a_commit_that_lost_its_time_leaves_the_rest_of_the_line():
+    found = lines({"kernel": [NAN, 30, 30, 30, 30]}, change("a", "b", 3))
+    assert_allclose(found["kernel"], [NAN, 30, 30, 30, 30])
+
+
 def test_a_rival_is_level_at_the_median_of_its_own_times():
     stored = {"kernel": [10, 10, 30, 30, 90], "torch": [50, 55, 99, 60, 61], "naive": [NAN] * 4 + [700]}
     found = lines(stored, change("b", "c", 3))

@@ -298,7 +298,7 @@ def test_frameworks_on_each_device(device):
     for cell in json.loads(result.stdout)["cells"]:
         assert cell["pairs"] >= 3
         assert cell["device_time"]["base"] > 0 if device == "cuda" else "device_time" not in cell
-    assert ("GPU new/base" in result.stderr) == (device == "cuda")
+    assert ("device new/base" in result.stderr) == (device == "cuda")
 
 
 @pytest.mark.thorough

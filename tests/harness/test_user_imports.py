@@ -151,6 +151,14 @@ def test_the_users_files_do_not_displace_the_harness_or_its_libraries(ask):
     assert ask("k.py:unique") == "own"
 
 
+def test_bytecode_under_a_cache_prefix_is_not_listed(ask, tmp_path):
+    write({"k.py": "from helper import unique", "helper.py": returning("own")})
+    prefix = str(tmp_path / "bytecode")
+    before = f"sys.pycache_prefix = {prefix!r}; import py_compile; py_compile.compile('helper.py')"
+    assert ask("k.py:unique", before=before) == "own"
+    assert set(ask.files) == {"k.py", "helper.py"}
+
+
 def test_a_file_named_after_its_library_imports_the_library(ask, site):
     install(site, "acme", {"acme/__init__.py": returning("installed")})
     write({"acme.py": "from acme import unique"})

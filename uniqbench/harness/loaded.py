@@ -74,6 +74,7 @@ def read_files() -> set[str]:
         for file in _read.copy()
         if not file.startswith(("/proc/", "/sys/", "/dev/", "/etc/"))
         and not any(part in file for part in ("/__pycache__/", ".dist-info/", ".egg-info/"))
+        and not file.endswith(".pyc")  # PYTHONPYCACHEPREFIX moves them out of __pycache__
         and os.path.isfile(file)
     }
 

@@ -33,9 +33,11 @@ class Measurement(Timing, total=False):
 class BenchRunner(contextlib.ExitStack):
     """A context manager. Keeps each candidate's process, and its pace so far, from case to case."""
 
-    def __init__(self, manager: WorkerManager) -> None:
+    def __init__(self, manager: WorkerManager, check_seconds: float = math.inf) -> None:
+        """`check_seconds` is a further limit on the optional checks of each candidate on each case."""
         super().__init__()
         self._manager = manager
+        self._max_check_seconds = check_seconds
         self._processes: dict[Candidate, WorkerProcess] = {}
         self._seconds_per_entry: dict[tuple[Candidate, BenchCase], float] = {}
         self._unknown_memory: set[Candidate] = set()
@@ -51,7 +53,7 @@ class BenchRunner(contextlib.ExitStack):
         """The facts of the input, if any candidate needed it, and each candidate's result."""
         facts: InputDescription = {}
         group = {
-            c: ProcessSamples(self.process(c, settings), _check_seconds(c, settings)) for c in candidates
+            c: ProcessSamples(self.process(c, settings), self._check_seconds(c, settings)) for c in candidates
         }
         results: dict[Candidate, Measurement] = {}
         for candidate, series in group.items():
@@ -78,6 +80,10 @@ class BenchRunner(contextlib.ExitStack):
     def measure_one(self, case: BenchCase, candidate: Candidate, settings: TimingSettings) -> Measurement:
         _, results = self.measure(case, [candidate], settings)
         return results[candidate]
+
+    def _check_seconds(self, candidate: Candidate, settings: TimingSettings) -> float:
+        seconds = settings.budget / 2 if registry.is_built_in(candidate.spec) else limits.USER_CHECK_SECONDS
+        return min(seconds, self._max_check_seconds)
 
     def _first_calls(
         self, series: ProcessSamples, case: BenchCase, length: int, settings: TimingSettings
@@ -158,10 +164,6 @@ class BenchRunner(contextlib.ExitStack):
         if median > limits.MIN_FORECAST_SECONDS:
             any_size = replace(case, size=None)
             self._seconds_per_entry[series.process.candidate, any_size] = median / _length(facts, case)
-
-
-def _check_seconds(candidate: Candidate, settings: TimingSettings) -> float:
-    return settings.budget / 2 if registry.is_built_in(candidate.spec) else limits.USER_CHECK_SECONDS
 
 
 def _failed(failure: NotTimed) -> Measurement:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import math
 import os
 from dataclasses import dataclass, field, replace
 
@@ -25,7 +26,7 @@ from ..timing.runner import BenchRunner, Measurement
 from ..timing.worker import Worker
 from . import fingerprints
 from .axes import Axis, Point
-from .settings import RIVAL_LIMIT_SECONDS, SLOW_RIVAL_SECONDS, TrackSettings
+from .settings import RIVAL_LIMIT_SECONDS, SHORT_CHECK_SECONDS, SLOW_RIVAL_SECONDS, TrackSettings
 from .validator import PointValidator, code_of, failures_of
 from .workloads import WorkloadChooser
 
@@ -82,7 +83,10 @@ class Measurer:
         )
         self._rivals = {name: _rival(name, settings) for name in settings.implementations[1:]}
         self._rival_timing = replace(self._timing, limit=RIVAL_LIMIT_SECONDS)
-        self._rival_runner = manager.enter_context(BenchRunner(manager))  # its processes serve every point
+        # Its processes serve every point.
+        self._rival_runner = manager.enter_context(BenchRunner(manager, SHORT_CHECK_SECONDS))
+        self._statuses: set[str] = set()
+        """Those that the SPEC's timings have had so far."""
         self._timed_once: set[tuple[BenchCase, str]] = set()
         """The rivals that were slow on a case, or failed, and are not tried on it again."""
 
@@ -109,7 +113,7 @@ class Measurer:
         except BuildError as error:
             return PointResult(new_record(point, "build failed", error.reason, error.log))
         self._validator_servers.server(candidate)  # it imports while the timer's server does
-        with BenchRunner(self._manager) as runner:
+        with BenchRunner(self._manager, self._check_seconds()) as runner:
             try:
                 process = runner.process(candidate, self._timing)
                 process.ask(Worker.describe)  # imports the candidate
@@ -130,6 +134,17 @@ class Measurer:
         for rival in self._rivals.values():
             result.stamps = _stamps_of(self._rival_runner.process(rival, self._rival_timing)) | result.stamps
         return result
+
+    def _check_seconds(self) -> float:
+        """On a large input, the checks take most of a point's time. Only the first point gets them all.
+
+        Once a timed call has failed, so does every point: the fault may show only now and then.
+        """
+        return (
+            SHORT_CHECK_SECONDS
+            if "ok" in self._statuses and self._statuses.isdisjoint(FAILURES)
+            else math.inf
+        )
 
     def _validate(self, point: Point, record: Commit) -> None:
         try:
@@ -154,6 +169,7 @@ class Measurer:
     ) -> dict[str, Measurement]:
         """Times the candidate and then its rivals, and adds the outcome to the record."""
         own = runner.measure_one(case, candidate, self._timing)
+        self._statuses.add(own["status"])
         timings, label = {self._settings.spec: own}, self._settings.label(case)
         if own["status"] in FAILURES:
             mark_failed_workload(record, label, own["status"], own["reason"], own.get("output", ""))

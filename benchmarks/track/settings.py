@@ -23,6 +23,7 @@ from ..timing.settings import METHOD
 DEFAULT_DEPTH = 50  # commits, if no range is given
 RIVAL_LIMIT_SECONDS = 5.0  # a rival is not timed if a call would take longer
 SLOW_RIVAL_SECONDS = 0.1  # if its call takes longer, it is timed at one point only
+SHORT_CHECK_SECONDS = 1.5  # for a workload's optional checks, once a point has passed all of them
 MIN_JOBS_PER_POINT = 2  # of the validator, when several points are validated at once
 VOTE_LEADS = (2, 4)  # for each attempt at a bisection: a vote ends when one answer leads by this many pairs
 MAX_VOTES = 11  # or after this many pairs

@@ -74,6 +74,17 @@ def test_each_commit_is_built_once_and_the_wrong_one_is_named(uniqbench, reposit
     assert own["time"] in timeline.failing
 
 
+def test_timed_calls_get_fewer_checks_only_until_one_fails(uniqbench, repository, monkeypatch):
+    for number, text in enumerate((RIGHT, WRONG, RIGHT)):
+        repository(f"Commit {number}", {"kernel.py": f"{text}# {number}"})
+    asked, choose = [], measure.Measurer._check_seconds
+    monkeypatch.setattr(
+        measure.Measurer, "_check_seconds", lambda self: asked.append(choose(self)) or asked[-1]
+    )
+    uniqbench(f"track kernel.py:unique {TRACK} --mode flat")
+    assert asked == [np.inf, measure.SHORT_CHECK_SECONDS, np.inf]  # the newest commit comes first
+
+
 @pytest.mark.thorough
 def test_each_commit_is_judged_and_only_the_slow_one_is_blamed(uniqbench, repository, tmp_path_factory):
     texts = {

@@ -125,7 +125,7 @@ def _tracked_plots(run: Run, looks: Looks) -> Iterator[_Plot]:
         Band(
             position[defect["commits"][0]],
             position[defect["commits"][-1]],
-            f"{number} {defect['law']}",
+            f"{number} {history_tables.defect_name(defect)}",
             alarm=not defect["mended"] and not defect["excused"],
         )
         for number, defect in blame.numbered(document)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
-from uniqbench.harness.formats.documents import Change, Commit
+from uniqbench.harness.formats.documents import Change, Commit, Defect
 from uniqbench.validation.text import printable
 
 from .. import blame, units
@@ -65,6 +65,12 @@ def _confirmed_cell(change: Change) -> Cell:
     return Cell(size, f"{interval}, since recovered", "known")
 
 
+def defect_name(defect: Defect) -> str:
+    """The law that it breaks, or for an exception its type, which tells more."""
+    kind = defect["detail"].partition(":")[0]
+    return kind if defect["law"] == "exception" and kind.isidentifier() else defect["law"]
+
+
 def defects(run: Run) -> Table:
     commits = {commit["commit"]: commit for commit in run.history["commits"]}
 
@@ -79,7 +85,9 @@ def defects(run: Run) -> Table:
         if "unseen_since" in defect:
             stands = Cell("not seen again", "it may not be mended", kind="bad")
         cells = [
-            Cell(f"{number} {defect['law']}", link=run.anchor("wrong", defect["commits"][0], str(number))),
+            Cell(
+                f"{number} {defect_name(defect)}", link=run.anchor("wrong", defect["commits"][0], str(number))
+            ),
             commit_cell(defect["introduced"]) if defect["introduced"] else Cell("at the start"),
             commit_cell(defect["mended"]) if defect["mended"] else stands,
             Cell(textwrap.shorten(defect["detail"], 160), defect["input"], "prose"),
@@ -133,7 +141,8 @@ def commits(run: Run, links: Mapping[str, str]) -> Table | None:
     for commit in reversed(document["commits"]):
         if commit["status"] != blame.NOT_MEASURED:
             kind = "pass" if commit["status"] == blame.MEASURED else "known"
-            kind = "bad" if blame.is_wrong(document, commit) else kind
+            if blame.is_wrong(document, commit) or commit["status"] == "crashed":
+                kind = "bad"
             cells = [
                 Cell(commit["label"], (commit["date"] or "")[:10]),
                 Cell(commit["status"], kind=kind, link=links.get(commit["commit"], "")),

@@ -259,6 +259,16 @@ def test_a_package_is_found_before_and_after_its_move_to_a_src_layout(ask, commi
     assert [ask("acme:unique@HEAD~"), ask("acme:unique@HEAD")] == ["flat", "moved"]
 
 
+@pytest.mark.parametrize(
+    ("line", "advised"), [("import ctypes; ctypes.CDLL('./libk.so')", True), ("import os; os.infty", False)]
+)
+def test_a_build_is_advised_only_if_it_could_mend_the_import(ask, commit, line, advised):
+    write({"k.py": f"{line}\n{returning(0)}"})
+    commit(Path(), "Add it")
+    said = ask("k.py:unique@HEAD")
+    assert ("cannot import" in said, "pass --build" in said) == (True, advised), said
+
+
 def test_a_renamed_file_is_followed(ask, commit):
     shared = "import math, os, sys\n"
     for old, new, text in [

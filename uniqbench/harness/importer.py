@@ -25,6 +25,8 @@ from .redirect import BUILD_HINT, Redirect
 
 _ALIAS = "uniqbench_revision"
 """Another revision of uniqbench is imported under this name, so that today's harness measures it."""
+_SOURCE_ERRORS = (AttributeError, NameError, SyntaxError)
+"""An import that raises one of these has a fault in its Python code, which no build would mend."""
 
 
 class MissingError(UnknownImplementationError):
@@ -67,13 +69,11 @@ def _function_at_revision(candidate: Candidate, op: str | None, style: str) -> I
         lacking = error.__cause__ is None or f"{spec.partition(':')[0]}.".startswith(f"{absent}.")
         if file and candidate.adapter:
             lacking = adapters.is_own_failed_import(file, error)
-        unbuilt = (
-            error.__cause__
-            and BUILD_HINT not in message
-            and not Path(candidate.export or "", "build.log").exists()
-        )
-        hint = f"; if it has compiled parts, {BUILD_HINT}" if unbuilt else ""
-        raise (MissingError if lacking else UnknownImplementationError)(message + hint) from None
+        import_error = error.__cause__  # its own cause is what the user's code raised
+        build_may_help = import_error and not isinstance(import_error.__cause__, _SOURCE_ERRORS)
+        if build_may_help and not candidate.build and BUILD_HINT not in message:
+            message = f"{message.rstrip('.')}; if it has compiled parts, {BUILD_HINT}"
+        raise (MissingError if lacking else UnknownImplementationError)(message) from None
     if file and candidate.adapter:
         if absent := adapters.absent_name(file, specs.split(spec)[1]):
             raise MissingError(absent.replace(f"{candidate.export}/tree/", ""))

@@ -42,6 +42,15 @@ def test_a_fitted_line_has_no_markers_and_only_timed_commits_are_labelled():
     assert [label.get_text() for label in axes.get_xticklabels()] == ["a", "c", "e"]
 
 
+def test_a_defect_that_raises_is_named_after_its_exception(history, save):
+    document = history()
+    facts = {"outcome": "crashed", "input": "[]", "finding": None, "excused": False, "law": "exception"}
+    facts |= {"introduced": None, "mended": None, "commits": [document["commits"][0]["commit"]]}
+    document["defects"] = [facts | {"detail": "OverflowError: too large"}, facts | {"detail": "it raised"}]
+    text = page.render(collection.load([save("history.json", document)]))
+    assert ">1 OverflowError<" in text and ">2 exception<" in text
+
+
 def test_shares_that_give_the_same_number_of_uniques_are_one_point(bench, save, monkeypatch):
     drawn, case = [], bench["cases"][0] | {"group": "share", "size": 1000, "shape": [1000], "dim": None}
     monkeypatch.setattr(plots, "sweep", lambda rows, x, looks: drawn.append(rows[x].tolist()) or "")

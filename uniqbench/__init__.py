@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from . import _import_hook
 from .impls.lazy_import import import_module as _import_module
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["count_unique", "frac", "reduce_by_key", "unique", "unique_consecutive", "unique_segments"]
 
 if TYPE_CHECKING:

@@ -27,16 +27,16 @@ FailureKey = tuple[str, str]
 """A case's fingerprint, and the law that it breaks."""
 _REPLAYS = 3
 """An input must pass this many times, since a read of uninitialised memory may pass once."""
-_MIN_DISTINCT_CASES = 3
-"""Fewer cases than this are put down to an intermittent defect that breaks the same law, if there is one."""
+_MIN_CASES_OF_NEW_DEFECT = 3
+"""A smaller group of failing cases is no new defect if a known intermittent one breaks the same law."""
 
 
 class _Results(NamedTuple):
-    """The outcome of one profile."""
+    """The failing cases of one validation profile."""
 
     validator: PointValidator
     failures: dict[str, dict[str, str]]
-    """By the id of each point that ran it, oldest first."""
+    """Maps each point that ran the profile, oldest first, to its failing cases and the laws they break."""
 
 
 class DefectFinder:
@@ -77,7 +77,7 @@ class DefectFinder:
                 self._add(traced)
 
     def _next_unexplained(self, results: _Results) -> tuple[str, list[FailureKey]] | None:
-        """A point, and the largest group of its failures that share a history and have no finding yet."""
+        """A point, and the largest group of its cases that fail at the same points and have no finding."""
         failing: dict[str, list[str]] = defaultdict(list)
         for id, failures in results.failures.items():
             for case in failures:
@@ -102,12 +102,16 @@ class DefectFinder:
             for law in each["finding"]["failures"].values()
         }
         for (id, *_), keys in sorted(groups.items(), key=lambda group: -len(group[1])):
-            if len(keys) >= _MIN_DISTINCT_CASES or not intermittent.issuperset(law for _, law in keys):
+            if len(keys) >= _MIN_CASES_OF_NEW_DEFECT or not intermittent.issuperset(law for _, law in keys):
                 return id, keys
         return None
 
     def _shrink(self, results: _Results, id: str, keys: Sequence[FailureKey]) -> list[TracedFinding]:
-        """The nearest points that pass these cases keep the shrinking from straying into another defect."""
+        """Shrinks these failures of one point into findings.
+
+        Each smaller input is also tried at the nearest points that pass these cases. If it fails there too,
+        it shows another defect, and is rejected.
+        """
         point, order = self._points[id], list(results.failures)
         self._log(f"[shrinking] {plural(len(keys), 'failing case')} at {point.label} {point.subject}")
         self._shrunk.update((id, key) for key in keys)
@@ -135,7 +139,7 @@ class DefectFinder:
         return [{"finding": finding, "commit": id, "replays": {code: "fails"}} for finding in findings]
 
     def _replay(self, found: Sequence[TracedFinding]) -> None:
-        """Tries each shrunk input at the points whose code it has not met."""
+        """Tries each shrunk input at every point where it has not been tried. Equal code is tried once."""
         for id, record in self._records.items():
             pending = [each for each in found if record["code"] not in each["replays"] and _can_replay(each)]
             for device in {each["finding"]["device"] for each in pending}:
@@ -147,12 +151,15 @@ class DefectFinder:
                             traced["replays"][record["code"]] = _replay(sandbox, case, finding)
 
     def _add(self, new: TracedFinding) -> None:
-        """A finding joins one that breaks the same law at the same points, unless it needs less to show."""
+        """Merges the finding into a known one that breaks the same law at the same points, or else keeps it.
+
+        The known one's conditions must be a subset of the new one's, or they may be two bugs.
+        """
         finding = new["finding"]
         for known in self._traced:
             if (
                 _symptom(known["finding"]) == _symptom(finding)
-                and _needs(known["finding"]) <= _needs(finding)
+                and _conditions(known["finding"]) <= _conditions(finding)
                 and self._affected(known) == self._affected(new)
             ):
                 known["finding"]["failures"] |= finding["failures"]
@@ -160,7 +167,7 @@ class DefectFinder:
         self._traced.append(new)
 
     def distinct(self) -> list[TracedFinding]:
-        """All but those whose input merely shows several other defects, and so fails wherever any does."""
+        """The findings, except any whose input just triggers several other defects of the same law."""
 
         def is_combination(traced: TracedFinding) -> bool:
             own = set(self._affected(traced))
@@ -184,7 +191,7 @@ class DefectFinder:
         replayed = traced["replays"].get(record["code"])
         if not _is_intermittent(traced):
             return replayed or "masked"
-        # A replay might pass by luck, so any failure of the same law counts that no other finding has.
+        # A replay may pass by luck, so a case that breaks the same law counts too, unless it is another's.
         finding, failures = traced["finding"], _all_failures(record)
         laws = set(finding["failures"].values())
         steady = {
@@ -214,7 +221,7 @@ class DefectFinder:
         """The findings that have failing cases at this point, all of them among the `old` ones."""
         failing = set(_all_failures(record).items())
         owned = [(traced, failing & traced["finding"]["failures"].items()) for traced in self.distinct()]
-        # A new failure that belongs to no finding may be the doing of any that breaks its law.
+        # A new failure that belongs to no finding may come from any finding of its law, so none is excused.
         new_laws = {law for _, law in failing.difference(old, *(own for _, own in owned))}
         return [
             traced
@@ -240,14 +247,18 @@ def _symptom(finding: Finding) -> tuple[str, str]:
     return finding["device"], Verdict(finding["outcome"], finding["law"], finding["detail"]).symptom
 
 
-def _needs(finding: Finding) -> set[str | None]:
+def _conditions(finding: Finding) -> set[str | None]:
+    """What the shrunk input still needs in order to fail, such as a NaN, an option or an earlier call."""
     return {*finding["tags"], *finding["options"].split(", "), finding["when"]} - {"", None}
 
 
 def _explain(
     sandbox: Sandbox, failures: Sequence[Failure], references: Sequence[Sandbox]
 ) -> Iterator[Finding]:
-    """A reference that takes other inputs was validated on other cases, so each failure is tried on it."""
+    """Groups the failures by the references that also show them, and writes up each group.
+
+    Each is tried on the references, since one that takes other inputs was validated on other cases.
+    """
     groups: dict[tuple[bool, ...], list[Failure]] = defaultdict(list)
     for failure in failures:
         groups[tuple(other.shows(failure.case, failure.verdict) for other in references)].append(failure)
@@ -259,7 +270,7 @@ def _explain(
 
 
 def _replay(sandbox: Sandbox, case: Case, finding: Finding) -> str:
-    """In a new process, as when the finding was confirmed, since other inputs may have left some state."""
+    """Returns a state, as `DefectFinder.state` does. Uses a new process, which has no leftover state."""
     sandbox.child.stop()
     for _ in range(_REPLAYS):
         if (verdict := sandbox.verdict(case)[1]).outcome in FAILING:

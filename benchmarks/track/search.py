@@ -52,7 +52,7 @@ class Search:
         self.dismissed: list[Step] = []
 
     def steps(self, series: Sequence[int]) -> Iterator[None]:
-        """Looks for changes among these points, which all have times. Pauses after each two that it tries."""
+        """Looks for changes among these points, which all have times. Yields after each pair it tries."""
         for old, new in itertools.pairwise(series):
             before, after = self._probe.time(old), self._probe.time(new)
             if before and after and abs(math.log(after / before)) > self._threshold:
@@ -100,10 +100,11 @@ class Search:
     def _vote(
         self, old: int, new: int, boundary: float, lead: int, stop_early: bool = False, sign: int = 0
     ) -> float:
-        """The median log ratio of pairs, once those on one side of `boundary` lead by `lead`.
+        """Times pairs of processes, and returns the median of their log ratios.
 
-        Either direction counts unless `sign` picks one. With `stop_early`, the result is 0 as soon as most
-        pairs are within the boundary.
+        Each pair votes on whether the change exceeds `boundary`, until one answer leads by `lead` votes.
+        Either direction counts unless `sign` picks one. With `stop_early`, the result is 0 as soon as "no"
+        leads.
         """
         changes, score = list[float](), 0
         while abs(score) < lead and len(changes) < MAX_VOTES:
@@ -118,7 +119,7 @@ class Search:
         return statistics.median(changes)
 
     def _bisect(self, old: int, new: int, change: float, lead: int) -> tuple[int, int]:
-        """The nearest two points such that the first has under half of the change, and the second more."""
+        """The two adjacent timed points between which the time passes the halfway mark of the change."""
         before, after, sign = old, new, 1 if change > 0 else -1
         while (middle := self._timed_point_between(before, after)) is not None:
             passed = sign * self._vote(old, middle, abs(change) / 2, lead, sign=sign) > abs(change) / 2

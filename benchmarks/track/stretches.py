@@ -19,10 +19,10 @@ _LAWS_BY_STATUS = {"wrong": "timed-call", "crashed": "exception", "timed out": "
 def of_finding(
     traced: TracedFinding, states: Sequence[str], records: Sequence[Commit], excused: bool
 ) -> Iterator[Defect]:
-    """`states` has one for each record: see `DefectFinder.state`. It is "unknown" if there is no verdict."""
+    """The stretches of one finding. `states` has its `DefectFinder.state` at each record."""
     finding = traced["finding"].copy()
     del finding["failures"]
-    # An intended departure from the contract would show at every point, and in the timed calls too.
+    # Advise a convention only for what may be intended: it shows at every point, and in the timed calls too.
     if "passes" in states or not any("failed_workloads" in record for record in records):
         finding["detail"] = without_advice(finding["detail"])
     facts = {"law": finding["law"], "outcome": finding["outcome"], "detail": finding["detail"]}
@@ -84,7 +84,10 @@ def of_workloads(
 
 
 def _accounts_for(known: Defect, timed: Defect) -> bool:
-    """Defects that were there from the start share their commits by chance, so their laws must agree too."""
+    """Whether a timed call's failure is the validator's defect `known`, which has the same commits.
+
+    Two defects that span the whole range have the same commits by chance, so their laws must agree too.
+    """
     finding = known["finding"]
     if finding is None or known["commits"] != timed["commits"] or known["excused"] > timed["excused"]:
         return False

@@ -82,7 +82,7 @@ class Tracker:
                 yield point
 
     def _find_speed_changes(self, cache: MeasurementCache, positions: list[int]) -> None:
-        """A point has a time wherever the workload's own answers are right, whatever its other defects."""
+        """Searches each workload's times, at every point where its own answers are right."""
         probes = {case: WorkloadProbe(cache, case) for case in self._settings.cases}
         searches = {case: Search(probe, self._settings.rules.threshold) for case, probe in probes.items()}
         steps = [
@@ -98,14 +98,14 @@ class Tracker:
     def _add_changes(self, case: BenchCase, search: Search, probe: WorkloadProbe) -> None:
         for step in sorted(search.confirmed, key=lambda step: step.new):
             kind = "regressions" if step.evidence["verdict"] == "slower" else "improvements"
-            standing = search.stands(step) and not self._undoes_a_shortcut(step, search, probe)
+            standing = search.stands(step) and not self._is_cost_of_a_fix(step, search, probe)
             self._changes[kind].append(self._change(step, case, standing))
         confirmed = {(step.old, step.new) for step in search.confirmed}
         for step in search.dismissed:
             if (step.old, step.new) not in confirmed:
                 self._changes["dismissed"].append(self._change(step, case, standing=False))
 
-    def _undoes_a_shortcut(self, step: Step, search: Search, probe: WorkloadProbe) -> bool:
+    def _is_cost_of_a_fix(self, step: Step, search: Search, probe: WorkloadProbe) -> bool:
         """True if a slowdown mends a defect, and only gives back the time that the defect had saved."""
         if step.evidence["verdict"] != "slower":
             return False

@@ -52,8 +52,9 @@ class PointValidator:
         return self._runs_by_code[code_of(candidate)]
 
     def _run_with_upcoming(self, candidate: Candidate) -> None:
-        """One point cannot keep many cores busy: it imports, compiles and plans its cases in one process.
+        """Validates the candidate, and at the same time as many upcoming points as the cores allow.
 
+        One point cannot keep many cores busy: it imports, compiles and plans its cases in one process.
         All the runs have ended on return, so none disturbs a timing. If an upcoming point's run raises, that
         point is tried again when it is asked for.
         """
@@ -101,7 +102,7 @@ def code_of(candidate: Candidate) -> tuple[str | None, ...]:
 
 
 def failures_of(validation: ValidationRun) -> dict[str, str]:
-    """A record's `failures`."""
+    """Maps each failing case to the law that it breaks, as a commit's record stores them."""
     return dict(
         failure_key(run, failure)
         for run in validation.runs
@@ -111,5 +112,5 @@ def failures_of(validation: ValidationRun) -> dict[str, str]:
 
 
 def failure_key(run: TargetRun, failure: Failure) -> tuple[str, str]:
-    """An item of a record's `failures`."""
+    """The case's device and fingerprint, and the law that it breaks."""
     return f"{run.target.device} {stored.fingerprint(failure.case)}", failure.verdict.symptom

@@ -114,7 +114,10 @@ def renames(root: Path, since: str, paths: Sequence[str]) -> list[tuple[str, str
 
 
 def _renamed_from(root: Path, change: Sequence[str], name: str) -> str | None:
-    """A kernel is often rewritten as it is moved, so a slight likeness or the same file name is enough."""
+    """The file's path before this change, if the change moved it.
+
+    A kernel is often rewritten as it is moved, so a slight likeness or the same file name is enough.
+    """
 
     def listed(*options: str) -> list[str]:
         return output(root, "diff", "-z", *options, *change, "--").split("\0")[:-1]

@@ -151,33 +151,37 @@ class DefectFinder:
                             traced["replays"][record["code"]] = _replay(sandbox, case, finding)
 
     def _add(self, new: TracedFinding) -> None:
-        """Merges the finding into a known one that breaks the same law at the same points, or else keeps it.
-
-        The known one's conditions must be a subset of the new one's, or they may be two bugs.
-        """
+        """Merges the finding into a known one that it may trigger and that has the same points, if any."""
         finding = new["finding"]
         for known in self._traced:
-            if (
-                _symptom(known["finding"]) == _symptom(finding)
-                and _conditions(known["finding"]) <= _conditions(finding)
-                and self._affected(known) == self._affected(new)
-            ):
+            if _may_trigger(finding, known["finding"]) and self._affected(known) == self._affected(new):
                 known["finding"]["failures"] |= finding["failures"]
                 return
         self._traced.append(new)
 
     def distinct(self) -> list[TracedFinding]:
-        """The findings, except any whose input just triggers several other defects of the same law."""
+        """The findings, except those that only repeat others."""
+        # Copies go first: a finding could otherwise pass for a combination of its own copies.
+        kept = [each for each in self._traced if not self._is_partly_masked_copy(each)]
+        return [each for each in kept if not self._is_combination(each, kept)]
 
-        def is_combination(traced: TracedFinding) -> bool:
-            own = set(self._affected(traced))
-            alike = (
-                each for each in self._traced if _symptom(each["finding"]) == _symptom(traced["finding"])
-            )
-            parts = [points for each in alike if (points := set(self._affected(each))) < own]
-            return own == set().union(*parts)
+    def _is_partly_masked_copy(self, traced: TracedFinding) -> bool:
+        """True if another finding has the same message, and differs only where this one is masked."""
+        own = set(self._affected(traced))
+        masked = {id for id, record in self._records.items() if self.state(traced, record) == "masked"}
+        return any(
+            other["finding"]["detail"] == traced["finding"]["detail"]
+            and _may_trigger(traced["finding"], other["finding"])
+            and own < set(self._affected(other)) <= own | masked
+            for other in self._traced
+        )
 
-        return [traced for traced in self._traced if not is_combination(traced)]
+    def _is_combination(self, traced: TracedFinding, others: Sequence[TracedFinding]) -> bool:
+        """True if its input just triggers several other defects, and so fails wherever any of them does."""
+        own = set(self._affected(traced))
+        alike = (other for other in others if _may_trigger(traced["finding"], other["finding"]))
+        parts = [points for other in alike if (points := set(self._affected(other))) < own]
+        return own == set().union(*parts)
 
     def _affected(self, traced: TracedFinding) -> list[str]:
         return [id for id, record in self._records.items() if self.state(traced, record) == "fails"]
@@ -245,6 +249,11 @@ def _is_intermittent(traced: TracedFinding) -> bool:
 
 def _symptom(finding: Finding) -> tuple[str, str]:
     return finding["device"], Verdict(finding["outcome"], finding["law"], finding["detail"]).symptom
+
+
+def _may_trigger(finding: Finding, other: Finding) -> bool:
+    """True if it breaks the same law as `other`, on an input that has all that `other` needs."""
+    return _symptom(finding) == _symptom(other) and _conditions(other) <= _conditions(finding)
 
 
 def _conditions(finding: Finding) -> set[str | None]:

@@ -58,6 +58,8 @@ def section(runs: Sequence[Run], looks: Looks, ours: bool = False) -> Section:
         "change. The tables of changes give the times of those later comparisons: under another load they "
         "differ from the plot's, but their ratio holds."
     )
+    if not all(run.history.get("complete", True) for run in runs):
+        intro += " In a run that was cut short, the line just joins the markers."
     if any(blame.defects(run.history) for run in runs):
         intro += (
             " Each defect has a band above the plot: red if it still stands, and amber if it is mended or "

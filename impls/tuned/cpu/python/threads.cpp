@@ -20,20 +20,22 @@ std::atomic<int> cpu_quota{kMostThreads}, threadpoolctl_limit{kMostThreads};
 
 int clamped(long threads) { return static_cast<int>(std::clamp<long>(threads, 1, kMostThreads)); }
 
-// The count in an environment variable, or 0 if it has none. OpenMP allows a list, whose first entry counts.
-int count_in(const char* variable) {
-    const char* setting = std::getenv(variable);
+// The count in a variable's value, or 0 if it has none. OpenMP allows a list, whose first entry counts.
+int count_in(const char* setting) {
     const long count = setting ? std::strtol(setting, nullptr, 10) : 0;
     return count > 0 ? clamped(count) : 0;
 }
 
-void check_own_variable() {
+// The count in our own variable, or 0 if it is not set.
+int checked_own_count() {
     const char* setting = std::getenv(kOwnVariable);
-    if (!setting || !*setting) return;
-    if (setting[std::strspn(setting, "0123456789")] || !count_in(kOwnVariable)) {
+    if (!setting || !*setting) return 0;
+    const int count = count_in(setting);
+    if (setting[std::strspn(setting, "0123456789")] || !count) {
         const auto message = std::string(kOwnVariable) + " must be a positive integer, not '" + setting + "'";
         throw nb::value_error(message.c_str());
     }
+    return count;
 }
 
 // torch's number of threads, or 0 if torch is not loaded.
@@ -51,19 +53,24 @@ int cpus_in_affinity() {
     return clamped(std::thread::hardware_concurrency());
 }
 
-// The count before threadpoolctl's limit. `wanted` is torch's count, or 0 to follow OMP_NUM_THREADS.
-int default_count(int wanted = 0) {
-    if (const int own = count_in(kOwnVariable)) return own;
-    if (!wanted) wanted = count_in("OMP_NUM_THREADS");
+// The count if our own variable is not set. `wanted` is torch's count, or 0 to follow OMP_NUM_THREADS.
+int inherited_count(int wanted) {
+    if (!wanted) wanted = count_in(std::getenv("OMP_NUM_THREADS"));
     if (wanted == 1) return 1;
     return std::min({wanted ? wanted : kMostThreads, cpus_in_affinity(), cpu_quota.load()});
+}
+
+// The count before threadpoolctl's limit, without asking torch.
+int default_count() {
+    const int own = count_in(std::getenv(kOwnVariable));
+    return own ? own : inherited_count(0);
 }
 
 }  // namespace
 
 int thread_count() {
-    check_own_variable();
-    return std::min(default_count(torch_count()), threadpoolctl_limit.load());
+    const int own = checked_own_count();
+    return std::min(own ? own : inherited_count(torch_count()), threadpoolctl_limit.load());
 }
 
 void set_cpu_quota(int cpus) { cpu_quota = clamped(cpus); }

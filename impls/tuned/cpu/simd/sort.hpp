@@ -12,6 +12,7 @@ namespace {
 
 constexpr int kSample = 16;
 constexpr i64 kMostBins = 1 << 14, kCrowdedBin = 32;
+constexpr i64 kMaxSplitAtMean = 1 << 13;
 
 // Counting pays less against a quicksort with many lanes, and against a large network.
 template <class Key>
@@ -39,6 +40,15 @@ bool spreads_evenly(const Key* sample, Key span) {
     bool even = true;
     for (int i = 0; i + 5 < kSample; ++i) even &= sample[i + 5] - sample[i] > span / 16;
     return even;
+}
+
+// About the mean of the first and last few keys. It is a quicker pivot than a median, and a better one for
+// keys that are spread evenly, as those of a small part tend to be.
+template <class Key>
+Key mean_of_ends(const Key* keys, i64 n) {
+    Key mean = kSample;  // makes up for rounding down
+    for (int i = 0; i < kSample; ++i) mean += keys[i] / (2 * kSample) + keys[n - kSample + i] / (2 * kSample);
+    return mean;
 }
 
 // Insertion sort for keys that are nearly in place. The three greatest so far stay in registers, where they
@@ -104,8 +114,9 @@ __attribute__((noinline)) int distribute(const Key* from, i64 n, Key low, Key sp
 }
 
 // Sorts `from` into `out`, which is either `from` or `spare`. After `depth` levels it turns to heapsort.
+// `try_mean` holds until a small part has been split badly.
 template <class Key>
-void sort_into(Key* from, Key* spare, Key* out, i64 n, int depth) {
+void sort_into(Key* from, Key* spare, Key* out, i64 n, int depth, bool try_mean = true) {
     const auto deliver = [&](const Key* sorted, i64 count) {
         if (sorted != out) std::memcpy(out, sorted, count * sizeof(Key));
     };
@@ -115,29 +126,37 @@ void sort_into(Key* from, Key* spare, Key* out, i64 n, int depth) {
             std::make_heap(from, from + n, less), std::sort_heap(from, from + n, less);
             return deliver(from, n);
         }
-        Key sample[kSample], low = 0, high = 0;
-        for (i64 i = 0, step = (n - 1) / kSample; i < kSample; ++i)
-            sample[i] = from[i * step + (i * depth) % 2];
-        Network<Key>::sort(sample, kSample, sample);
-        const Key pivot = sample[kSample / 2], seen = sample[kSample - 1] - sample[0];
-        if (seen == 0) {
-            min_max(from, n, low, high);
-            if (low == high) return deliver(from, n);
-        } else if (counting_pays<Key>(n) && spreads_evenly(sample, seen)) {
-            min_max(from, n, low, high);
-            if (spreads_evenly(sample, high - low)) {
-                Bin crowded[kMostBins / kCrowdedBin];
-                for (int i = distribute(from, n, low, high - low, spare, crowded); i--;) {
-                    const auto [start, size] = crowded[i];
-                    sort_into(spare + start, from + start, spare + start, size, depth);
+        Key pivot = 0;
+        if (sizeof(Key) == 4 && try_mean && n <= kMaxSplitAtMean && !counting_pays<Key>(n) &&
+            from[0] != from[n - 1]) {
+            pivot = mean_of_ends(from, n);
+        } else {
+            Key sample[kSample], low = 0, high = 0;
+            for (i64 i = 0, step = (n - 1) / kSample; i < kSample; ++i)
+                sample[i] = from[i * step + (i * depth) % 2];
+            Network<Key>::sort(sample, kSample, sample);
+            const Key median = sample[kSample / 2], seen = sample[kSample - 1] - sample[0];
+            if (seen == 0) {
+                min_max(from, n, low, high);
+                if (low == high) return deliver(from, n);
+            } else if (counting_pays<Key>(n) && spreads_evenly(sample, seen)) {
+                min_max(from, n, low, high);
+                if (spreads_evenly(sample, high - low)) {
+                    Bin crowded[kMostBins / kCrowdedBin];
+                    for (int i = distribute(from, n, low, high - low, spare, crowded); i--;) {
+                        const auto [start, size] = crowded[i];
+                        sort_into(spare + start, from + start, spare + start, size, depth);
+                    }
+                    return settle(spare, n, out);
                 }
-                return settle(spare, n, out);
             }
+            // A median that is the least of the sample goes to the left, or that side might be empty.
+            const bool left = median == sample[0] && (seen != 0 || median == low);
+            pivot = median + left;
         }
-        // A pivot that is the least of the sample goes to the left, or that side might be empty.
-        const bool left = pivot == sample[0] && (seen != 0 || pivot == low);
-        const i64 below = partition(from, n, Key(pivot + left), spare);
-        sort_into(spare, from, out, below, depth);
+        const i64 below = partition(from, n, pivot, spare);
+        try_mean &= n > kMaxSplitAtMean || (5 * below > n && 5 * below < 4 * n);
+        sort_into(spare, from, out, below, depth, try_mean);
         std::swap(from, spare);
         from += below, spare += below, out += below, n -= below;
     }

@@ -114,7 +114,9 @@ std::optional<Plan> Planner::before_survey(const Matrix& matrix, Wants wants) {
         run_share_ = estimate_run_share(matrix);
         const bool quick_to_mark = matrix.row_bytes() == 1 && !wants.counts;
         const bool seems_constant = ends_agree && run_share_ == 1;
-        if (run_share_ >= limits.long_run_share && matrix.is_packed() && !seems_constant && !quick_to_mark)
+        const bool quick_to_collapse = matrix.is_wide_column() && !wants.inverse && !wants.counts;
+        const double worthwhile = quick_to_collapse ? limits.long_run_share_values : limits.long_run_share;
+        if (run_share_ >= worthwhile && matrix.is_packed() && !seems_constant && !quick_to_mark)
             return Plan{Method::kRunHeads};
     }
     const bool may_ascend = known_ < Known::kUnordered && !ends_agree;
@@ -126,10 +128,12 @@ std::optional<Plan> Planner::before_survey(const Matrix& matrix, Wants wants) {
         if (budget && estimate(matrix, budget) <= budget)
             return Plan{Method::kSharedTable, estimate_, budget};
     }
-    // A column whose first rows already rule out `dense` may be cached as it is.
+    // A wide column may be cached as it is, if its first rows already show that no table would do better.
     if (!matrix.is_wide_column() || matrix.rows < limits.hash_rows) return std::nullopt;
     const u64 top = leading_span(matrix);
-    i64 budget = cache_budget(matrix, top, wants, table_or_sort(matrix, top, wants));
+    const Method rival = table_or_sort(matrix, top, wants);
+    if (rival == Method::kDense && has_handful(matrix, top)) return Plan{Method::kCache, *glanced_};
+    i64 budget = cache_budget(matrix, top, wants, rival);
     if (run_share_ >= limits.short_run_share) budget = std::min(budget, limits.few_uniques);
     if (budget && estimate(matrix, budget) <= budget) return Plan{Method::kCache, estimate_};
     return std::nullopt;
@@ -144,11 +148,8 @@ Plan Planner::after_survey(const Matrix& matrix, const Keys& keys, Wants wants) 
     if (matrix.columns > 1 && known_ < Known::kUnordered && !small_table && is_ascending(matrix, &keys))
         return {Method::kSorted};
     if (otherwise == Method::kDense) {
-        // Only a handful of uniques beats it, and then not if they are all the possible keys.
-        const bool may_lose = matrix.rows >= limits.glance_rows && (!small_table || matrix.row_bytes() >= 4);
-        const i64 seen = may_cache_ && may_lose ? few_uniques(matrix) : 0;
-        const bool handful = seen && seen <= limits.handful && static_cast<u64>(seen) <= keys.top;
-        return {handful ? Method::kCache : otherwise, seen};
+        const bool may_lose = !small_table || matrix.row_bytes() >= 4;
+        return may_lose && has_handful(matrix, keys.top) ? Plan{Method::kCache, *glanced_} : Plan{otherwise};
     }
     const Keys* exact_keys = keys.exact ? &keys : nullptr;
     i64 cacheable = may_cache_ && keys.exact ? cache_budget(matrix, keys.top, wants, otherwise) : 0;
@@ -179,6 +180,13 @@ std::optional<Plan> Planner::forced(const Matrix& matrix, const Keys& keys) {
         return std::nullopt;
     const bool cached = estimate(matrix, matrix.rows) <= limits.few_uniques && keys.exact && may_cache_;
     return Plan{cached ? Method::kCache : Method::kSharedTable, estimate_, matrix.rows};
+}
+
+// Only a handful of uniques beats `dense`, and then not if they are all the keys up to `top`.
+bool Planner::has_handful(const Matrix& matrix, u64 top) {
+    if (!may_cache_ || matrix.rows < limits.glance_rows) return false;
+    if (!glanced_) glanced_ = few_uniques(matrix);
+    return *glanced_ && *glanced_ <= limits.handful && static_cast<u64>(*glanced_) <= top;
 }
 
 i64 Planner::estimate(const Matrix& matrix, i64 budget) {

@@ -34,11 +34,13 @@ public:
 private:
     std::optional<Plan> forced(const Matrix& matrix, const Keys& keys);
     i64 estimate(const Matrix& matrix, i64 budget);
+    bool has_handful(const Matrix& matrix, u64 top);
 
     Strategy force_;
     Known known_;
-    i64 estimate_ = 0;      // of uniques; 0 until sampled
-    double run_share_ = 0;  // of rows that equal the next
+    i64 estimate_ = 0;            // of uniques; 0 until sampled
+    std::optional<i64> glanced_;  // the result of `few_uniques`
+    double run_share_ = 0;        // of rows that equal the next
     bool may_cache_ = true, may_share_table_ = true;
 };
 

@@ -55,62 +55,56 @@ void spread_ranks(const u8* flags, i64 n, const i64* __restrict ranks, i64 base,
     for (; i < n; ++i) out[i] = ranks[base += flags[i]];
 }
 
-void set_bits(const u32* keys, i64 n, u64* words) {
+template <class Key>
+void set_bits(const Key* keys, i64 n, u64* words) {
 #pragma GCC unroll 4
     for (i64 i = 0; i < n; ++i) words[keys[i] / 64] |= u64{1} << (keys[i] % 64);
 }
 
-bool add_to_small_set(const u32* keys, i64 n, u64* words) {
-    constexpr i64 kStretch = 32;
-    bool added = false;
-    for (i64 at = 0; at < n; at += kStretch) {
-        const i64 count = n - at < kStretch ? n - at : kStretch;
+constexpr i64 kStretch = 32;
+
+// Whether a set of kSmallSetBins bits holds each of `n` keys, up to kStretch of them.
+template <class Key>
+bool holds_all(const u64* words, const Key* keys, i64 n) {
 #ifdef __AVX2__
-        if (count == kStretch) {
-            const __m256i set = _mm256_loadu_si256((const __m256i*)words), one = _mm256_set1_epi32(1);
-            __m256i found = one;
-            for (i64 i = at; i < at + kStretch; i += 8) {
-                const __m256i key = _mm256_loadu_si256((const __m256i*)(keys + i));
-                const __m256i word = _mm256_permutevar8x32_epi32(set, _mm256_srli_epi32(key, 5));
-                found &= _mm256_srlv_epi32(word, key & _mm256_set1_epi32(31));
-            }
-            if (_mm256_testc_si256(found, one)) continue;
+    if (n == kStretch && sizeof(Key) == 4) {
+        const __m256i set = _mm256_loadu_si256((const __m256i*)words), one = _mm256_set1_epi32(1);
+        __m256i found = one;
+        for (i64 i = 0; i < kStretch; i += 8) {
+            const __m256i key = _mm256_loadu_si256((const __m256i*)(keys + i));
+            const __m256i word = _mm256_permutevar8x32_epi32(set, _mm256_srli_epi32(key, 5));
+            found &= _mm256_srlv_epi32(word, key & _mm256_set1_epi32(31));
         }
-#else
-        u64 found = 1;
-        for (i64 i = at; i < at + count; ++i) found &= words[keys[i] / 64] >> keys[i] % 64;
-        if (found) continue;
-#endif
-        set_bits(keys + at, count, words);
-        added = true;
+        return _mm256_testc_si256(found, one);
     }
-    return added;
+    if (n == kStretch && sizeof(Key) == 1) {
+        // Bits 3 to 6 of a key choose a byte in each half of the set, bit 7 the half, and bits 0 to 2 the
+        // bit.
+        const __m256i key = _mm256_loadu_si256((const __m256i*)keys);
+        const __m256i index = _mm256_srli_epi16(key, 3) & _mm256_set1_epi8(15);
+        const auto byte_in = [&](const u64* half) {
+            return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i*)half)),
+                                       index);
+        };
+        const __m256i byte = _mm256_blendv_epi8(byte_in(words), byte_in(words + 2), key);
+        const __m256i bit =
+            _mm256_shuffle_epi8(_mm256_set1_epi64x(i64(0x8040201008040201)), key & _mm256_set1_epi8(7));
+        return _mm256_testc_si256(byte, bit);
+    }
+#endif
+    u64 found = 1;
+    for (i64 i = 0; i < n; ++i) found &= words[keys[i] / 64] >> keys[i] % 64;
+    return found;
 }
 
-bool add_bytes_to_small_set(const u8* keys, i64 n, u64* words) {
-    constexpr i64 kStretch = 32;
+template <class Key>
+bool add_to_small_set(const Key* keys, i64 n, u64* words) {
     bool added = false;
     for (i64 at = 0; at < n; at += kStretch) {
         const i64 count = n - at < kStretch ? n - at : kStretch;
-#ifdef __AVX2__
-        if (count == kStretch) {
-            // Bits 3 to 6 of a key choose a byte in each half of the set, bit 7 the half, and bits 0 to 2 the
-            // bit.
-            const __m256i key = _mm256_loadu_si256((const __m256i*)(keys + at));
-            const __m256i index = _mm256_srli_epi16(key, 3) & _mm256_set1_epi8(15);
-            const auto byte_in = [&](const u64* half) {
-                return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i*)half)),
-                                           index);
-            };
-            const __m256i byte = _mm256_blendv_epi8(byte_in(words), byte_in(words + 2), key);
-            const __m256i bit =
-                _mm256_shuffle_epi8(_mm256_set1_epi64x(i64(0x8040201008040201)), key & _mm256_set1_epi8(7));
-            if (_mm256_testc_si256(byte, bit)) continue;
-        }
-#endif
-        u32 widened[kStretch];
-        for (i64 i = 0; i < count; ++i) widened[i] = keys[at + i];
-        added |= add_to_small_set(widened, count, words);
+        if (holds_all(words, keys + at, count)) continue;
+        set_bits(keys + at, count, words);
+        added = true;
     }
     return added;
 }
@@ -134,54 +128,50 @@ struct BitPositions {
 };
 constexpr BitPositions kBitPositions;
 
-// Writes several entries at a time whether or not they exist, which spares most mispredicted branches.
-__attribute__((always_inline)) inline u32* list_word(u64 word, u32 base, u32* out) {
-    u32* end = out + __builtin_popcountll(word);
-    if (end - out <= 8) {
-        do {
-            for (int k = 0; k < 4; ++k, word &= word - 1) {
-#ifdef __BMI__
-                u32 bit = u32(_tzcnt_u64(word));
-#else
-                u32 bit = __builtin_ctzll(word | u64{1} << 63);
-#endif
-                asm("" : "+r"(bit));  // or GCC gathers the four into a vector, which is slower
-                *out++ = base + bit;
-            }
-        } while (word);
-        return end;
-    }
-    for (u32 at = 0; at < 64; at += 8) {
-        const u8 byte = u8(word >> at);
+// Lists the set bits of a byte, as `base` plus their position, and returns the end of the list. It always
+// writes eight entries, which takes no branch.
+template <class T>
+T* list_byte(u8 byte, u32 base, T* out) {
 #ifdef __AVX2__
-        const __m256i bits = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i*)kBitPositions.of[byte]));
-        _mm256_storeu_si256((__m256i*)out, _mm256_add_epi32(bits, _mm256_set1_epi32(int(base + at))));
-#else
-        for (int k = 0; k < 8; ++k) out[k] = base + at + kBitPositions.of[byte][k];
-#endif
-        out += __builtin_popcount(byte);
+    const __m128i positions = _mm_loadl_epi64((const __m128i*)kBitPositions.of[byte]);
+    if (sizeof(T) == 2) {
+        _mm_storeu_si128((__m128i*)out,
+                         _mm_add_epi16(_mm_cvtepu8_epi16(positions), _mm_set1_epi16(short(base))));
+    } else {
+        _mm256_storeu_si256((__m256i*)out,
+                            _mm256_add_epi32(_mm256_cvtepu8_epi32(positions), _mm256_set1_epi32(int(base))));
     }
-    return end;
+#else
+    for (int k = 0; k < 8; ++k) out[k] = T(base + kBitPositions.of[byte][k]);
+#endif
+    return out + __builtin_popcount(byte);
 }
 
-i64 list_bits(const u64* words, i64 n, u32 base, u32* out) {
-    const u32* start = out;
-    for (i64 at = 0; at < n; at += 64) {
-        const i64 count = n - at < 64 ? n - at : 64;
-        u64 used = 0;
-        i64 i = 0;
+// Gathers the low bit of each byte. The other bits must be clear.
+u8 low_bits(u64 bytes) { return u8(bytes * 0x0102040810204080 >> 56); }
+
+// A bit for each byte of `word` that is not zero.
+u8 used_bytes(u64 word) {
 #ifdef __AVX2__
-        for (; i + 4 <= count; i += 4) {
-            const __m256i empty = _mm256_cmpeq_epi64(_mm256_loadu_si256((const __m256i*)(words + at + i)),
-                                                     _mm256_setzero_si256());
-            used |= u64(_mm256_movemask_pd(_mm256_castsi256_pd(empty)) ^ 15) << i;
-        }
+    return u8(~_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_cvtsi64_si128(i64(word)), _mm_setzero_si128())));
+#else
+    constexpr u64 kLow = 0x7F7F7F7F7F7F7F7F;
+    return low_bits(((((word & kLow) + kLow) | word) & ~kLow) >> 7);
 #endif
-        for (; i < count; ++i) used |= u64{words[at + i] != 0} << i;
-        for (; used; used &= used - 1) {
-            const i64 word = at + __builtin_ctzll(used);
-            out = list_word(words[word], base + u32(64 * word), out);
-        }
+}
+
+// First lists the bytes that are not zero, and then the bits of those. A loop over each word's bits would
+// mispredict its end.
+i64 list_bits(const u64* words, i64 n, u32 base, u32* out) {
+    constexpr i64 kWords = 64;
+    const u32* start = out;
+    for (i64 at = 0; at < n; at += kWords) {
+        const i64 count = n - at < kWords ? n - at : kWords;
+        u16 used[8 * kWords], *end = used;
+        for (i64 i = 0; i < count; ++i) end = list_byte(used_bytes(words[at + i]), u32(8 * i), end);
+        const auto* bytes = reinterpret_cast<const u8*>(words + at);
+        for (const u16* next = used; next < end; ++next)
+            out = list_byte(bytes[*next], base + u32(64 * at) + 8 * *next, out);
     }
     return out - start;
 }
@@ -198,7 +188,7 @@ i64 list_flags(const u8* flags, i64 n, u32 base, u32* out) {
     for (; i + 8 <= n; i += 8) {
         u64 bytes = 0;
         std::memcpy(&bytes, flags + i, 8);
-        words[i / 64] |= (bytes * 0x0102040810204080 >> 56) << (i % 64);  // gathers each byte's low bit
+        words[i / 64] |= u64{low_bits(bytes)} << (i % 64);
     }
     for (; i < n; ++i) words[i / 64] |= u64{flags[i]} << (i % 64);
     return list_bits(words, (n + 63) / 64, base, out);

@@ -141,18 +141,18 @@ i64 partition(const Key* from, i64 n, Key pivot, Key* out) {
 }
 
 template <class Key>
-i64 drop_repeats(Key* keys, i64 n) {
+i64 drop_repeats(const Key* keys, i64 n, Key* out) {
     using L = Lanes<Key>;
     // Looks ahead rather than back, so that a store never reaches a key that is still to be read.
     i64 i = 0, count = 0;
     for (; i + L::kCount < n; i += L::kCount) {
         const auto v = L::load(keys + i);
         const u32 bits = L::unequal(v, L::load(keys + i + 1));
-        L::store(keys + count, L::arrange(v, bits));
+        L::store(out + count, L::arrange(v, bits));
         count += count_lanes<Key>(bits);
     }
     for (; i < n; ++i) {
-        keys[count] = keys[i];
+        out[count] = keys[i];
         count += i + 1 == n || keys[i] != keys[i + 1];
     }
     return count;

@@ -38,12 +38,12 @@ struct RankedBits {
     u32 bits, before;
 };
 
-// A direct-mapped cache, in which a key's slot is `key * factor >> shift`. A slot is a key and then, if the
-// keys are numbered, its number.
+// A direct-mapped cache, in which a key's slot is its 32-bit hash, shifted right by `shift`. A slot is a key
+// and then, if the keys are numbered, its number.
 template <class Key>
 struct KeyCache {
     Key* entries;
-    u64 factor;
+    u32 factors[2];  // odd, for the two halves of a key
     int shift;
 };
 
@@ -59,8 +59,8 @@ struct KeyKernels {
     // `(key - low) >> shift`, for each key clamped to [low, high].
     void (*cells)(const Key* keys, i64 n, Key low, Key high, int shift, u32* out);
     void (*sort)(Key* keys, Key* spare, i64 n);
-    // Keeps the first key of each run, in place, and returns their number.
-    i64 (*drop_repeats)(Key* keys, i64 n);
+    // Keeps the first key of each run, and returns their number. `out` has room for `n`, and may be `keys`.
+    i64 (*drop_repeats)(const Key* keys, i64 n, Key* out);
     // Whether each key is among the first `count` uniques, 1 to kMaxMatched of them. `out`, if given,
     // receives its position there.
     bool (*match)(const Key* keys, i64 n, const Key* uniques, i64 count, u32* out);

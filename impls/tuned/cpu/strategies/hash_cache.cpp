@@ -79,7 +79,10 @@ private:
         if (slots * slot_entries() == entries_.size()) return;
         entries_ = {};
         entries_ = Buffer<Key>(slots * slot_entries());
-        cache_ = {entries_.data(), scramble(rows_ + slots) | 1, 65 - bit_width(slots)};
+        const u64 random = scramble(rows_ + slots);
+        cache_ = {entries_.data(),
+                  {static_cast<u32>(random) | 1, static_cast<u32>(random >> 32) | 1},
+                  33 - bit_width(slots)};
         simd_for<Key>().fill_cache(cache_, numbered_, kept.data(), size);
     }
 

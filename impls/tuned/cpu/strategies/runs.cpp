@@ -1,4 +1,6 @@
 // Flags the rows that differ from the one before, then writes every output in one pass over the flags.
+#include <vector>
+
 #include "../core/rows.hpp"
 #include "representatives.hpp"
 #include "strategies.hpp"
@@ -110,6 +112,34 @@ private:
     Buffer<i64> offsets_;  // the number of runs that start before each chunk
 };
 
+// A word from each run of a wide column, in one pass with no flags. A run that spans two chunks gives two.
+template <class Word>
+Matrix collapse_runs(const Matrix& matrix, Buffer<u8>& storage) {
+    const Split split(matrix.rows, matrix.weight() / 2);
+    std::vector<Buffer<u8>> parts(split.chunks);
+    const Buffer<i64> offsets = split.offsets([&](Chunk chunk) {
+        const i64 rows = chunk.end - chunk.begin;
+        Buffer<u8>& part = parts[chunk.index] = Buffer<u8>(rows * sizeof(Word));
+        const i64 runs = simd_for<Word>().drop_repeats(reinterpret_cast<const Word*>(matrix.row(chunk.begin)),
+                                                       rows, reinterpret_cast<Word*>(part.data()));
+        if (split.chunks > 1) {
+            const Buffer<u8> roomy = std::exchange(part, Buffer<u8>(runs * sizeof(Word)));
+            std::memcpy(part.data(), roomy.data(), part.bytes());
+        }
+        return runs;
+    });
+    const i64 runs = offsets[split.chunks];
+    if (split.chunks == 1) {
+        storage = std::move(parts[0]);
+    } else {
+        storage = Buffer<u8>(runs * sizeof(Word));
+        parallel(split.chunks, std::min(split.workers, workers_for(runs)), [&](i64 chunk, int) {
+            std::memcpy(&storage[offsets[chunk] * sizeof(Word)], parts[chunk].data(), parts[chunk].bytes());
+        });
+    }
+    return Matrix::packed(storage.data(), runs, 1, matrix.codec);
+}
+
 }  // namespace
 
 Groups group_runs(const Matrix& matrix, Wants wants, bool split_nan) {
@@ -120,6 +150,11 @@ Groups group_runs(const Matrix& matrix, Wants wants, bool split_nan) {
 
 Groups group_by_run_heads(const Matrix& matrix, Wants wants) {
     Buffer<u8> storage;
+    if (matrix.is_wide_column() && !wants.inverse && !wants.counts) {
+        const Matrix heads =
+            (matrix.codec.width == 4 ? collapse_runs<u32> : collapse_runs<u64>)(matrix, storage);
+        return group(heads, wants, Strategy::kAny, Known::kNoRuns);
+    }
     Matrix words = pack_rows(matrix, storage);
     words.codec = Codec{matrix.codec.width};  // compared as integers, which is quicker and keeps both zeros
     const Runs runs(words, false);

@@ -28,7 +28,7 @@ i64 group_without_ranks(Key* keys, i64 n, u32* ends, Buffer<u8>& scratch) {
         ends[count] = static_cast<u32>(n);
         if (count + 1 == n) return n;
     }
-    return kernels.drop_repeats(keys, n);
+    return kernels.drop_repeats(keys, n, keys);
 }
 
 // A key's place is the number of smaller ones, which takes no branch on the data.

@@ -203,6 +203,21 @@ def test_runs_whose_values_return(dtype, length, parts, simd):
         assert_like_numpy(x, force)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_a_handful_of_uniques_and_then_many_that_no_sample_sees(dtype, parts, simd):
+    x = np.tile(np.array([3, 10, 24], dtype), 11_000)
+    assert tuned.strategy(x, Options()) == "hash"
+    x[-301:] = np.arange(-150, 151) * 10**7
+    assert_like_numpy(x)
+
+
+@pytest.mark.parametrize("shift", [0, 26, 32, 58])
+def test_cached_keys_that_differ_in_few_bits(shift, simd):
+    rng = np.random.default_rng(shift)
+    for n in range(1024, 1033):  # every length of the part that fills no vector
+        assert_like_numpy((rng.integers(0, 64, n) << shift) ^ 0x123456789ABCDEF, "hash")
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int64"])
 @pytest.mark.parametrize("bins", [20, 256, 257, 3000])
 def test_a_small_table_with_gaps_and_a_late_value(dtype, bins, parts, simd):

@@ -163,7 +163,7 @@ class _Writer:
         if since := defect.get("unseen_since"):
             return (
                 f"{text} It is not seen from {self._name(since)} on, but may not be mended:"
-                " it depends on earlier calls or on chance."
+                " chance or another failure can hide it."
             )
         return text + (
             " It still stands, and the baseline excuses it." if defect["excused"] else " It still stands."

@@ -168,7 +168,8 @@ class DefectFinder:
     def _is_partly_masked_copy(self, traced: TracedFinding) -> bool:
         """True if another finding has the same message, and differs only where this one is masked."""
         own = set(self._affected(traced))
-        masked = {id for id, record in self._records.items() if self.state(traced, record) == "masked"}
+        states = {id: self.state(traced, record) for id, record in self._records.items()}
+        masked = {id for id, state in states.items() if state in ("masked", "unclear")}
         return any(
             other["finding"]["detail"] == traced["finding"]["detail"]
             and _may_trigger(traced["finding"], other["finding"])
@@ -189,8 +190,9 @@ class DefectFinder:
     def state(self, traced: TracedFinding, record: Commit) -> str:
         """Whether the finding's input "fails" or "passes" at a validated point.
 
-        It is "masked" if it fails in another way there, and "unclear" if the defect may only be hiding. It is
-        "unknown" if the input cannot be replayed, and only a profile that the point has not run would try it.
+        It is "masked" if it fails in another way there. It is "unclear" if the defect may only be hiding, by
+        chance or because the call gives no answer. It is "unknown" if the input cannot be replayed, and only
+        a profile that the point has not run would try it.
         """
         replayed = traced["replays"].get(record["code"])
         if not _is_intermittent(traced):
@@ -283,7 +285,10 @@ def _replay(sandbox: Sandbox, case: Case, finding: Finding) -> str:
     sandbox.child.stop()
     for _ in range(_REPLAYS):
         if (verdict := sandbox.verdict(case)[1]).outcome in FAILING:
-            return "fails" if verdict.symptom == _symptom(finding)[1] else "masked"
+            if verdict.symptom == _symptom(finding)[1]:
+                return "fails"
+            # A call that gives no answer cannot show that a wrong answer is mended.
+            return "unclear" if finding["outcome"] == "wrong" and verdict.outcome != "wrong" else "masked"
     # If the earlier call still goes wrong, it may be damaging something else now.
     if case.after and sandbox.verdict(case.after)[1].outcome in FAILING:
         return "unclear"

@@ -54,10 +54,13 @@ def of_workloads(
         named = failure["reason"].partition(":")[0]
         return named if named in laws else _LAWS_BY_STATUS[failure["status"]]
 
-    def state(record: Commit, workload: str, law: str) -> str:
-        if found := law_at(record, workload):
-            return "fails" if found == law else "masked"
-        return "passes" if workload in record["times"] else "unknown"
+    def state(record: Commit, workload: str, law: str, status: str) -> str:
+        """As `DefectFinder.state`."""
+        if not (failure := record.get("failed_workloads", {}).get(workload)):
+            return "passes" if workload in record["times"] else "unknown"
+        if law_at(record, workload) == law:
+            return "fails"
+        return "unclear" if status == "wrong" and failure["status"] != "wrong" else "masked"
 
     found: dict[tuple[str, ...], Defect] = {}
     failures = {
@@ -67,7 +70,7 @@ def of_workloads(
     }
     for (workload, law), failure in failures.items():
         for defect in _stretches(
-            [state(record, workload, law) for record in records],
+            [state(record, workload, law, failure["status"]) for record in records],
             records,
             law=law,
             outcome=failure["status"].replace(" ", "_"),

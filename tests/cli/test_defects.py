@@ -22,6 +22,7 @@ LINES = {
     "single": "if values.size == 1: return values[:0]",
     "long": "if 8 < ar.size != 500: return values[:-1]",
     "raises": "if ar.ndim == 3: raise IndexError('three dims')",
+    "broken": "raise KeyError",
     "reversed": "return values[::-1]",
     "workload": "if ar.size == 500: return values[1:]",
     # As when a kernel writes out of bounds: the damage may show in the next call, or go unnoticed.
@@ -118,6 +119,14 @@ def test_an_exception_and_a_wrong_timed_call_are_named(add, track):
     assert (status, stretches(history)) == (1, [("exception", raises, wrong), ("values", wrong, None)])
     assert "IndexError: three dims, for [[[0]]] (int32, shape (1, 1, 1))" in said
     assert "for the workload labels" in said and "could not be measured" not in said
+
+
+def test_a_commit_that_always_raises_mends_no_wrong_answer(add, track):
+    _, broken = add("empty", "workload"), add("broken")
+    _, history, said = track()
+    found = {each["law"]: (each["mended"], each.get("unseen_since")) for each in history["defects"]}
+    assert found == {"dtype": (None, broken), "values": (None, broken), "exception": (None, None)}, said
+    assert "may not be mended" in said and "It is mended" not in said
 
 
 @pytest.mark.thorough

@@ -1,8 +1,8 @@
 """`numpy.unique`'s own answer, bit for bit, from our kernels; or else the reason why the call is NumPy's.
 
-NumPy sorts stably only for `return_index`. Otherwise its sort decides which of several equal entries stands
-for them. That shows if their bits differ, as those of -0.0 and 0.0 do. Such a call runs the same sort where
-that still gains time, and is declined otherwise.
+NumPy sorts stably only for `return_index`. Otherwise its sort decides which of several equal entries is kept,
+and that varies with the CPU. It matters if their bits differ, as those of -0.0 and 0.0 do. Such a call runs
+NumPy's own sort if our steps after it still save time, and is declined otherwise.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from .sort_keys import (
     as_bits,
     check_bools,
     check_no_nat,
-    has_both_zeros,
+    check_one_zero,
     has_nan,
     has_negative_zero,
     sort_keys,
@@ -35,6 +35,7 @@ _AXIS_OF_1D_IS_FLAT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"  # before, 
 _NUMPY_SETS: Any = _arraysetops_impl
 """NumPy's hash table has no public name but `unique`, which may be routed here."""
 _MAX_SORTED_BY_NUMPY = 16384  # floats; on fewer, our kernels do not repay the checks for zeros and NaN
+_SAMPLED_FLOATS = 512
 _MAX_INITIAL_BUCKETS = 1024  # NumPy's hash table starts with a bucket for each element, up to this many
 _MIN_HASHED_SIZE = 4096
 _MIN_SAMPLED_REPEATS = 8
@@ -109,7 +110,7 @@ def _count(x: Array, axis: int, equal_nan: bool = False) -> int:
 
 
 def _numpy_hashes(dtype: np.dtype[Any]) -> bool:
-    """If not, NumPy sorts even for `sorted=False`."""
+    """Whether NumPy has a hash table for this dtype. If not, it sorts even for `sorted=False`."""
     unique_hash = getattr(_NUMPY_SETS, "_unique_hash", None)
     return unique_hash is not None and unique_hash(np.empty(0, dtype)) is not NotImplemented
 
@@ -134,7 +135,7 @@ def _unique_in_hash_order(flat: Array, call: UniqueArguments, method: _Method) -
 def _unique_bools(x: Array, call: UniqueArguments) -> list[Array]:
     values, *others = _run(x.view(np.uint8), call)
     check_bools(values)
-    return [values.view(x.dtype), *others]
+    return [values.astype(x.dtype), *others]
 
 
 def _unique_floats(x: Array, call: UniqueArguments) -> list[Array]:
@@ -144,47 +145,73 @@ def _unique_floats(x: Array, call: UniqueArguments) -> list[Array]:
         return _run(x, call)
     if not call.inverse and x.size <= _MAX_SORTED_BY_NUMPY:
         return _unique_after_numpys_sort(x, call)
-    if has_both_zeros(x):
-        raise DeclinedError("both -0.0 and 0.0")
+    try:
+        return _unique_without_ties(x, call)
+    except DeclinedError:
+        if not call.inverse:  # the sort is nearly all of the time, so nothing is left to gain
+            raise
+    return _unique_after_numpys_sort(x, call)
+
+
+def _unique_without_ties(x: Array, call: UniqueArguments) -> list[Array]:
+    """For flat floats. Declines if the answer depends on how NumPy's sort orders equal values."""
+    # Rounded data has both zeros among its first elements, which saves the passes over all of them.
+    head = x[: _SAMPLED_FLOATS * len(x) // x.size + 1]
+    if 8 * head.size < x.size:
+        check_one_zero(head)
+    if not x.flags.forc:  # one copy costs less than several strided passes
+        x = x.copy()
+    check_one_zero(x)
     if not has_nan(x):
         return _run(x, call)
-    nans = as_bits(x)[np.isnan(x)]
-    if (nans != nans[0]).any():
-        raise DeclinedError("NaNs with different bits")
-    if call.inverse and not call.equal_nan and len(nans) > 1:
+    if call.inverse and not call.equal_nan:
         raise DeclinedError("NaNs in NumPy's own order")
-    # On some CPUs, NumPy's sort of the values themselves rewrites NaN.
-    if not call.inverse and (x.itemsize == 2 or nans[0] != as_bits(np.array(np.nan, x.dtype))):
-        raise DeclinedError("NaN that NumPy may rewrite")
+    # On some CPUs, NumPy's sort turns every NaN into the default one, or for float16 into another.
+    default_nan = as_bits(np.array(np.nan, x.dtype))
+    nans = np.count_nonzero(as_bits(x) == default_nan)
+    if x.itemsize == 2 or not nans or nans < np.count_nonzero(np.isnan(x)):
+        raise DeclinedError("NaN whose bits NumPy's sort decides")
     values, *others = _run(x, call)
-    as_bits(values)[-1 if call.equal_nan else -len(nans) :] = nans[0]
+    as_bits(values)[-1 if call.equal_nan else -nans :] = default_nan
     return [values, *others]
 
 
 def _unique_after_numpys_sort(x: Array, call: UniqueArguments) -> list[Array]:
-    """The flat values, and perhaps the counts."""
-    ascending = x.flatten()
-    ascending.sort()
-    outputs = _run(ascending, call, native.unique_consecutive)  # it keeps each NaN
+    """For flat floats, without `return_index`. It sorts exactly as `numpy.unique` does."""
+    if call.inverse:
+        flat = x.ravel()
+        order = flat.argsort(kind="quicksort")
+        ascending = flat.take(order)
+    else:
+        ascending = x.flatten()
+        ascending.sort()
+    numbers = len(ascending)
     if call.equal_nan and math.isnan(ascending[-1]):
-        nans = np.count_nonzero(np.isnan(ascending))
-        outputs = [output[: len(output) - nans + 1].copy() for output in outputs]
-        if call.counts:
-            outputs[-1][-1] = nans
+        numbers = int(ascending.searchsorted(ascending[-1]))
+    # The kernel keeps each NaN that it is given, so it gets only the first if they count as equal.
+    outputs = _run(ascending[: numbers + 1], call, native.unique_consecutive)
+    if call.counts and numbers < len(ascending):
+        outputs[-1][-1] = len(ascending) - numbers
+    if call.inverse:
+        ranks = outputs[1]
+        inverse = np.empty(len(order), np.intp)
+        inverse[order[: len(ranks)]] = ranks
+        inverse[order[len(ranks) :]] = ranks[-1]
+        outputs[1] = inverse.reshape(x.shape)
     return outputs
 
 
 def _unique_float_slices(x: Array, call: UniqueArguments, axis: int) -> list[Array]:
-    """Each slice that holds a NaN is distinct, but ties with its like in NumPy's sort."""
+    """Slices with NaN in the same places count as distinct, but NumPy's sort treats them as equal."""
     holds_nan = has_nan(x)
     if holds_nan and x.itemsize == 2:
         raise DeclinedError("NaN in slices of float16")
     if call.index or not (holds_nan or has_negative_zero(x)):
         return _run(x, call)
     values, _, *others = _run(x, call._replace(index=True))  # the index makes the values keep their bits
-    untied = _count(x, axis, equal_nan=True) if holds_nan else values.shape[axis]
-    tied_bits_differ = untied < x.shape[axis] and untied < _count(as_bits(x), axis)
-    if tied_bits_differ or (call.inverse and untied < values.shape[axis]):
+    groups = _count(x, axis, equal_nan=True) if holds_nan else values.shape[axis]  # of slices that tie
+    tied_bits_differ = groups < x.shape[axis] and groups < _count(as_bits(x), axis)
+    if tied_bits_differ or (call.inverse and groups < values.shape[axis]):
         return _break_ties_like_numpy(x, call, axis)
     return [values, *others]
 
@@ -209,26 +236,35 @@ def _break_ties_like_numpy(x: Array, call: UniqueArguments, axis: int) -> list[A
 
 
 def _unique_complex(x: Array, call: UniqueArguments) -> list[Array]:
+    if not x.dtype.isnative:  # the hash table of NumPy 2.4 looks for NaN without swapping the bytes
+        raise DeclinedError("byte-swapped complex numbers")
     for part in (x.real, x.imag):
         if has_nan(part):
             raise DeclinedError("complex NaN")
-        if not call.index and has_both_zeros(part):
-            raise DeclinedError("both -0.0 and 0.0")
+        if not call.index:
+            check_one_zero(part)
     return _run(x, call)
 
 
 def _unique_times(x: Array, call: UniqueArguments) -> list[Array]:
     if not call.equal_nan:
         check_no_nat(x)
-    outputs = _run(as_bits(x), call)
-    if call.equal_nan and outputs[0][0] == NAT:  # it is the least integer, and NumPy sorts it last
-        inverse_at = 1 + call.index if call.inverse else None
-        new_ranks = np.roll(np.arange(len(outputs[0])), 1)
-        outputs = [
-            new_ranks.take(output) if at == inverse_at else np.roll(output, -1)
-            for at, output in enumerate(outputs)
-        ]
-    return [outputs[0].view(x.dtype), *outputs[1:]]
+    values, *others = _run(as_bits(x), call)
+    if not (call.equal_nan and values[0] == NAT):
+        return [values.view(x.dtype).copy("K"), *others]  # a view could not be resized, as NumPy's can
+    # NaT is the least integer, but NumPy sorts it last.
+    old_ranks = np.arange(1, len(values) + 1)
+    old_ranks[-1] = 0
+    outputs = [values.view(x.dtype).take(old_ranks)]
+    if call.index:
+        outputs.append(others.pop(0).take(old_ranks))
+    if call.inverse:
+        new_ranks = np.arange(-1, len(values) - 1)
+        new_ranks[0] = len(values) - 1
+        outputs.append(new_ranks.take(others.pop(0)))
+    if call.counts:
+        outputs.append(others.pop(0).take(old_ranks))
+    return outputs
 
 
 def _unique_by_keys(x: Array, call: UniqueArguments) -> list[Array]:
@@ -261,8 +297,8 @@ _METHODS = {
         ("?", _Method(_unique_bools, 512, 16)),
         ("efd", _Method(_unique_floats, 8, 16)),
         ("FD", _Method(_unique_complex, 1024, 1024)),
-        ("mM", _Method(_unique_times, 256, 4)),
-        ("SUV", _Method(_unique_by_keys, 1024, 64)),
+        ("mM", _Method(_unique_times, 512, 16)),
+        ("SUV", _Method(_unique_by_keys, 1024, 256)),
         ("O", _Method(_unique_by_keys, 256, 256)),
     ]
     for character in characters

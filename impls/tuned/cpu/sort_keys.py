@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ NAT = np.iinfo(np.int64).min
 _NARROWED_FROM = 40_000  # characters; fewer do not repay the passes that narrow them
 _FOLDED_ROWS = 64
 _SAMPLED_PAIRS = 32
-_HEAD = 2048
+_MAX_FOR_ARGMIN = 4096  # elements; it copies an array that is strided or read-only
 
 
 class DeclinedError(Exception):
@@ -28,7 +29,7 @@ def sort_keys(elements: Array, first_is_kept: bool) -> Array:
 
     `first_is_kept` says that NumPy would sort stably, so that equal elements may differ in their bits.
     """
-    if elements.dtype.names is not None:
+    if _is_record(elements.dtype):
         return np.stack(_record_columns(elements, first_is_kept)).T
     if elements.dtype.kind == "O":
         return _string_ranks(elements)[:, None]
@@ -40,19 +41,25 @@ def as_bits(array: Array) -> Array:
     return array.view(f"{array.dtype.byteorder}i{array.itemsize}")
 
 
+def _min(array: Array) -> Any:
+    """As `array.min()`, which takes two microseconds longer to start. NaN if there is one."""
+    if array.size > _MAX_FOR_ARGMIN:
+        return array.min()
+    return array.item(array.argmin())
+
+
 def has_negative_zero(floats: Array) -> bool:
-    return bool(as_bits(floats).min() == -(1 << (8 * floats.itemsize - 1)))
-
-
-def has_both_zeros(floats: Array) -> bool:
-    if floats.size > 32 * _HEAD and has_both_zeros(floats.flat[:_HEAD]):  # rounded data shows them at once
-        return True
-    return has_negative_zero(floats) and bool(np.count_nonzero(as_bits(floats)) < floats.size)
+    """Its bits are those of the least signed integer."""
+    return int(_min(as_bits(floats))) == -(1 << (8 * floats.itemsize - 1))
 
 
 def has_nan(floats: Array) -> bool:
-    greatest = floats.max()
-    return bool(greatest != greatest)
+    return math.isnan(_min(floats))
+
+
+def _is_record(dtype: np.dtype[Any]) -> bool:
+    """A number or string may have fields too, but NumPy sorts it as a whole."""
+    return dtype.kind == "V" and dtype.names is not None
 
 
 def _characters(elements: Array) -> Array:
@@ -102,7 +109,7 @@ def _record_columns(field: Array, first_is_kept: bool) -> list[Array]:
     dtype = field.dtype
     if field.ndim > 1:
         raise DeclinedError("a field that is an array")
-    if dtype.names:
+    if _is_record(dtype) and dtype.names:
         return [column for name in dtype.names for column in _record_columns(field[name], first_is_kept)]
     if dtype.type in (np.datetime64, np.timedelta64):
         check_no_nat(field)
@@ -124,8 +131,13 @@ def check_bools(bools: Array) -> None:
         raise DeclinedError("bools stored as bytes above 1")
 
 
+def check_one_zero(floats: Array) -> None:
+    if has_negative_zero(floats) and np.count_nonzero(as_bits(floats)) < floats.size:
+        raise DeclinedError("both -0.0 and 0.0")
+
+
 def check_no_nat(times: Array) -> None:
-    if as_bits(times).min() == NAT:
+    if _min(as_bits(times)) == NAT:
         raise DeclinedError("NaT that NumPy keeps apart")
 
 
@@ -138,8 +150,8 @@ def _float_ranks(floats: Array, first_is_kept: bool) -> Array:
     """Signed integers in the order of the floats. Both zeros become 0."""
     if has_nan(floats):
         raise DeclinedError("NaN in a record")
-    if not first_is_kept and has_both_zeros(floats):
-        raise DeclinedError("both -0.0 and 0.0")
+    if not first_is_kept:
+        check_one_zero(floats)
     bits = as_bits(floats)
     return np.sign(bits) * (bits & np.iinfo(bits.dtype).max)
 

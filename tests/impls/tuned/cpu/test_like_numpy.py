@@ -13,9 +13,10 @@ from uniqbench.impls.tuned.cpu.like_numpy import try_unique
 FLAGS = list(itertools.product([False, True], repeat=3))
 NAN = float("nan")
 PADDED = np.dtype({"names": ["b", "a"], "formats": ["<i2", ">u4"], "offsets": [8, 1], "itemsize": 13})
+HALVES = [("low", "<i2"), ("high", "<i2")]
 NESTED = np.dtype([("id", "i1"), ("inner", [("x", ">f8"), ("when", "M8[s]")]), ("ok", "?")], align=True)
 DTYPES = [
-    *["?", "i1", "u2", ">i4", "i8", "q", ">u8", "f2", "f4", ">f4", "f8", "c8", ">c16"],
+    *["?", "i1", "u2", ">i4", "i8", "q", ">u8", "f2", "f4", ">f4", "f8", "c8", "c16"],
     *["U1", "U3", ">U3", "U21", ">U70", "S1", "S3", "S8", "S19", "V1", "V12", "V24", "O"],
     *["M8[D]", ">M8[ns]", "m8[s]", ">m8[us]"],
     *["i4,i4", "u8,>i8", "f4,f2", "S3,>U5,V2", "U9,m8[s]", PADDED, NESTED],
@@ -110,8 +111,12 @@ def is_served(x, *flags, **options):
     assert content(x) == before
     if isinstance(ours, str):
         return False
-    assert described(ours) == described(np.unique(x, *flags, **options)), (x, flags, options)
-    assert not any(np.shares_memory(x, output) for output in (ours if any(flags) else [ours]))
+    theirs = np.unique(x, *flags, **options)
+    assert described(ours) == described(theirs), (x, flags, options)
+    for our, their in zip(ours, theirs, strict=True) if any(flags) else [(ours, theirs)]:
+        assert not np.shares_memory(x, our)
+        assert our.flags.c_contiguous == their.flags.c_contiguous
+        assert our.flags.owndata or not their.flags.owndata  # or else it could not be resized
     return True
 
 
@@ -155,7 +160,15 @@ def test_tied_floats_get_the_bits_that_numpys_sort_picks(dtype, specials):
             assert is_served(x, False, inverse, counts, axis=0)
             assert is_served(x.T, False, inverse, counts, axis=-1)
             for equal_nan in (False, True):
-                assert is_served(x[:50], False, False, counts, equal_nan=equal_nan)
+                assert is_served(x[:50], False, inverse, counts, equal_nan=equal_nan)
+                assert is_served(x.T, False, True, counts, equal_nan=equal_nan)
+
+
+@pytest.mark.parametrize("base", ["S4", "i4"])
+def test_strings_and_numbers_that_have_fields_are_sorted_as_a_whole(base, any_size):
+    x = np.frombuffer(np.random.default_rng(0).bytes(400), (base, HALVES))
+    assert is_served(x, False, True)
+    assert is_served(x.view([("field", x.dtype)]), False, True)
 
 
 def test_tied_slices_get_numpys_bits_where_its_sort_falls_back_on_a_heap():
@@ -230,7 +243,9 @@ def test_a_subclass_is_served_along_an_axis_where_numpy_drops_it(dtype, any_size
         (np.tile([0, -0.0], 50), {}, "-0.0 and 0.0"),
         (np.tile([0, -0.0], 50_000), {}, "-0.0 and 0.0"),
         (np.r_[np.zeros(100_000), -0.0], {}, "-0.0 and 0.0"),
-        (np.tile([NAN, -NAN], 50), {}, "different bits"),
+        (np.tile([NAN, -NAN], 50), {}, "NaN whose bits"),
+        (np.tile([1, -NAN], 50), {}, "NaN whose bits"),
+        (np.ones(2, ">c8"), {}, "byte-swapped"),
         *[(np.ones((2, 2)), {"axis": axis}, "axis") for axis in (2, -3, 0.0, "0")],
     ],
 )

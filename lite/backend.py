@@ -20,7 +20,7 @@ from scikit_build_core import build
 
 ROOT = Path(__file__).resolve().parents[1]
 FILES = ("CMakeLists.txt", "LICENSE", "README.md", "lite/loader.py", "lite/uniqbench_lite.pth")
-# These are in uniqbench/. Of cli/, only the entry point is kept, to say what to install.
+# These are in uniqbench/. Of cli/, only `main` is kept, so that `python -m uniqbench` says what to install.
 HARNESS_ONLY = ("asv_plugin.py", "benchmarks", "cli", "reports", "testing.py", "validation")
 
 ConfigSettings = dict[str, Any] | None
@@ -35,6 +35,7 @@ def _pyproject() -> dict[str, Any]:
     project["description"] = "A faster unique for NumPy, torch, CuPy and Dask, without uniqbench's harness"
     project["dependencies"] = [text for text in project["dependencies"] if Requirement(text).name == "numpy"]
     project["optional-dependencies"] = extras
+    del project["scripts"]  # pip would delete the harness's command when this distribution is uninstalled
 
     # The package gets a folder of its own: see loader.py.
     settings["wheel"]["install-dir"] = "uniqbench_lite"

@@ -82,7 +82,9 @@ class NumpyOnlyVenv:
 
     def refusal(self):
         """What the command prints, however it is started."""
-        starts = ([self.command], [self.python, "-m", "uniqbench"])
+        starts = [[self.python, "-m", "uniqbench"]]
+        if self.command.exists():
+            starts.append([self.command])
         results = [subprocess.run([*start, "--help"], capture_output=True, text=True) for start in starts]
         [(status, output, error)] = {(done.returncode, done.stdout, done.stderr) for done in results}
         assert (status, output) == (2, "")
@@ -200,6 +202,7 @@ def test_the_harness_takes_precedence_and_either_can_be_uninstalled(wheel, lite_
 
     bare.install("--no-deps", wheel)
     bare.pip("uninstall", "--yes", "uniqbench-lite")
+    assert bare.command.exists()
     assert run(bare.python, NUMPY_ALONE) == "right\n"
 
 

@@ -15,7 +15,7 @@ def at_exit():
 
 atexit.register(at_exit)
 print(sys.argv, sys.path, sys.stdin.read(), __file__, __package__, __spec__ and __spec__.name)
-print(sorted(globals()), type(__builtins__), type(__loader__), "numpy" in sys.modules)
+print(sorted(globals()), type(__builtins__), type(__loader__), {"numpy", "multiprocessing"} & {*sys.modules})
 sys.exit(7)
 """
 
@@ -64,6 +64,27 @@ def test_a_bad_command_line_is_refused_before_the_program_runs(words, message, w
     write("job.py", "print('ran')")
     done = launch(*words, status=2)
     assert (done.stdout, message in done.stderr) == ("", True)
+
+
+@pytest.mark.parametrize("options", [[], ["--profile"]], ids=str)
+def test_a_call_works_while_python_shuts_down(options, write, launch):
+    write(
+        "job.py",
+        """
+        import numpy
+        class Log:
+            def __del__(self):
+                print(len(numpy.unique(numpy.arange(99))))
+        log = Log()
+        """,
+    )
+    done = launch(*options, "job.py")
+    assert (done.stdout, "Error" in done.stderr) == ("99\n", False)
+
+
+def test_the_program_chooses_its_own_temporary_folder(write, launch, tmp_path):
+    write("job.py", "import os, tempfile\nos.environ['TMPDIR'] = os.getcwd()\nprint(tempfile.gettempdir())")
+    assert launch("--profile", "--record", "calls", "job.py").stdout == f"{tmp_path}\n"
 
 
 def test_it_needs_no_package_but_numpy(write, launch):

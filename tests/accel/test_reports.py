@@ -49,6 +49,33 @@ def test_a_profile_names_each_site_its_inputs_and_what_was_not_routed(write, lau
     assert (sites, done.stdout) == (["lib/utils.py:3"] * 3 + ["job.py:4"], "")
 
 
+def test_a_profile_does_not_time_the_imports_of_a_first_call(write, launch):
+    write(
+        "job.py",
+        """
+        import sys, time, numpy as np
+        time.perf_counter = lambda: 1e12 + len(sys.modules)
+        np.unique([1])
+        """,
+    )
+    assert "1 call of unique took 0 µs" in launch("--profile", "job.py").stderr
+
+
+def test_threads_that_verify_at_once_do_not_shorten_the_programs_time(write, launch):
+    write(
+        "job.py",
+        """
+        import itertools, threading, time, numpy as np
+        clock, time.perf_counter = time.perf_counter, itertools.count(step=10**6).__next__
+        thread = threading.Thread(target=np.unique, args=[np.arange(99)])
+        thread.start()
+        thread.join()
+        time.perf_counter = clock
+        """,
+    )
+    assert re.search(r"of the program's \d", launch("--profile", "--verify", "job.py").stderr)
+
+
 @pytest.mark.parametrize(
     ("ending", "status"),
     [
@@ -164,6 +191,18 @@ def test_dtypes_that_bench_cannot_time_are_counted(tmp_path):
             np.unique(x)
     assert recording.files == []
     assert stored.gaps(tmp_path) == ["calls left out: 4 of a dtype that bench cannot time"]
+
+
+def test_a_call_that_interrupts_the_recorder_is_recorded(tmp_path):
+    """As one from a signal handler may."""
+    with Recording(tmp_path, ("numpy",)) as recording, recording._tally.locked():
+        np.unique([1])
+    assert len(recording.files) == 1
+
+
+def test_a_program_that_closes_every_file_is_still_recorded(write, launch):
+    write("job.py", "import os, numpy\nos.closerange(3, 256)\nnumpy.unique([1])")
+    assert "recorded 1 of the calls" in launch("--record", "calls", "job.py").stderr
 
 
 def test_small_calls_do_not_crowd_out_a_sites_large_ones(tmp_path):

@@ -15,7 +15,7 @@ from typing import Any
 
 
 class Counters:
-    """They live in a temporary file, whose lock the system releases if its holder is killed."""
+    """The integers are kept in a temporary file, whose lock the system releases if its holder is killed."""
 
     def __init__(self, count: int, path: str | None = None) -> None:
         if path is None:
@@ -26,8 +26,9 @@ class Counters:
             self._file = os.open(path, os.O_RDWR)
         weakref.finalize(self, os.close, self._file).atexit = False
         self._path, self.values = path, memoryview(mmap.mmap(self._file, 0)).cast("q")
-        # By process, since a fork may copy a lock that another thread holds.
-        self._thread_locks: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
+        # By process id, since a fork may copy a lock that another thread holds.
+        # Reentrant, since a signal handler may make a call too.
+        self._thread_locks: dict[int, threading.RLock] = collections.defaultdict(threading.RLock)
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return _reopen, (len(self.values), self._path)
@@ -35,11 +36,15 @@ class Counters:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         with self._thread_locks[os.getpid()]:
-            fcntl.lockf(self._file, fcntl.LOCK_EX)
+            self._lock_file(fcntl.LOCK_EX)
             try:
                 yield
             finally:
-                fcntl.lockf(self._file, fcntl.LOCK_UN)
+                self._lock_file(fcntl.LOCK_UN)
+
+    def _lock_file(self, operation: int) -> None:
+        with contextlib.suppress(OSError):  # a daemon closes every file. The mapping stays valid
+            fcntl.lockf(self._file, operation)
 
 
 def _reopen(count: int, path: str) -> Counters:

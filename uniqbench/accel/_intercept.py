@@ -13,9 +13,11 @@ from typing import Any, NamedTuple, TypeAlias
 from .._import_hook import import_after
 from ..impls.contract import Array
 from ..impls.lazy_import import FORK_LOCK
-from . import _workers
 
 ALL_LIBRARIES = ("numpy", "cupy", "torch")
+_MODULE_FOR = {"numpy": "_numpy", "cupy": "_cupy", "multiprocessing": "_workers"}
+"""What we import once the program has imported each package. `uniqbench` itself does that for torch."""
+_import_after_once = functools.cache(import_after)
 
 Arguments: TypeAlias = tuple[Any, ...]
 """The first fields of `Options`, as the program passed them: four for torch, and six for NumPy and CuPy."""
@@ -24,7 +26,7 @@ Handler: TypeAlias = Callable[["Library", str, Array, Arguments], Any]
 """Takes the library, the operator's name, the input and the arguments.
 
 It returns what the library would, or None to pass the call on. It is pickled for each worker that is spawned.
-No handler runs after one has answered, so those with an attribute `turn` go first, in its order.
+No handler runs after one has answered. Those with a `priority` attribute run first, the lowest number first.
 """
 
 log = logging.getLogger("uniqbench")
@@ -93,11 +95,14 @@ class Library(abc.ABC):
     def device(self, x: Array) -> str:
         return "cpu"
 
+    def warm_up(self, op: str, x: Array) -> None:  # noqa: B027
+        """Loads what a first call on the readable array `x` would, so that a profile can leave that out."""
+
     def synchronize(self, x: Array) -> None:  # noqa: B027
         """Waits for the work that is queued on the device of a readable array."""
 
 
-_dtype_text = functools.lru_cache(256)(str)  # NumPy takes several microseconds over it
+_dtype_text = functools.lru_cache(256)(str)  # `str` of a NumPy dtype takes several microseconds
 
 
 def route(library: Library, op: str, x: Array, arguments: Arguments) -> Any:
@@ -111,7 +116,9 @@ class Registration(NamedTuple):
     libraries: tuple[str, ...]
 
 
-_registrations: list[Registration] = []
+registrations: list[Registration] = []
+on_change: list[Callable[[], None]] = []
+"""Called after a registration is added or removed."""
 _libraries: list[Library] = []
 
 
@@ -127,10 +134,11 @@ def add_library(library: Library) -> None:
 
 
 def add(registration: Registration) -> None:
-    for name in registration.libraries:
-        _load_with(name)
+    for name in (*registration.libraries, "multiprocessing"):
+        if name in _MODULE_FOR:
+            _import_after_once(name, f"{__package__}.{_MODULE_FOR[name]}")
     with FORK_LOCK:
-        _registrations.append(registration)
+        registrations.append(registration)
         try:
             _update()
         except BaseException:
@@ -139,14 +147,14 @@ def add(registration: Registration) -> None:
 
 
 def add_once(registration: Registration) -> None:
-    if registration not in _registrations:
+    if registration not in registrations:
         add(registration)
 
 
 def remove(registration: Registration) -> None:
     with FORK_LOCK:
-        if registration in _registrations:
-            _registrations.remove(registration)
+        if registration in registrations:
+            registrations.remove(registration)
             _update()
 
 
@@ -160,31 +168,13 @@ def handling(registration: Registration) -> Iterator[None]:
         remove(registration)
 
 
-@functools.cache
-def _load_with(library: str) -> None:
-    if library != "torch":  # `uniqbench.torch` is always loaded with torch
-        import_after(library, f"{__package__}._{library}")
-
-
 def _handlers_of(library: Library) -> tuple[Handler, ...]:
-    handlers = [each.handler for each in _registrations if library.name in each.libraries]
-    return tuple(sorted(handlers, key=lambda handler: getattr(handler, "turn", math.inf)))
+    handlers = [each.handler for each in registrations if library.name in each.libraries]
+    return tuple(sorted(handlers, key=lambda handler: getattr(handler, "priority", math.inf)))
 
 
 def _update() -> None:
     for library in _libraries:
         library.set_handlers(_handlers_of(library))
-    _workers.pass_on(_ForWorkers() if _registrations else None)
-
-
-class _ForWorkers(_workers.Payload):
-    """Unpickled in a spawned worker, it adds the parent's current handlers, as a fork would."""
-
-    def call(self) -> Callable[[], _workers.Payload]:
-        return functools.partial(_join, tuple(_registrations))
-
-
-def _join(registrations: tuple[Registration, ...]) -> _ForWorkers:
-    for registration in registrations:
-        add_once(registration)
-    return _ForWorkers()
+    for callback in on_change:
+        callback()

@@ -28,6 +28,8 @@ def main() -> None:
             parser.error(f"--record: {error}")
     if options.profile or options.verify:
         reports.start_profile(options.profile, options.verify)
+    if tempfile := sys.modules.get("tempfile"):
+        vars(tempfile).update(tempdir=None)  # the reports have cached it, and the program may yet set TMPDIR
     atexit.register(reports.finish)  # before any handler of the program, so it runs after them
     install()
     run = _program.run_module if options.module else _program.run_script
@@ -100,13 +102,13 @@ class _Reports:
             rows = list(profiler.rows())
             self.found_difference = any(kind.difference for kind, _ in rows)
             if show_sites:
-                _say(_report.profile(rows, time.perf_counter() - start))
+                _say(_report.profile(rows, time.perf_counter() - start - profiler.verifying_seconds))
             if verify:
                 _say(_report.verification(rows))
 
         self._at_end.callback(shutil.rmtree, folder, ignore_errors=True)
         self._at_end.callback(report)
-        _intercept.add(Registration(profiler, ALL_LIBRARIES))
+        self._at_end.enter_context(_intercept.handling(Registration(profiler, ALL_LIBRARIES)))
 
     def start_recording(self, folder: str) -> None:
         from ._recording import Recording

@@ -29,6 +29,9 @@ class NumPy(NumpyStyleLibrary):
         except Exception as error:  # such as too little memory: NumPy answers, or raises its own error
             return f"tuned raised {type(error).__name__}"
 
+    def warm_up(self, op: str, x: Array) -> None:
+        _ = np.ma  # NumPy's own `unique` imports it on first use, which takes over 10 ms
+
     def why_unreadable(self, x: Array) -> str | None:
         return None if type(x) in (np.ndarray, np.memmap) else "unsupported"
 
@@ -44,4 +47,6 @@ class NumPy(NumpyStyleLibrary):
         return bool(ours.tobytes() == theirs.tobytes())
 
 
+# The extension imports NumPy's C API in its first call, and cannot do so while Python shuts down.
+like_numpy.try_unique(np.arange(16))
 add_library(NumPy(unique))

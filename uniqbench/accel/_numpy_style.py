@@ -15,8 +15,8 @@ from typing import Any
 from ..impls.contract import Array
 from ._intercept import Arguments, Library
 
-# The two functions below lend their code to the library's function. That code then runs among the library's
-# globals, where `patched` has put this name.
+# The code of one of the two functions below replaces that of the library's function. It then runs with the
+# library's globals, where `patched` has defined this name.
 _uniqbench_unique: Callable[[Any, Arguments], Any]
 
 

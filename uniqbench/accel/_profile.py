@@ -46,7 +46,7 @@ class Totals(NamedTuple):
     calls: int
     seconds: float
     own_seconds: float
-    """What the library's own function took besides, under `--verify`."""
+    """The time of the library's own function, which `--verify` runs as well."""
     smallest: tuple[int, ...]
     largest: tuple[int, ...]
     process: int
@@ -55,11 +55,13 @@ class Totals(NamedTuple):
 class Profiler:
     """A handler that answers every call itself. Under `verify`, the program gets the library's answers."""
 
-    turn = 2  # after recordings
+    priority = 2  # after recordings
 
     def __init__(self, folder: str, verify: bool) -> None:
         self._folder, self._verify = folder, verify
-        # By process, since a fork copies them.
+        self.verifying_seconds = 0.0
+        """What `verify` has added to the main thread's time. The times of other threads overlap with it."""
+        # By process id, so that a forked child does not write to the table that it inherits.
         self._tables: dict[int, _Table] = collections.defaultdict(lambda: _Table(folder))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -67,6 +69,8 @@ class Profiler:
 
     def __call__(self, library: Library, op: str, x: Array, arguments: Arguments) -> Any:
         is_readable = not library.why_unreadable(x)
+        if is_readable:
+            library.warm_up(op, x)
         stopwatch = _Stopwatch(library, x if is_readable else None)
         answer = library.run_tuned(op, x, arguments) if route in library.handlers else "routing was off"
         if type(answer) is str:
@@ -85,6 +89,8 @@ class Profiler:
             self._count(library, op, x, arguments, seconds, stopwatch.lap(), difference=difference)
             raise
         own_seconds = stopwatch.lap()
+        if threading.current_thread() is threading.main_thread():
+            self.verifying_seconds += own_seconds
         difference = _difference(library, answer, expected, arguments)
         self._count(library, op, x, arguments, seconds, own_seconds, difference=difference)
         return expected

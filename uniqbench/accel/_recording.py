@@ -172,7 +172,7 @@ class Recording(contextlib.ContextDecorator):
 class _Watcher:
     """A recording's handler."""
 
-    turn = 1  # before the handlers that answer
+    priority = 1  # before the handlers that answer
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording

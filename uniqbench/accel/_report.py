@@ -18,12 +18,11 @@ _INDENT = " " * 38  # the width of the table's numbers
 
 
 def profile(rows: Rows, elapsed: float) -> Iterator[str]:
-    """The call sites, slowest first. `elapsed` is the program's wall time."""
+    """The call sites, slowest first. `elapsed` is the program's wall time, without that of `--verify`."""
     if not rows:
         yield f"uniqbench: the program took {_seconds(elapsed)}, and made no call of unique"
         return
     here = os.getpid()
-    elapsed -= sum(totals.own_seconds for _, totals in rows if totals.process == here)
     total = _total(rows)
     yield (
         f"uniqbench: {_calls(total.calls)} of unique took {_seconds(total.seconds)}, "

@@ -1,15 +1,16 @@
-"""What a program's worker processes need in order to join its routing and recording."""
+"""Carries the active handlers into spawned workers. Imported once multiprocessing is."""
 
 from __future__ import annotations
 
-import abc
+import functools
 import multiprocessing
 import pickle
 from collections.abc import Callable
 from typing import Any
 
-_KEY = "uniqbench"
+from . import _intercept
 
+_KEY = "uniqbench"
 
 # A worker may run under an interpreter that lacks uniqbench, so only the standard library may be needed to
 # get as far as the `try`. pickle can call `eval` but not run statements, hence the two layers.
@@ -23,27 +24,36 @@ except ImportError:
 _EVALUATE = "exec(source, globals()) or payload"
 
 
-class Payload(abc.ABC):
-    """Unpickling it runs `call()`'s function. That returns the payload for the worker's own workers."""
-
-    @abc.abstractmethod
-    def call(self) -> Callable[[], Payload]: ...
+class _Payload:
+    """Unpickled in a spawned worker, it adds the parent's current handlers, as a fork would."""
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return eval, (_EVALUATE, {"source": _RUN_CALL, "call": pickle.dumps(self.call())})
+        call = functools.partial(_join, tuple(_intercept.registrations))
+        return eval, (_EVALUATE, {"source": _RUN_CALL, "call": pickle.dumps(call)})
 
 
-def pass_on(payload: Payload | None) -> None:
-    """Workers that are spawned, by multiprocessing, its fork server or loky, unpickle `payload` first.
+def _join(registrations: tuple[_intercept.Registration, ...]) -> _Payload:
+    """Runs in the worker, and returns the payload for that worker's own workers."""
+    for registration in registrations:
+        _intercept.add_once(registration)
+    return _Payload()
+
+
+def _update_payload() -> None:
+    """Workers that are spawned, by multiprocessing, its fork server or loky, unpickle the payload first.
 
     Each `Process` takes a copy of its parent's private `_config`, as it does for the authentication key.
     """
     config = getattr(multiprocessing.current_process(), "_config", {})
-    if payload is None:
-        config.pop(_KEY, None)
+    if _intercept.registrations:
+        config[_KEY] = _Payload()
     else:
-        config[_KEY] = payload
+        config.pop(_KEY, None)
 
 
 def running() -> set[int | None]:
     return {child.pid for child in multiprocessing.active_children()}
+
+
+_intercept.on_change.append(_update_payload)
+_update_payload()

@@ -174,6 +174,11 @@ class Torch(Library):
     def device(self, x: Array) -> str:
         return str(x.device.type)
 
+    def warm_up(self, op: str, x: Array) -> None:
+        with contextlib.suppress(Exception):  # `run_tuned` meets the same error, and reports it
+            if x.device not in _failed:
+                tuned.direct_function(op, Tensor, x.is_cuda)
+
     def synchronize(self, x: Array) -> None:
         if x.is_cuda:
             torch.cuda.current_stream(x.device).synchronize()

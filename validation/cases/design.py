@@ -103,6 +103,7 @@ _KNOWN_TRAPS = (
     {"dtype": "int32", "uniques": "a tenth", "values": "around zero", "order": "shuffled", "width": "3"},
     {"dtype": "uint8", "uniques": "hundreds", "values": "any bits", "width": "3"},
     {"dtype": "float32", "uniques": "few", "special": "nan"},
+    {"dtype": "float32", "uniques": "hundreds", "values": "up to -0.0", "special": "none"},
     {"dtype": "float64", "uniques": "a quarter", "values": "32 bits", "special": "negative-zero"},
 )
 """The inputs on which fast paths most often go wrong. Each is tried in a plain call at every size."""
@@ -258,6 +259,8 @@ def _special_keys(paired: Levels) -> Iterator[Row]:
         for factor in ("uniques", "width", "dtype"):
             yield from (merged | {factor: level} for level in paired.get(factor, ()))
         yield from (merged | {"dtype": dtype, "width": "2"} for dtype in dtypes if "width" in paired)
+    for dtype, uniques in itertools.product(dtypes, ("few", "a quarter")):
+        yield {"dtype": dtype, "uniques": uniques, "values": "up to -0.0", "special": "none"}
     # Few keys in a wide range go to a hash table, which marks its empty slots with an extreme value.
     for dtype, uniques in itertools.product(dtypes, ("few", "hundreds")):
         yield {"dtype": dtype, "uniques": uniques, "values": "any bits", "special": "extreme"}

@@ -32,7 +32,10 @@ _SHAPES = {
 """For each mode, the levels of the factor `shape`: a rank and a dim."""
 UNIQUES = ("one", "few", "hundreds", "thousands", "a tenth", "a quarter", "all", "every value")
 """With `all`, no entry repeats. With `every value`, none of an 8-bit or 16-bit integer dtype is missing."""
-_VALUES = ("from zero", "around zero", "far from zero", "gaps", "32 bits", "48 bits", "high bits", "any bits")
+_VALUES = (
+    "from zero", "around zero", "up to -0.0", "far from zero",
+    "gaps", "32 bits", "48 bits", "high bits", "any bits",
+)  # fmt: skip
 _ORDERS = ("shuffled", "ascending", "descending", "runs", "zipf", "late_variety", "periodic")
 _SPECIALS = ("none", "near", "far", "extreme", *specials.CONTENT_TAGS)
 _PLACES = ("nowhere", "start", "throughout", "late", "end")
@@ -78,7 +81,7 @@ def declared_levels(target: Target, dtypes: Sequence[str], mode: str, skipped_ta
         "shape": tuple(s for s in _SHAPES[mode] if mode == "dim" or s[0] in definition.flat_ranks),
         **({"width": widths, "columns": ("all", "first", "last")} if mode == "dim" else {}),
         "uniques": UNIQUES,
-        "values": _VALUES,
+        "values": tuple(v for v in _VALUES if v != "up to -0.0" or "negative-zero" not in skipped_tags),
         "order": _ORDERS,
         "special": tuple(special for special in _SPECIALS if special not in skipped_tags),
         "where": _PLACES,
@@ -140,6 +143,7 @@ def _values_of(dtype: str) -> Sequence[str]:
         "48 bits": part.kind not in "iu" or part.itemsize < 8,
         "high bits": part.kind not in "iu",
         "around zero": part.kind == "u",
+        "up to -0.0": "negative-zero" not in specials.groups(dtype),
     }
     return _VALUES[:1] if dtype == "bool" else [values for values in _VALUES if not unavailable.get(values)]
 

@@ -33,6 +33,8 @@ def counted(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -
     alphabet: np.ndarray
     if values == "from zero":
         alphabet = steps
+    elif values == "up to -0.0":  # and no 0.0, which would make either zero a legal answer
+        alphabet = -np.arange(base, dtype=np.float64)
     elif values == "around zero":
         alphabet = (np.arange(base) - base // 2) * (1 if is_integer else 0.25)
     elif values == "far from zero":

@@ -31,6 +31,8 @@ _TALL_RANGES = [
     for row in ((16, 17), (27, 27), (32, 32), (32, 33), (21, 21, 22), (22, 21, 22), (17, 16, 16, 16))
 ]
 _TABLE_BITS = (7, 8, 10, 12, 15, 16, 20, 22, 24, 31, 32, 33, 53, 63, 64)
+_BITS_BESIDE_A_POSITION = (32 - LONG.bit_length(), 64 - LONG.bit_length())
+"""What is left for a key in a word that also holds its position."""
 _LARGE_PATTERNS = (
     patterns.ascending_but_last,
     patterns.ascending_but_one,
@@ -80,13 +82,13 @@ def width(s: Sampler) -> Iterator[Sample]:
 def packing(s: Sampler) -> Iterator[Sample]:
     integers = [dtype for dtype in s.dtypes if "int" in dtype]
     for dtype in integers:
-        for bits in _TABLE_BITS:
+        for bits in (*_TABLE_BITS, *_BITS_BESIDE_A_POSITION):
             for extra in (-1, 0, 1):
-                if bounds := _bounds(s, dtype, [2**bits + extra]):
+                if bounds := column_bounds(s, dtype, [2**bits + extra]):
                     n = LONG if dtype in s.common_dtypes else s.deal((14, 14, 3000))
                     yield Sample(s.drawn(dtype, (n,), None, 14, (palettes.spans, bounds), patterns.shuffled))
         for ranges in (*(tuple(2**bits for bits in row) for row in _COLUMN_BITS), *_COLUMN_RANGES):
-            if bounds := _bounds(s, dtype, ranges):
+            if bounds := column_bounds(s, dtype, ranges):
                 data = s.drawn(dtype, (90, len(ranges)), 0, 60, (palettes.spans, bounds), patterns.shuffled)
                 yield Sample(data, 0, calls=2 if dtype in s.common_dtypes else 1)
                 if dtype == max(integers, key=_width_then_signedness) and ranges in _TALL_RANGES:
@@ -101,7 +103,7 @@ def _width_then_signedness(dtype: str) -> tuple[int, bool]:
     return numpy_dtype(dtype).itemsize, dtype.startswith("int")
 
 
-def _bounds(s: Sampler, dtype: str, ranges: Sequence[int]) -> tuple[tuple[int, int], ...] | None:
+def column_bounds(s: Sampler, dtype: str, ranges: Sequence[int]) -> tuple[tuple[int, int], ...] | None:
     """A (low, high) for each column, at either end of the dtype or about zero; None if one does not fit."""
     dtype_min = int(np.iinfo(dtype).min)
     dtype_max = int(np.iinfo(dtype).max)

@@ -42,6 +42,7 @@ def levels(size, mode):
         "values": [
             "from zero",
             "around zero",
+            "up to -0.0",
             "far from zero",
             "gaps",
             "32 bits",

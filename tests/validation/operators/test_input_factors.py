@@ -14,12 +14,14 @@ from uniqbench.impls.contract import FLOATS, REAL_DTYPES, REDUCTIONS, ReduceResu
 from uniqbench.validation import operators, text
 from uniqbench.validation.cases import design, specials, stored
 from uniqbench.validation.cases.model import built
+from uniqbench.validation.cases.sampler import Sampler
 from uniqbench.validation.cases.scope import Scope
 from uniqbench.validation.check import problem
 from uniqbench.validation.laws import keys
 from uniqbench.validation.laws.facts import InputFacts
 from uniqbench.validation.operators.reduce_by_key.laws import adds_exactly
 from uniqbench.validation.operators.reduce_by_key.values import drawn_values
+from uniqbench.validation.operators.unique_segments import cases as segment_cases
 from uniqbench.validation.settings import PROFILES, Choice, Filters, Target
 
 pytestmark = pytest.mark.slow
@@ -110,6 +112,19 @@ def starts_from(reduce, value):
     return lambda rows, starts: reduce(reduce.reduceat(rows, starts), rows.dtype.type(value))
 
 
+def differences_of_one_scan(rows, starts):
+    totals = np.cumsum(rows, axis=0, dtype=np.float64)
+    return np.diff(totals[np.r_[starts[1:], len(rows)] - 1], axis=0, prepend=0)
+
+
+def narrow_if_terms_are_below(limit, narrow):
+    return lambda rows, starts: sums(narrow if abs(rows.astype("f8")).max() < limit else "i8")(rows, starts)
+
+
+def counted_if_a_sample_is_ones(rows, starts):
+    return sums("f8")(np.ones_like(rows) if (rows[::128] == 1).all() else rows, starts)
+
+
 def candidates(dtype, reduce, min_length, min_width=1):
     return (
         case
@@ -127,6 +142,9 @@ FAULTS = {
     "hot float32 through bfloat16": ("float32", "sum", 2**19, 1, hot_keys_through(ml_dtypes.bfloat16, "f4")),
     "hot float32 through float16": ("float32", "sum", 2**18, 1, hot_keys_through("f2", "f4")),
     "hot float64 through float32": ("float64", "sum", 2**18, 1, hot_keys_through("f4", "f8")),
+    "int32 terms of 20 bits in int32": ("int32", "sum", 2**17, 1, narrow_if_terms_are_below(2**20, "i4")),
+    "int64 terms of 53 bits in float64": ("int64", "sum", 2**17, 1, narrow_if_terms_are_below(2**53, "f8")),
+    "ones judged from a sample": ("float32", "sum", 2**15, 1, counted_if_a_sample_is_ones),
     "wide sums cut short": ("float32", "sum", 2**15, 129, first_128_columns(np.add)),
     "wide maxima cut short": ("float32", "max", 2**15, 129, first_128_columns(np.maximum)),
     "min starts from the largest float": ("float32", "min", 2**17, 1, starts_from(np.minimum, 3.4028235e38)),
@@ -140,6 +158,13 @@ def test_a_fault_in_a_large_path_is_caught(name):
     *where, combine = FAULTS[name]
     found = (reduced_by(combine, case) for case in candidates(*where))
     assert any(str(each).startswith("reduced:") for each in found)
+
+
+def test_groups_at_different_scales_expose_a_running_total():
+    cases = candidates("float32", "sum", 2**12)
+    finite = (case for case in cases if dict(case.levels)["special values"] == "none")
+    scaled = (case for case in finite if dict(case.levels)["magnitude"] == "varies by group")
+    assert any(str(reduced_by(differences_of_one_scan, case)).startswith("reduced:") for case in scaled)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
@@ -176,6 +201,31 @@ def test_segments_are_what_their_levels_say():
                 "disjoint": not len(np.intersect1d(left, right)),
             }
             assert holds.get(row["overlap"], True), row
+
+
+def samples_of(family):
+    return list(family(Sampler("0", ["int64"], takes_dim=False, effort=1)))
+
+
+def test_some_segments_overflow_a_word_that_holds_their_number_by_one_bit():
+    bits = set()
+    for sample in samples_of(segment_cases.packing):
+        x = built(sample.input)
+        count = len(built(sample.others[0])) - 1 if sample.others else len(x)
+        bits.add((int(x.max()) - int(x.min())).bit_length() + (count - 1).bit_length())
+    assert {32, 33, 64, 65} <= bits
+
+
+def test_some_rows_of_one_value_just_overflow_a_narrow_count():
+    rows = [built(sample.input) for sample in samples_of(segment_cases.cardinality) if not sample.others]
+    assert {2**8, 2**16} <= {x.shape[1] for x in rows if (x[0] == x[0, 0]).all()}
+
+
+def test_every_size_has_an_input_whose_only_zero_is_negative():
+    cases = [c for c in designed("unique_segments")[0] if dict(c.levels)["values"] == "up to -0.0"]
+    plain = [case for case in cases if dict(case.levels)["special"] == "none"]
+    assert {case.levels[0][1] for case in plain} == {size.name for size in design.SIZES}
+    assert InputFacts(built(next(c for c in plain if c.length > 4000).input), None).zero_signs == {"-0.0"}
 
 
 @pytest.mark.parametrize("op", ["reduce_by_key", "unique_segments"])

@@ -18,30 +18,43 @@ from ...cases.input_factors import MAX_PAIRED_ELEMENTS, InputFactors, Levels
 from ...cases.inputs import Drawn
 from ...cases.model import Case
 from ...cases.sampler import Sampler
-from .values import crowd, drawn_values, fill_groups
+from .values import CONSTANTS, SUM_BITS, crowd, drawn_values, fill_groups, scale_groups
 
 _WIDTHS = {
     "1-d": (1,),
     "1": (1,),
     "2-4": (2, 3, 4),
     "5-16": (5, 6, 7, 8, 9, 12, 16),
-    "17-64": (17, 18, 24, 31, 32, 33, 48, 63, 64),
-    "65-128": (65, 66, 96, 127, 128),
+    "17-63": (17, 18, 31, 33, 63),
+    "32 or 64": (32, 64),
+    "65-127": (65, 66, 96, 127),
+    "128": (128,),
     "129-256": (129, 130, 132, 136, 192, 255, 256),
     "257-1024": (257, 260, 300, 512, 513, 768, 1024),
     "1025+": (1025, 1536, 2049, 4097),
 }
-"""For each level of `value width`, the numbers of columns to choose from."""
+"""For each level of `value width`, the numbers of columns to choose from.
+
+Large inputs get only the first few, so the whole vectors that kernels specialise on are levels of their own.
+"""
 _MAX_WIDE_ELEMENTS = 5_000_000
 """While the values stay this small, `_WIDE_ROWS` meets `_ARITHMETIC`. Up to half, widths meet reductions."""
 _MAX_ELEMENTS = 10**7
 _SHARES = {"as the keys fall": 0, "a tenth": 0.1, "half": 0.5, "nearly all": 0.9}
 """For each level of `largest group`, the share of the rows that is moved to one key."""
+_DTYPES_OF_MAGNITUDE = {
+    "varies by group": ("float32", "float64", "bfloat16"),
+    "sums past 32 bits": ("int32", "int64", "uint32", "uint64"),
+    "sums past 53 bits": ("int64", "uint64"),
+}
+"""The levels of `magnitude` that only some dtypes have room for."""
 _SORTED_ORDERS = ("ascending", "descending", "runs")
 _NO_SPECIALS = {"special values": "none", "they fill": "nothing"}
 _EXACT = {**_NO_SPECIALS, "significant bits": "exact sums", "magnitude": "ordinary"}
 """With these levels, a sum has one legal result, which any lost term or narrower type changes."""
 _HUGE = {**_NO_SPECIALS, "magnitude": "huge"}
+_BY_GROUP = {**_EXACT, "magnitude": "varies by group"}
+"""Exposes a running total, or a fixed-point scale, that groups share."""
 _ARITHMETIC = (
     {**_EXACT, "value dtype": "float32", "reduce": "sum"},
     {**_EXACT, "value dtype": "float64", "reduce": "mean"},
@@ -54,6 +67,13 @@ _ARITHMETIC = (
     {"value dtype": "float32", "reduce": "max", "special values": "nan", "they fill": "a few rows"},
 )
 """One test for each way in which the arithmetic of a path goes wrong."""
+_SHORTCUTS = (
+    {**_BY_GROUP, "value dtype": "float32", "reduce": "sum"},
+    {**_EXACT, "value dtype": "float32", "reduce": "sum", "magnitude": "mostly one"},
+    {**_EXACT, "value dtype": "float32", "reduce": "mean", "magnitude": "mostly zero"},
+    {"value dtype": "float32", "reduce": "sum", "special values": "inf", "they fill": "whole groups"},
+)
+"""Values that break a cheaper or more accurate way to add. They go with every path but the wide rows."""
 _LONG_16_BIT_SUM = {**_HUGE, "value dtype": "uint16", "reduce": "sum"}
 """It passes 2**31 in a group of about 34,000 rows."""
 _GROUPINGS = (
@@ -61,9 +81,12 @@ _GROUPINGS = (
     {"uniques": "hundreds", "largest group": "half"},
     {"uniques": "a tenth", "largest group": "half"},
     {"uniques": "hundreds", "largest group": "nearly all"},
+    {"uniques": "hundreds", "largest group": "as the keys fall", "order": "ascending", "special": "none"},
 )
-"""Kernels have paths for few groups, for many, and for a hot key. Each path has its own arithmetic."""
+"""Kernels have paths for few groups, many, a hot key and sorted keys. Each path has its own arithmetic."""
 _WIDE_ROWS = {"uniques": "hundreds", "largest group": "nearly all", "value width": "129-256"}
+_VIEWS = ("offset", "padded", "transposed")
+"""The layouts of the values that a path for contiguous rows may mistake for its own."""
 
 
 class ValueFactors(InputFactors):
@@ -92,11 +115,11 @@ class ValueFactors(InputFactors):
             "reduce": (required,) if required else reductions,
             "value dtype": tuple(dict.fromkeys((*self.common["value dtype"], *REAL_DTYPES))),
             "value width": tuple(_WIDTHS),
-            "magnitude": ("ordinary", "huge", "tiny"),
+            "magnitude": ("ordinary", "huge", "tiny", *_DTYPES_OF_MAGNITUDE, *CONSTANTS),
             "signs": ("mixed", "positive", "negative"),
             "significant bits": ("exact sums", "all"),
             "special values": ("none", "extreme", *specials.CONTENT_TAGS),
-            "they fill": ("nothing", "a few rows", "whole groups"),
+            "they fill": ("nothing", "a few rows", "scattered rows", "whole groups"),
             "largest group": tuple(_SHARES),
         }
 
@@ -106,10 +129,14 @@ class ValueFactors(InputFactors):
     def has_conflict(self, row: Row, max_length: int) -> bool:
         dtype, special, filled = map(row.get, ("value dtype", "special values", "they fill"))
         uniques = row.get("uniques")
+        magnitude = row.get("magnitude")
         share = _SHARES[row.get("largest group", "as the keys fall")]
         return bool(
             (dtype and special not in (None, "none", *_special_values(dtype)))
             or (dtype and dtype.startswith(("uint", "bool")) and row.get("signs", "positive") != "positive")
+            or (dtype and magnitude and dtype not in _DTYPES_OF_MAGNITUDE.get(magnitude, REAL_DTYPES))
+            or (magnitude == "varies by group" and (uniques == "one" or filled == "whole groups"))
+            or (row.get("significant bits") == "all" and magnitude in (*SUM_BITS, *CONSTANTS))
             or (special and filled and (special == "none") != (filled == "nothing"))
             or (uniques == "one" and filled == "whole groups")
             or (uniques in ("one", "all") and share)
@@ -123,8 +150,16 @@ class ValueFactors(InputFactors):
                 yield from (row | each for each in _accumulator_tests(dtype))
             elif dtype in self.common["value dtype"]:
                 yield from (row | each for each in _comparison_tests(dtype, reduce))
+            # Each dtype and reduction has its own vector loop, with a tail.
+            limit = MAX_PAIRED_ELEMENTS if dtype in self.common["value dtype"] else MAX_PAIRED_ELEMENTS // 4
+            if _WIDTHS["17-63"][0] * max_length <= limit:
+                yield row | {"value width": "17-63"}
         paths = (*_GROUPINGS, _WIDE_ROWS) if 129 * max_length <= _MAX_WIDE_ELEMENTS else _GROUPINGS
         yield from (path | test for path, test in itertools.product(paths, _ARITHMETIC))
+        yield from (path | test for path, test in itertools.product(_GROUPINGS, _SHORTCUTS))
+        for layout, width in itertools.product(_VIEWS, ("2-4", "32 or 64")):
+            if _WIDTHS[width][0] * max_length <= _MAX_WIDE_ELEMENTS // 2:
+                yield _ARITHMETIC[0] | {"other layout": layout, "value width": width}
         if max_length > 2**16:
             yield from (path | _LONG_16_BIT_SUM for path in (*_GROUPINGS, _WIDE_ROWS))
         for width, reduce in itertools.product(levels["value width"], levels["reduce"]):
@@ -151,7 +186,10 @@ class ValueFactors(InputFactors):
                 bits = bits[first:] + bits[:first]
                 values = Edited.of(values, fill_groups, keys, case.dim or 0, bits, rng.getrandbits(32))
             else:
-                values = replace(values, odd=(sampler.deal(("start", "late", "end")), bits, False, -1))
+                places = ("start", "late", "end") if row["they fill"] == "a few rows" else ("throughout",)
+                values = replace(values, odd=(sampler.deal(places), bits, False, -1))
+        if row["magnitude"] == "varies by group":
+            values = Edited.of(values, scale_groups, keys, case.dim or 0)
         options = case.options._replace(reduce=row["reduce"])
         return replace(case, input=keys, others=(values,), options=options)
 
@@ -169,6 +207,9 @@ def _accumulator_tests(dtype: str) -> Iterator[Row]:
     else:
         signs = "negative" if dtype.startswith("int") else "positive"
         yield _HUGE | {"signs": signs, "largest group": "nearly all"}
+    for magnitude in SUM_BITS:  # a kernel may choose a narrow type from the terms, and forget their number
+        if dtype in _DTYPES_OF_MAGNITUDE[magnitude] and dtype.startswith("int"):
+            yield _EXACT | {"magnitude": magnitude, "signs": "positive", "largest group": "nearly all"}
     if dtype == "float16":  # the sum is past its range, and the mean is not
         yield _HUGE | {"signs": "positive", "reduce": "mean"}
 
@@ -178,6 +219,8 @@ def _comparison_tests(dtype: str, reduce: str) -> Iterator[Row]:
     signs = "positive" if reduce == "min" else "negative"
     yield _HUGE | {"signs": signs, "significant bits": "all"}
     yield {"special values": "inf" if dtype in FLOATS else "extreme", "they fill": "whole groups"}
+    if dtype in FLOATS:  # in small groups, a NaN comes at every place in a group and among the threads
+        yield {"special values": "nan", "they fill": "scattered rows", "uniques": "a tenth"}
     if dtype == "float32":
         yield {"special values": "nan", "they fill": "whole groups"}
         yield {"special values": "nan", "they fill": "a few rows", "largest group": "half"}

@@ -14,6 +14,11 @@ from uniqbench.impls.contract import FLOATS
 from ...cases import patterns
 from ...cases.inputs import Drawn
 
+SUM_BITS = {"sums past 32 bits": 32, "sums past 53 bits": 53}
+"""Magnitudes of integers that are each far too small to overflow so many bits, while half of them do."""
+CONSTANTS = {"mostly zero": 0, "mostly one": 1}
+"""Magnitudes for kernels that skip zeros, or that only count the rows if a sample shows ones."""
+
 
 def drawn_values(
     dtype: str,
@@ -26,8 +31,12 @@ def drawn_values(
     """Values at these levels of the factors `magnitude`, `signs` and `significant bits`."""
     n = shape[0]
     choices = {"mixed": (1, -1), "positive": (1,), "negative": (-1,)}[signs]
+    if dtype.startswith(("uint", "bool")):
+        choices = (1,)
+    if magnitude in CONSTANTS:
+        return Drawn(dtype, shape, 0, mostly, patterns.ascending, n, (CONSTANTS[magnitude], choices), seed)
     if dtype not in FLOATS:
-        arg = *_integer_range(dtype, n, magnitude, bits), choices if dtype.startswith("int") else (1,)
+        arg = *_integer_range(dtype, n, magnitude, bits), choices
         return Drawn(dtype, shape, 0, between, patterns.ascending, n, arg, seed)
     info = finfo(numpy_dtype(dtype))
     accumulator = np.finfo(np.float64 if dtype == "float64" else np.float32)
@@ -41,7 +50,7 @@ def drawn_values(
         total = top + n.bit_length()
         palette, size, ordinary = every_bit, top, 2 - top
     huge = min(info.maxexp - 1 - top, accumulator.maxexp - 2 - total)
-    exponent = {"ordinary": ordinary, "huge": huge, "tiny": info.minexp}[magnitude]
+    exponent = {"huge": huge, "tiny": info.minexp}.get(magnitude, ordinary)
     return Drawn(dtype, shape, 0, palette, patterns.ascending, n, (size, int(exponent), choices), seed)
 
 
@@ -54,6 +63,9 @@ def _integer_range(dtype: str, n: int, magnitude: str, bits: str) -> tuple[int, 
         return math.ceil(largest * 15 / 16), largest
     if magnitude == "tiny":
         return 1, 100
+    if magnitude in SUM_BITS:
+        high = min(largest, 2 ** (SUM_BITS[magnitude] + 2) // n)
+        return high // 2, high
     return 1, min(largest, 2**53 // n) if bits == "exact sums" else largest  # a mean adds in float64
 
 
@@ -61,6 +73,16 @@ def between(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -
     low, high, signs = arg
     x: np.ndarray = rng.integers(low, high, shape, dtype, endpoint=True)
     x *= np.array(signs, dtype).take(rng.integers(0, len(signs), shape))
+    return x
+
+
+def mostly(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -> np.ndarray:
+    """A constant, but for a tenth of the rows if it is 0, and otherwise for a few that a sample misses."""
+    constant, signs = arg
+    n, width = shape
+    rows = rng.integers(n // 8, n, 5 if constant else 5 + n // 10)
+    x = np.full(shape, constant, dtype)
+    x[rows] = rng.integers(2, 100, (len(rows), width)) * np.resize(signs, (len(rows), 1))
     return x
 
 
@@ -92,6 +114,14 @@ def crowd(x: np.ndarray, axis: int, share: float, seed: int | None) -> None:
     distance = abs(np.linspace(-1, 1, n)) if seed is None else np.random.default_rng(seed).random(n)
     margin = n // 64 + 1  # odd entries are planted at the ends
     entries[margin:-margin][distance[margin:-margin] < share] = entries[n // 2]
+
+
+def scale_groups(x: np.ndarray, grouped_by: np.ndarray, axis: int) -> None:
+    """Makes the values of about half of the keys 2**60 times smaller, which keeps their sums exact."""
+    entries = np.ascontiguousarray(np.moveaxis(grouped_by, axis, 0)).reshape(len(x), -1)
+    words = entries.view(f"u{min(entries.itemsize, 8)}")
+    is_small = np.bitwise_count(np.bitwise_xor.reduce(words, axis=1)) % 2 == 1
+    x[is_small] *= x.dtype.type(2.0**-60)
 
 
 def fill_groups(x: np.ndarray, grouped_by: np.ndarray, axis: int, bits: tuple[int, ...], seed: int) -> None:

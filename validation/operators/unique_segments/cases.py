@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,13 @@ from numpy.random import Generator
 
 from ...cases import palettes, patterns
 from ...cases.inputs import Drawn, Input, Literal, Repeated
-from ...cases.sampler import MEDIUM, Sample, Sampler
+from ...cases.sampler import LONG, MEDIUM, Sample, Sampler
+from ...cases.set_families import column_bounds
 
 SPREADS = ("equal", "random", "skewed", "gaps")
 _WIDTHS = (*range(1, 10), *(2**power + step for power in range(4, 17) for step in (-1, 0, 1)))
+_PACKED_SHAPES = (6, 20), (LONG // 90, 90)
+"""The number of segments, which is no power of two, and their length."""
 
 
 def cuts(rng: Generator, shape: tuple[int, int], dtype: np.dtype, arg: Any) -> np.ndarray:
@@ -70,6 +75,36 @@ def segments(s: Sampler) -> Iterator[Sample]:
     yield Sample(Literal(s.deal(s.dtypes), (0,), b""), others=(Literal.of([0], "int64"),), calls=4)
 
 
+def _equal_segments(rows: Drawn) -> tuple[Sample, Sample]:
+    """The rows as they are, and the same elements with offsets."""
+    count, length = rows.shape
+    flat = replace(rows, full_shape=(count * length,))
+    return Sample(rows), Sample(flat, others=(drawn_offsets(count * length, count, "equal", 0),))
+
+
+def packing(s: Sampler) -> Iterator[Sample]:
+    """Ranges that just fit, and just overflow, a word that also holds the segment's number."""
+    integers = [dtype for dtype in s.common_dtypes if "int" in dtype]
+    for dtype, word_bits, (count, length) in itertools.product(integers, (31, 32, 63, 64), _PACKED_SHAPES):
+        by_shift = 2 ** (word_bits - (count - 1).bit_length())
+        by_product = 2**word_bits // count
+        for span in (by_shift, by_shift + 1, by_product + 1, 2 * by_shift):
+            if bounds := column_bounds(s, dtype, [span]):
+                rows = s.drawn(dtype, (count, length), None, 14, (palettes.spans, bounds))
+                yield _equal_segments(rows)[s.deal((0, 1))]
+
+
+def cardinality(s: Sampler) -> Iterator[Sample]:
+    """Segments of one value, and of distinct ones, whose length just overflows a narrow count or rank."""
+    for bits, extra in itertools.product((7, 8, 15, 16), (0, 1)):
+        length = 2**bits + extra
+        count = 1 + 2 * MEDIUM // length
+        for k in (count - 1, count * length):
+            dtype = s.deal(s.common_dtypes)
+            rows = s.drawn(dtype, (count, length), None, k, (palettes.ramp, None), patterns.ascending)
+            yield from _equal_segments(rows)
+
+
 def errors(s: Sampler) -> Iterator[Sample]:
     for n in (6, MEDIUM):
         x = s.drawn(s.deal(s.common_dtypes), (n,), None, 5)
@@ -80,4 +115,4 @@ def errors(s: Sampler) -> Iterator[Sample]:
     yield Sample(s.drawn(s.deal(s.common_dtypes), (3, 2), None, 4), others=(Literal.of([0, 3], "int64"),))
 
 
-FAMILIES = (segments, errors)
+FAMILIES = (segments, packing, cardinality, errors)

@@ -233,6 +233,13 @@ DEFECTS = (
         )
         for library in (_pandas, _polars)
     ),
+    _polars(
+        "polars-negative-zero",
+        "Grouping 1,000 rows or more by several columns turns -0.0 into 0.0.",
+        ("zero-sign",),
+        triggers.elements(triggers.content("negative-zero"), "dim"),
+        _witness(np.full((1000, 2), -0.0), "float32", dim=0, return_counts=True),
+    ),
     _pyarrow(
         "pyarrow-nan-bits",
         "NaNs are merged if their bits are equal, and kept apart if not.",

@@ -105,7 +105,7 @@ class Results:
 class CheckedRouting:
     """A handler that routes each call that `tuned` takes, and fails the test if NumPy's answer differs."""
 
-    turn = 0
+    priority = 0
 
     def __init__(self, results: Results) -> None:
         self._results = results

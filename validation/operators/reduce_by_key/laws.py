@@ -168,7 +168,7 @@ def _first_wrong_float(
 ) -> Illegal | None:
     """Adding in order, in float64, is legal. Only the results that differ from that need the costly bound."""
     dtype = results.dtype
-    in_order = np.bincount(groups, terms.astype(np.float64, copy=False), len(results))
+    in_order: np.ndarray = np.bincount(groups, terms.astype(np.float64, copy=False), len(results))
     if reduce == "mean":
         in_order /= np.bincount(groups, minlength=len(results))
     got = _ordered(results)

@@ -154,6 +154,8 @@ class _Writer:
         if defect["detail"]:
             text += f": {self._quote(textwrap.shorten(defect['detail'], 140).rstrip('.'))}"
         text += f", for {self._quote(defect['input'])}." if defect["input"] else "."
+        if defect["finding"] and (when := defect["finding"].get("when")):
+            text += f" It shows {when}."
         if not defect["introduced"]:
             text += " It was there from the start."
         elif gap := self._unchecked_before(first):

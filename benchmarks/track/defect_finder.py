@@ -7,6 +7,7 @@ points are shrunk together into findings, whose shrunk inputs are then replayed 
 from __future__ import annotations
 
 import contextlib
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -28,7 +29,7 @@ FailureKey = tuple[str, str]
 _REPLAYS = 3
 """An input must pass this many times, since a read of uninitialised memory may pass once."""
 _MIN_CASES_OF_NEW_DEFECT = 3
-"""A smaller group of failing cases is no new defect if a known intermittent one breaks the same law."""
+"""A smaller group of failing cases is no new defect if a known intermittent one or a crash may explain it."""
 
 
 class _Results(NamedTuple):
@@ -163,7 +164,8 @@ class DefectFinder:
         """The findings, except those that only repeat others."""
         # Copies go first: a finding could otherwise pass for a combination of its own copies.
         kept = [each for each in self._traced if not self._is_partly_masked_copy(each)]
-        return [each for each in kept if not self._is_combination(each, kept)]
+        kept = [each for each in kept if not self._is_combination(each, kept)]
+        return [each for each in kept if not self._is_side_effect(each, kept)]
 
     def _is_partly_masked_copy(self, traced: TracedFinding) -> bool:
         """True if another finding has the same message, and differs only where this one is masked."""
@@ -180,9 +182,21 @@ class DefectFinder:
     def _is_combination(self, traced: TracedFinding, others: Sequence[TracedFinding]) -> bool:
         """True if its input just triggers several other defects, and so fails wherever any of them does."""
         own = set(self._affected(traced))
-        alike = (other for other in others if _may_trigger(traced["finding"], other["finding"]))
+        alike = (
+            other
+            for other in others
+            if _may_trigger(traced["finding"], other["finding"]) and _size(other) <= _size(traced)
+        )
         parts = [points for other in alike if (points := set(self._affected(other))) < own]
         return own == set().union(*parts)
+
+    def _is_side_effect(self, traced: TracedFinding, others: Sequence[TracedFinding]) -> bool:
+        """True for a few failures that do not recur, at points where a reproducible crash damages memory."""
+        finding = traced["finding"]
+        if finding["reproduced"] or len(finding["failures"]) >= _MIN_CASES_OF_NEW_DEFECT:
+            return False
+        crashes = (each for each in others if each["finding"]["law"] == "crash" and _can_replay(each))
+        return set(self._affected(traced)) <= {id for each in crashes for id in self._affected(each)}
 
     def _affected(self, traced: TracedFinding) -> list[str]:
         return [id for id, record in self._records.items() if self.state(traced, record) == "fails"]
@@ -247,6 +261,10 @@ def _can_replay(traced: TracedFinding) -> bool:
 def _is_intermittent(traced: TracedFinding) -> bool:
     """True if a replay alone cannot tell whether a point has the defect."""
     return not _can_replay(traced) or may_pass_by_chance(traced["finding"])
+
+
+def _size(traced: TracedFinding) -> int:
+    return math.prod(traced["finding"]["input"]["shape"])
 
 
 def _symptom(finding: Finding) -> tuple[str, str]:

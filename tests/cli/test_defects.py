@@ -137,6 +137,7 @@ def test_a_defect_that_needs_an_earlier_call_is_not_mended_while_that_call_is_wr
     assert stateful["finding"]["when"] == "after an earlier call"
     assert (stateful["commits"], stateful["mended"], stateful["unseen_since"]) == ([shown], None, hidden)
     assert "may not be mended" in said and "It is mended" not in said
+    assert "It shows after an earlier call." in said
 
     right = add()
     assert {each["mended"] for each in track()[1]["defects"]} == {right}

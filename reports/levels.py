@@ -53,9 +53,10 @@ def _relative_times(document: History, workload: str, stored: Times) -> Times:
     ends = [*(old for old, *_ in steps), len(stored) - 1]
     medians = [pd.Series(stored[start : end + 1]).median() for start, end in zip(starts, ends, strict=True)]
     shape = np.ones(len(stored))
-    for (old, new, ratio, interval), (before, after) in zip(steps, itertools.pairwise(medians), strict=True):
+    measured = [after / before for before, after in itertools.pairwise(medians)]
+    for (old, new, ratio, (low, high)), seen in zip(steps, measured, strict=True):
         # A side has no time if a later comparison found a wrong answer there.
-        step = np.clip(after / before, *interval) if np.isfinite(after / before) else ratio
+        step = np.clip(seen, low, high) if np.isfinite(seen) else ratio
         # A change that is blamed on a range is spread evenly over it.
         shape *= step ** np.interp(np.arange(len(stored)), (old, new), (0, 1))
     return shape

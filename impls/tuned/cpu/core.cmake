@@ -6,7 +6,8 @@ file(GLOB sources CONFIGURE_DEPENDS
 )
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-add_compile_options(-Wall -Wextra -fno-trapping-math -fno-math-errno)
+# Unless loops are aligned, an edit anywhere can move a short one and change its speed by a fifth.
+add_compile_options(-Wall -Wextra -fno-trapping-math -fno-math-errno -falign-loops=32)
 add_library(uniqbench_core STATIC ${sources} ${CMAKE_CURRENT_LIST_DIR}/simd/dispatch.cpp)
 target_include_directories(uniqbench_core INTERFACE ${CMAKE_CURRENT_LIST_DIR})
 target_link_libraries(uniqbench_core PUBLIC Threads::Threads)

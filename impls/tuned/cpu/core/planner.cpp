@@ -30,6 +30,16 @@ bool is_ascending(const Matrix& matrix, const Keys* keys) {
     return ascending;
 }
 
+// Whether a few rows spread over a single column equal its first.
+bool interior_agrees(const Matrix& matrix) {
+    constexpr i64 kParts = 7;
+    for (i64 part = 1; part < kParts; ++part) {
+        if (!same_bytes(matrix.data, matrix.row(matrix.rows * part / kParts), matrix.codec.width))
+            return false;
+    }
+    return true;
+}
+
 i64 share_of(const Matrix& matrix, double share) {
     return static_cast<i64>(share * static_cast<double>(matrix.rows));
 }
@@ -52,6 +62,14 @@ Method table_or_sort(const Matrix& matrix, u64 top, Wants wants) {
     const double affordable = 8 * limits.bitmap_bytes_per_row / workers;
     return fits(matrix, top, limits.bitmap_bins, std::min(worthwhile, affordable)) ? Method::kBitmap
                                                                                    : Method::kSort;
+}
+
+// Whether to collapse runs before all else, if `run_share` of the rows equal the next.
+bool runs_repay(const Matrix& matrix, Wants wants, double run_share) {
+    if (run_share >= limits.long_run_share) return matrix.is_packed();
+    const bool quick_to_collapse = matrix.is_wide_column() && !wants.inverse && !wants.counts;
+    return quick_to_collapse && run_share >= limits.long_run_share_values &&
+           table_or_sort(matrix, leading_span(matrix), wants) != Method::kDense;
 }
 
 // The number of uniques up to which caches are expected to beat `rival`, for exact keys up to `top`.
@@ -107,16 +125,14 @@ Strategy Plan::strategy() const {
 std::optional<Plan> Planner::before_survey(const Matrix& matrix, Wants wants) {
     if (force_ == Strategy::kRuns) return Plan{Method::kRunHeads};
     if (force_ != Strategy::kAny || known_ == Known::kDistinct) return std::nullopt;
-    // The survey is the quickest proof that a column is constant.
     const bool ends_agree =
         matrix.columns == 1 && same_bytes(matrix.data, matrix.row(matrix.rows - 1), matrix.codec.width);
     if (known_ == Known::kNothing && matrix.rows >= limits.run_rows) {
         run_share_ = estimate_run_share(matrix);
         const bool quick_to_mark = matrix.row_bytes() == 1 && !wants.counts;
-        const bool seems_constant = ends_agree && run_share_ == 1;
-        const bool quick_to_collapse = matrix.is_wide_column() && !wants.inverse && !wants.counts;
-        const double worthwhile = quick_to_collapse ? limits.long_run_share_values : limits.long_run_share;
-        if (run_share_ >= worthwhile && matrix.is_packed() && !seems_constant && !quick_to_mark)
+        // The survey is the quickest proof that a column is constant.
+        const bool seems_constant = ends_agree && run_share_ == 1 && interior_agrees(matrix);
+        if (!seems_constant && !quick_to_mark && runs_repay(matrix, wants, run_share_))
             return Plan{Method::kRunHeads};
     }
     const bool may_ascend = known_ < Known::kUnordered && !ends_agree;
@@ -132,7 +148,7 @@ std::optional<Plan> Planner::before_survey(const Matrix& matrix, Wants wants) {
     if (!matrix.is_wide_column() || matrix.rows < limits.hash_rows) return std::nullopt;
     const u64 top = leading_span(matrix);
     const Method rival = table_or_sort(matrix, top, wants);
-    if (rival == Method::kDense && has_handful(matrix, top)) return Plan{Method::kCache, *glanced_};
+    if (rival == Method::kDense && has_handful(matrix, top)) return Plan{Method::kCache, glanced_};
     i64 budget = cache_budget(matrix, top, wants, rival);
     if (run_share_ >= limits.short_run_share) budget = std::min(budget, limits.few_uniques);
     if (budget && estimate(matrix, budget) <= budget) return Plan{Method::kCache, estimate_};
@@ -149,7 +165,7 @@ Plan Planner::after_survey(const Matrix& matrix, const Keys& keys, Wants wants) 
         return {Method::kSorted};
     if (otherwise == Method::kDense) {
         const bool may_lose = !small_table || matrix.row_bytes() >= 4;
-        return may_lose && has_handful(matrix, keys.top) ? Plan{Method::kCache, *glanced_} : Plan{otherwise};
+        return may_lose && has_handful(matrix, keys.top) ? Plan{Method::kCache, glanced_} : Plan{otherwise};
     }
     const Keys* exact_keys = keys.exact ? &keys : nullptr;
     i64 cacheable = may_cache_ && keys.exact ? cache_budget(matrix, keys.top, wants, otherwise) : 0;
@@ -185,8 +201,8 @@ std::optional<Plan> Planner::forced(const Matrix& matrix, const Keys& keys) {
 // Only a handful of uniques beats `dense`, and then not if they are all the keys up to `top`.
 bool Planner::has_handful(const Matrix& matrix, u64 top) {
     if (!may_cache_ || matrix.rows < limits.glance_rows) return false;
-    if (!glanced_) glanced_ = few_uniques(matrix);
-    return *glanced_ && *glanced_ <= limits.handful && static_cast<u64>(*glanced_) <= top;
+    if (glanced_ < 0) glanced_ = few_uniques(matrix);
+    return glanced_ && glanced_ <= limits.handful && static_cast<u64>(glanced_) <= top;
 }
 
 i64 Planner::estimate(const Matrix& matrix, i64 budget) {

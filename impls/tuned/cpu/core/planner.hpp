@@ -38,9 +38,9 @@ private:
 
     Strategy force_;
     Known known_;
-    i64 estimate_ = 0;            // of uniques; 0 until sampled
-    std::optional<i64> glanced_;  // the result of `few_uniques`
-    double run_share_ = 0;        // of rows that equal the next
+    i64 estimate_ = 0;      // of uniques; 0 until sampled
+    i64 glanced_ = -1;      // the result of `few_uniques`; -1 until sampled
+    double run_share_ = 0;  // of rows that equal the next
     bool may_cache_ = true, may_share_table_ = true;
 };
 

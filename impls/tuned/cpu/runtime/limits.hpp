@@ -37,13 +37,14 @@ struct Limits {
     double bitmap_bytes_per_row = 10;        // for the bitmaps of all threads together
     i64 run_rows = 600;                      // fewer rows do not repay a look for runs
     // Runs are collapsed if this share of the rows equals the next:
-    double long_run_share = 0.87;        // before all else
-    double long_run_share_values = 0.6;  // the same for a wide column's values alone
-    double short_run_share = 0.45;       // if no table serves and the uniques are not few
-    i64 hash_rows = 700;                 // fewer rows do not repay a sample
-    i64 hash_rows_narrow = 1800;  // the same, against a bitmap, or a sort of 32-bit keys with no positions
-    i64 glance_rows = 30000;      // from here, a small sample looks for a handful of uniques
-    i64 handful = 4;              // up to this many beat even `dense`
+    double long_run_share = 0.87;  // before all else
+    double long_run_share_values =
+        0.6;                        // the same for a wide column's values alone, unless `dense` may serve
+    double short_run_share = 0.45;  // if no table serves and the uniques are not few
+    i64 hash_rows = 700;            // fewer rows do not repay a sample
+    i64 hash_rows_narrow = 1800;    // the same, against a bitmap, or a sort of 32-bit keys with no positions
+    i64 glance_rows = 30000;        // from here, a small sample looks for a handful of uniques
+    i64 handful = 4;                // up to this many beat even `dense`
     // The largest share of uniques, in all threads' caches together, against:
     double cache_share = 0.27;         // a sort of keys and their positions
     double cache_share_counts = 0.14;  // a sort that counts but carries no positions

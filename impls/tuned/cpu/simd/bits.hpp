@@ -115,13 +115,13 @@ i64 count_bits(const u64* words, i64 n) {
     return count;
 }
 
-// For each byte, the positions of its set bits.
+// For each byte, the positions of its set bits, and their number.
 struct BitPositions {
-    u8 of[256][8] = {};
+    u8 of[256][8] = {}, count[256] = {};
     constexpr BitPositions() {
         for (int byte = 0; byte < 256; ++byte) {
-            for (int bit = 0, count = 0; bit < 8; ++bit) {
-                if (byte >> bit & 1) of[byte][count++] = u8(bit);
+            for (int bit = 0; bit < 8; ++bit) {
+                if (byte >> bit & 1) of[byte][count[byte]++] = u8(bit);
             }
         }
     }
@@ -141,10 +141,11 @@ T* list_byte(u8 byte, u32 base, T* out) {
         _mm256_storeu_si256((__m256i*)out,
                             _mm256_add_epi32(_mm256_cvtepu8_epi32(positions), _mm256_set1_epi32(int(base))));
     }
+    return out + __builtin_popcount(byte);
 #else
     for (int k = 0; k < 8; ++k) out[k] = T(base + kBitPositions.of[byte][k]);
+    return out + kBitPositions.count[byte];
 #endif
-    return out + __builtin_popcount(byte);
 }
 
 // Gathers the low bit of each byte. The other bits must be clear.
@@ -191,7 +192,9 @@ i64 list_flags(const u8* flags, i64 n, u32 base, u32* out) {
         words[i / 64] |= u64{low_bits(bytes)} << (i % 64);
     }
     for (; i < n; ++i) words[i / 64] |= u64{flags[i]} << (i % 64);
-    return list_bits(words, (n + 63) / 64, base, out);
+    u64 any = 0;
+    for (const u64 word : words) any |= word;
+    return any ? list_bits(words, (n + 63) / 64, base, out) : 0;
 }
 
 void index_bits(const u64* words, i64 n, u32 before, RankedBits* out) {

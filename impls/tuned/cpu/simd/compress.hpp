@@ -145,11 +145,22 @@ i64 drop_repeats(const Key* keys, i64 n, Key* out) {
     using L = Lanes<Key>;
     // Looks ahead rather than back, so that a store never reaches a key that is still to be read.
     i64 i = 0, count = 0;
-    for (; i + L::kCount < n; i += L::kCount) {
-        const auto v = L::load(keys + i);
-        const u32 bits = L::unequal(v, L::load(keys + i + 1));
-        L::store(out + count, L::arrange(v, bits));
-        count += count_lanes<Key>(bits);
+    // Loads several vectors before it stores any, since a load may wait for the address of an earlier store.
+    constexpr int kVectors = 4;
+    for (; i + kVectors * L::kCount < n; i += kVectors * L::kCount) {
+        decltype(L::load(keys)) kept[kVectors];
+        u32 bits[kVectors];
+#pragma GCC unroll 4
+        for (int k = 0; k < kVectors; ++k) {
+            const auto v = L::load(keys + i + k * L::kCount);
+            bits[k] = L::unequal(v, L::load(keys + i + k * L::kCount + 1));
+            kept[k] = L::arrange(v, bits[k]);
+        }
+#pragma GCC unroll 4
+        for (int k = 0; k < kVectors; ++k) {
+            L::store(out + count, kept[k]);
+            count += count_lanes<Key>(bits[k]);
+        }
     }
     for (; i < n; ++i) {
         out[count] = keys[i];

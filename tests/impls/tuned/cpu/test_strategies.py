@@ -131,6 +131,7 @@ def test_the_planner_sees_through_the_data():
     assert pick(keys[:20].reshape(10, 2), dim=0) == "small"
     assert pick(np.sort(keys)) == "runs"
     assert pick(keys[: n // 100].repeat(100)) == "runs"
+    assert pick(np.roll(keys[:20].repeat(n // 20), 9)) == "runs"  # equal ends do not make it constant
     assert pick(few << 40) == "dense"
     assert pick(keys % (8 * n)) == "bitmap"
     assert pick(keys[few]) == "hash"

@@ -180,7 +180,10 @@ def _difference(stored: Commit, fresh: Commit) -> str | None:
     """How a point that was measured again differs from its stored record, apart from its times."""
     if stored["status"] != fresh["status"]:
         return f"{fresh['label']} was {stored['status']!r} and is now {fresh['status']!r}"
-    changed = min(stored["files"].items() ^ fresh["files"].items(), default=None)
+    # A compiler runs only while its cache is empty. An outside file that has changed is noticed by its stamp.
+    unused = {name for name in stored["files"].keys() - fresh["files"].keys() if name.startswith(("/", "~/"))}
+    differences = stored["files"].items() ^ fresh["files"].items()
+    changed = min((item for item in differences if item[0] not in unused), default=None)
     return changed and f"{changed[0]} is not the same as before at {fresh['label']}"
 
 

@@ -60,6 +60,28 @@ def test_a_dependency_a_variable_or_fresh_ends_the_reuse(track, commit, outside,
     assert track()[1] == "reused nothing: the environment variables have changed"
 
 
+def test_a_kernel_that_compiles_into_a_cache_is_reused(track, commit, outside):
+    """As Triton and CuPy do: the first run calls a compiler, and later ones read what it wrote."""
+    cached = [outside / ("A2" * 26) / "kernel.ptx", outside / f"{'0f' * 20}.cubin"]
+    cached[0].parent.mkdir()
+    kernel = f"""
+import os, shutil, subprocess
+import numpy as np
+
+def unique(ar):
+    for file in {list(map(str, cached))}:
+        if os.path.exists(file):
+            open(file).close()
+        else:
+            subprocess.run([shutil.which("touch"), file])
+    return np.unique(ar)
+"""
+    commit_twice(commit, kernel)
+    assert track() == (["measured"] * 2, "")
+    assert len(track.commits[-1]["files"]) == 2  # k.py and the compiler
+    assert track()[1].startswith("reused 1 commit and")
+
+
 def test_a_failed_build_is_tried_again_and_a_changed_header_is_noticed(track, commit, outside):
     commit_twice(commit, "from built import unique")
     build = "--build", f"cp {outside}/header built.py && (grep -q 2 k.py || test -e {outside}/tool)"

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,6 +26,9 @@ _STANDARD_LIBRARY = os.path.dirname(os.path.realpath(os.__file__)) + "/"
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 _FRAMEWORKS = ("numpy", "torch", "cupy", "cupy_backends", "cupyx", "nvidia", "triton", "ml_dtypes", "psutil")
 """The harness loads these too, and they are large, so a result names their versions, not their files."""
+_COMPILER_CACHE = re.compile(r"/[A-Z2-7]{52}/[^/]+$|/[0-9a-f]{40}\.cubin$|/torchinductor_[^/]*/")
+"""The files in the caches of Triton, CuPy and `torch.compile`. Each is made from source that is listed, and
+whether a run reads it depends on the runs before."""
 
 _read: set[str] = set()
 _digests: dict[str, str] = {}
@@ -80,7 +84,8 @@ def read_files() -> set[str]:
 
 
 def all_files() -> set[str]:
-    return {*modules().values(), *shared_libraries(), *read_files()}
+    files = {*modules().values(), *shared_libraries(), *read_files()}
+    return {file for file in files if not _COMPILER_CACHE.search(file)}
 
 
 def installed_name(file: str) -> str | None:

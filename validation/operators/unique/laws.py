@@ -127,10 +127,10 @@ class _MatchedAnswer:
         if self.options.size is None and (lost := first_true(listed < self.listings)) is not None:
             entry = self._entry(self.facts.first[lost])
             if listed[lost]:
-                raise Violation(
-                    "values", f"{entry} is listed {listed[lost]} times, expected {self.listings[lost]}"
-                )
-            raise Violation("values", f"{entry} is missing: got {self.length} uniques, expected {self.total}")
+                times = "once" if listed[lost] == 1 else f"{listed[lost]} times"
+                raise Violation("values", f"{entry} is listed {times}, expected {self.listings[lost]}")
+            uniques = "1 unique" if self.length == 1 else f"{self.length} uniques"
+            raise Violation("values", f"{entry} is missing: got {uniques}, expected {self.total}")
 
     def check_ascending(self, ours: bool) -> None:
         numbers = np.flatnonzero(~self.nan[self.classes])

@@ -20,6 +20,7 @@ from ..timing.failure import NotTimed
 from ..timing.manager import WorkerManager, WorkerProcess
 from ..timing.settings import TimingSettings
 from ..timing.worker import Worker
+from .cpu import UNNAMED
 from .result import CallProfile
 
 _MAX_CAUSES = 20
@@ -98,7 +99,8 @@ def _under_new_names(before: dict[str, float], after: dict[str, float]) -> dict[
         return _FILE.sub("", name)
 
     def without_caller(name: str) -> str:
-        return without_files(name).partition(" in ")[0]
+        callee = name.partition(" in ")[0]
+        return callee if callee.startswith(UNNAMED) else without_files(callee)  # only its file identifies it
 
     for key in (without_files, without_caller):
         # Where several new names fit, the one with the most time comes last, and is kept.

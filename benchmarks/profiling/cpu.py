@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import math
 import os
 import re
@@ -21,9 +22,13 @@ from .result import CallProfile, ProfilerError
 
 Calls = Iterator[Callable[[], Any]]
 
+UNNAMED = "unnamed native code"
+
 _SAMPLES_PER_SECOND = 250
 _PACING_SECONDS = 0.1
 _WARM_UP_SECONDS = 0.2
+_MAX_DELAY_SECONDS = 20.0
+"""On deep stacks py-spy cannot keep its rate, and then leaves us almost no time to run between samples."""
 _PR_SET_PTRACER = 0x59616D61
 _ABI_TAG = re.compile(r"\.(cpython-[\w-]+|abi3)(?=\.so)")
 _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib", "/usr/include/")
@@ -41,7 +46,7 @@ class Frame(NamedTuple):
     def __str__(self) -> str:
         function = self.function if self.is_python else symbols.shorten(self.function)
         if function.startswith("0x"):
-            function = "unnamed native code"
+            function = UNNAMED
         return f"{function} ({_ABI_TAG.sub('', os.path.basename(self.file))})"
 
 
@@ -58,10 +63,10 @@ def profile(calls: Calls, py_spy: str, seconds: float, packages_differ: bool) ->
     def work() -> None:
         # py-spy stops us while it reads a library's symbols, and then samples in a burst to catch up.
         # The warm-up absorbs both. It is counted in calls, because the clock runs on during a stop.
-        for _ in range(math.ceil(_WARM_UP_SECONDS * calls_per_second)):
-            next(calls)()
-        for _ in range(math.ceil(seconds * calls_per_second)):
-            _sampled_call(next(calls))
+        for call in _first_calls(calls, math.ceil(_WARM_UP_SECONDS * calls_per_second), _MAX_DELAY_SECONDS):
+            call()
+        for call in _first_calls(calls, math.ceil(seconds * calls_per_second), seconds + _MAX_DELAY_SECONDS):
+            _sampled_call(call)
 
     def is_library(frame: Frame) -> bool:
         if packages_differ and "-packages/" in frame.file:
@@ -83,6 +88,15 @@ def _call_for(calls: Calls, seconds: float) -> tuple[int, float]:
         next(calls)()
         count += 1
     return count, perf_counter() - start
+
+
+def _first_calls(calls: Calls, count: int, max_seconds: float) -> Calls:
+    """`count` of them, or fewer if `max_seconds` pass first, but at least one."""
+    deadline = perf_counter() + max_seconds
+    for call in itertools.islice(calls, count):
+        yield call
+        if perf_counter() > deadline:
+            return
 
 
 def _sampled_call(call: Callable[[], Any]) -> Any:

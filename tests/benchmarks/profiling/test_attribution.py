@@ -42,6 +42,20 @@ def test_code_that_only_moved_is_no_cause():
     ]
 
 
+def test_unnamed_code_of_another_library_has_not_moved():
+    old, new = "unnamed native code (jit.so) in count (k.py)", "unnamed native code (k.so) in unique (k.py)"
+    assert rank(CallProfile({old: 1}), CallProfile({new: 1}), {"base": 9, "new": 2}) == [
+        {"name": old, "base": 9, "new": 0},
+        {"name": new, "base": 0, "new": 2},
+    ]
+
+
+def test_sampling_ends_though_the_sampler_starves_the_calls(monkeypatch):
+    monkeypatch.setattr(cpu, "perf_counter", iter(range(100)).__next__)  # each call seems to take a second
+    assert len(list(cpu._first_calls(iter(range(10**6)), 10**6, 4.5))) == 5
+    assert len(list(cpu._first_calls(iter(range(10**6)), 3, 50))) == 3
+
+
 def event(category, name, start, end, correlation=None):
     """Times are in microseconds."""
     arguments = {"correlation": correlation}
